@@ -1,0 +1,1 @@
+"""The data that flows through hangdoctor: typed, frozen and versioned."""

@@ -1,0 +1,86 @@
+"""What happened before the snapshot, which stacks cannot show. All stacks are innermost first."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from hangdoctor.model.base import Record
+from hangdoctor.model.code import Frame
+
+
+class ThreadRecord(Record, frozen=True):
+    """A thread that was started, or one that a fork left behind."""
+
+    ident: int
+    name: str = ""
+    tid: int | None = None
+    target: str = ""
+    daemon: bool = False
+    started_from: tuple[Frame, ...] = ()
+    # Where it stood at the fork. For a thread that ended, the first line of its target.
+    frames: tuple[Frame, ...] = ()
+    ended_at: float | None = None
+
+
+class Fork(Record, frozen=True):
+    """The moment at which a process was forked."""
+
+    at: float
+    frames: tuple[Frame, ...] = ()
+    left_behind: tuple[ThreadRecord, ...] = ()
+
+
+class Ending(Record, frozen=True):
+    """How a process ended. With neither a status nor a signal, only the fact is known."""
+
+    at: float | None = None
+    status: int | None = None
+    signal: str = ""
+
+
+class Failure(Record, frozen=True):
+    """An exception, or an error line of a log."""
+
+    # What it ended: the process, a thread, one item in a queue's feeder, or a task whose future keeps it.
+    scope: Literal["process", "thread", "feeder", "task", "log"]
+    type: str = ""
+    message: str = ""
+    frames: tuple[Frame, ...] = ()
+    at: float | None = None
+    thread_ident: int | None = None
+    thread_name: str = ""
+    # For a feeder: the queue's identity, as in Usage.
+    resource: str = ""
+
+
+class Creation(Record, frozen=True):
+    """Where a queue, a lock, a pool or a loader was made."""
+
+    kind: str
+    resource: str
+    frames: tuple[Frame, ...] = ()
+
+
+class Usage(Record, frozen=True):
+    """A thread's first use of a queue or pipe."""
+
+    # `pipe:[inode]` or `socket:[inode]` between processes, `object:ADDRESS` within one.
+    resource: str
+    action: Literal["put", "get"]
+    thread_ident: int
+    frames: tuple[Frame, ...] = ()
+    at: float | None = None
+
+
+class Collective(Record, frozen=True):
+    """A rank's latest collective in one process group."""
+
+    # Lower case, without backend or underscores: allreduce, broadcast, barrier.
+    operation: str
+    sequence: int | None = None
+    group: str = ""
+    members: tuple[int, ...] = ()
+    sizes: str = ""
+    frames: tuple[Frame, ...] = ()
+    finished: bool = False
+    timed_out: bool = False

@@ -1,0 +1,194 @@
+"""Everything known about a job at one moment. Live runs, attach and pasted text all end up here.
+
+Every field past the first few is optional evidence: a source that cannot supply it leaves the default.
+Saved snapshots must keep opening, so fields are only ever added, and always with a default.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from hangdoctor.model.base import FORMAT, Record
+from hangdoctor.model.code import Frame, SourceFile
+from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
+
+RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
+ChainState = Literal["progressing", "deadlocked", "idle", "busy", "held"]
+Verdict = Literal["hang", "failed", "timeout", "unknown", "ok"]
+
+
+class Syscall(Record, frozen=True):
+    """The kernel's view of a blocked thread."""
+
+    # One name per family: futex, read, write, poll, sleep, wait, open, flock, accept, connect, pause, other.
+    name: str
+    timed: bool = False
+    remaining_s: float | None = None
+    fds: tuple[int, ...] = ()
+    size: int | None = None
+    child: int | None = None
+    path: str = ""
+    address: int | None = None
+    # What a futex implements: a Python lock, a semaphore shared between processes, the GIL, a pthread mutex.
+    futex: Literal["", "lock", "semaphore", "gil", "mutex", "other"] = ""
+    owner_tid: int | None = None
+    # The shared object that made the call, such as libgomp.so.1.
+    library: str = ""
+
+
+class Counters(Record, frozen=True):
+    """What the probe has counted in one thread."""
+
+    batches: int = 0
+    steps: int = 0
+    marks: int = 0
+    items: int = 0
+
+
+class Activity(Record, frozen=True):
+    """What a thread did between the previous sample and this one."""
+
+    seconds: float
+    # Time on a core plus time queued for one, so that a loaded machine does not make work look like rest.
+    cpu_s: float = 0.0
+    wakeups: int = 0
+    # Bytes written anywhere, and bytes moved through data files or received from the network.
+    written: int = 0
+    transferred: int = 0
+    counted: Counters = Counters()
+    # Whether the stack differs from the previous sample's, and whether it has a line not seen in this stall.
+    moved: bool = False
+    new_lines: bool = False
+
+
+class Thread(Record, frozen=True):
+    """One thread. A native-only thread has no frames."""
+
+    # Innermost first.
+    frames: tuple[Frame, ...] = ()
+    name: str = ""
+    tid: int | None = None
+    ident: int | None = None
+    os_name: str = ""
+    main: bool = False
+    state: RunState = "unknown"
+    syscall: Syscall | None = None
+    holds_gil: bool = False
+    # Known from text only: the dump says that the thread waits for the GIL, or Ctrl-C arrived at this stack.
+    wants_gil: bool = False
+    interrupted: bool = False
+    counters: Counters = Counters()
+    activity: Activity | None = None
+
+
+class OpenFile(Record, frozen=True):
+    """One descriptor."""
+
+    # A path, `pipe:[inode]` or `socket:[inode]`.
+    target: str
+    kind: Literal["file", "pipe", "fifo", "socket", "terminal", "other"] = "other"
+    readable: bool = False
+    writable: bool = False
+    # For a socket: the other end's `socket:[inode]` if it is on this machine, and its address.
+    peer: str = ""
+    peer_address: str = ""
+
+
+class FileLock(Record, frozen=True):
+    """A line of the kernel's lock table that involves the job."""
+
+    path: str
+    held: bool
+    # The lock's holder when it is waited for; it may be outside the job.
+    holder_pid: int | None = None
+    holder_command: str = ""
+
+
+class Process(Record, frozen=True):
+    """One process of the job, live or ended, with the history that the probe kept of it."""
+
+    # Text that names no pid gets negative ones, which are never shown.
+    pid: int
+    parent: int | None = None
+    node: str = ""
+    command: tuple[str, ...] = ()
+    # The name that multiprocessing gave it, such as ForkPoolWorker-1.
+    name: str = ""
+    python: str = ""
+    state: RunState = "unknown"
+    started_at: float | None = None
+    threads: tuple[Thread, ...] = ()
+    rank: int | None = None
+    world_size: int | None = None
+    files: dict[int, OpenFile] = {}
+    file_locks: tuple[FileLock, ...] = ()
+    # The inode of each shared semaphore, by its address here: only the inode is equal between processes.
+    semaphores: dict[int, int] = {}
+    caught_signals: tuple[str, ...] = ()
+    tracer: int | None = None
+    # Whether the probe ran in it, which makes an absent record meaningful.
+    probed: bool = False
+    start_method: str = ""
+    # For a multiprocessing child: its target function, and the stack of the `start()` call.
+    target: str = ""
+    started_from: tuple[Frame, ...] = ()
+    fork: Fork | None = None
+    exiting: bool = False
+    ending: Ending | None = None
+    failures: tuple[Failure, ...] = ()
+    thread_records: tuple[ThreadRecord, ...] = ()
+    creations: tuple[Creation, ...] = ()
+    usages: tuple[Usage, ...] = ()
+    collectives: tuple[Collective, ...] = ()
+
+
+class Survivor(Record, frozen=True):
+    """A process that SIGKILL did not end."""
+
+    pid: int
+    command: str
+    reason: str
+
+
+class Watch(Record, frozen=True):
+    """What the observer concluded over time, which one moment cannot show."""
+
+    verdict: Verdict = "unknown"
+    state: ChainState | None = None
+    started_at: float | None = None
+    stalled_s: float | None = None
+    usual_gap_s: float | None = None
+    # What last counted as progress: batch, step, item, output and so on. Empty if nothing ever did.
+    last_progress: str = ""
+    # (time, batches + steps + marks so far), thinned to a bounded number of points.
+    progress: tuple[tuple[float, int], ...] = ()
+    # The running test or notebook cell, or the phase named by `hangdoctor.expect`.
+    label: str = ""
+    # As a shell shows it. None while the job runs.
+    exit_status: int | None = None
+    # `outside`: hangdoctor was killed with the job, and this is the last that it saved.
+    ended_by: Literal["", "hangdoctor", "max-time", "signal", "outside"] = ""
+    recovered: bool = False
+    survivors: tuple[Survivor, ...] = ()
+
+
+class Snapshot(Record, frozen=True):
+    """A job at one moment."""
+
+    format: int
+    origin: Literal["run", "attach", "text"]
+    taken_at: float | None = None
+    command: tuple[str, ...] = ()
+    cwd: str = ""
+    # The processes that the command started as.
+    roots: tuple[int, ...] = ()
+    processes: tuple[Process, ...] = ()
+    sources: dict[str, SourceFile] = {}
+    watch: Watch = Watch()
+    # What could not be seen and how to see it, one sentence each.
+    gaps: tuple[str, ...] = ()
+
+
+def empty_snapshot(origin: Literal["run", "attach", "text"]) -> Snapshot:
+    """Return a snapshot of today's format that holds no evidence yet."""
+    return Snapshot(format=FORMAT, origin=origin)
