@@ -1,0 +1,24 @@
+"""The parent suspends its worker to time something, and asks it for more without resuming it."""
+
+import multiprocessing
+import os
+import signal
+import timeit
+
+
+def serve(connection):
+    while (value := connection.recv()) is not None:
+        connection.send(value * value)
+
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    worker = context.Process(target=serve, args=(theirs,))
+    worker.start()
+    os.kill(worker.pid, signal.SIGSTOP)  # <- here
+    print("seconds", timeit.timeit("sum(range(100))", number=1000))
+    ours.send(7)
+    print("answer", ours.recv())  # <- here
+    ours.send(None)
+    worker.join()

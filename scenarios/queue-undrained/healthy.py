@@ -1,0 +1,20 @@
+"""The child cannot exit until its result is read, which the parent does a little later."""
+
+import multiprocessing
+import time
+
+
+def embed(results):
+    vectors = [[float(row)] * 64 for row in range(2000)]
+    results.put(vectors)
+
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("spawn")
+    results = context.Queue()
+    child = context.Process(target=embed, args=(results,))
+    child.start()
+    time.sleep(2.5)
+    vectors = results.get()
+    child.join()
+    print(len(vectors), "vectors")
