@@ -139,6 +139,10 @@ def _arrow(start: Box, end: Box, gutter: float) -> str:
         # Arrows from either side land apart, so that their heads stay distinct.
         to_x += (from_x - to_x) / 8
         return f"M{from_x:g},{bottom:g} C{from_x:g},{bottom + 18:g} {to_x:g},{end.y - 26:g} {to_x:g},{end.y:g}"
+    if end.y == start.y and abs(to_x - from_x) < 2 * start.width:
+        if to_x > from_x:
+            return f"M{start.x + start.width:g},{start.y + 30:g} H{end.x:g}"
+        return f"M{start.x:g},{start.y + 54:g} H{end.x + end.width:g}"
     if end.y == start.y:
         offset, dip = (40, 20) if to_x > from_x else (70, 34)
         side = offset if to_x > from_x else -offset
