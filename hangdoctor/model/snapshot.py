@@ -43,6 +43,8 @@ class Counters(Record, frozen=True):
     steps: int = 0
     marks: int = 0
     items: int = 0
+    # Requests for a batch, answered or not.
+    asked: int = 0
 
 
 class Activity(Record, frozen=True):

@@ -1,0 +1,1 @@
+"""Live processes to Snapshot."""

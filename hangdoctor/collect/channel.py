@@ -1,0 +1,103 @@
+"""The supervisor's end of the probe: a private folder where each process of the job keeps its records.
+
+A channel is made before the job starts, so whatever is slow to import waits until the first reading.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hangdoctor.probe import layout
+
+if TYPE_CHECKING:
+    from hangdoctor.collect.histories import Life
+    from hangdoctor.collect.roster import Roster
+    from hangdoctor.model.snapshot import Counters, Process
+
+
+class Phase(NamedTuple):
+    """An open `hangdoctor.expect` block."""
+
+    pid: int
+    name: str
+    seconds: float
+
+
+class Channel:
+    """Reads what the probe writes, from any thread. Disk and memory stay bounded while it is asked now and then."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).absolute()
+        self._lock = threading.Lock()
+        self._roster: Roster | None = None
+
+    @classmethod
+    def create(cls) -> Channel:
+        """Return a channel in a new private folder. Raises OSError if none can be made."""
+        # What tempfile.mkdtemp does, less its imports.
+        chosen = filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP")))
+        errors = []
+        for parent in (*chosen, "/tmp", "/var/tmp", "/dev/shm"):
+            folder = os.path.join(parent, f"hangdoctor-{os.urandom(8).hex()}")
+            try:
+                os.mkdir(folder, 0o700)
+            except OSError as error:
+                errors.append(error)
+            else:
+                return cls(folder)
+        raise errors[0]
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """Return `base` with what starts the probe in every Python process, and lets this one's children read it."""
+        return {**base, **layout.injection(str(self.folder), os.getpid(), base.get("PYTHONPATH", ""))}
+
+    def pulse(self) -> dict[int, dict[int, Counters]]:
+        """Return the counts by pid and thread id, with those of processes that ended in the last few seconds.
+
+        Thread 0 has the counts of threads that ended long ago, so that they stay in the process's total.
+        """
+        with self._lock:
+            return self._refreshed().counts()
+
+    def lives(self) -> list[Life]:
+        """Return the raw records of every live process and of the ended ones that are kept, oldest first."""
+        with self._lock:
+            return self._refreshed(check_identity=True).lives()
+
+    def histories(self) -> dict[int, Process]:
+        """Return what the probe knows of each process. One that has ended has an `ending`."""
+        from hangdoctor.collect.histories import assemble
+
+        return assemble(self.lives())
+
+    def modules_address(self, pid: int) -> int | None:
+        """Return the address of `sys.modules` in a live process."""
+        with self._lock:
+            member = self._refreshed().members.get(pid)
+            return (member.read_counters().modules_address or None) if member else None
+
+    def phases(self) -> list[Phase]:
+        """Return the `hangdoctor.expect` blocks that are open in live processes."""
+        with self._lock:
+            members = self._refreshed().members.items()
+            return [Phase(pid, *phase) for pid, member in members for phase in member.read_counters().phases]
+
+    def close(self) -> None:
+        """Delete the folder. Processes that live on notice nothing."""
+        import shutil
+
+        # A process may add a file between the listing and the removal.
+        for _ in range(3):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _refreshed(self, check_identity: bool = False) -> Roster:
+        if self._roster is None:
+            from hangdoctor.collect.roster import Roster
+
+            self._roster = Roster(str(self.folder))
+        self._roster.refresh(check_identity)
+        return self._roster

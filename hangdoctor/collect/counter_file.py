@@ -1,0 +1,81 @@
+"""Reads the counter file that the probe keeps for one process."""
+
+from __future__ import annotations
+
+import os
+import struct
+from dataclasses import dataclass, field
+
+from hangdoctor.model.snapshot import Counters
+from hangdoctor.probe import layout
+
+_HEADER = struct.Struct(f"{layout.HEADER_BYTES // layout.WORD}q")
+_SLOT = struct.Struct(f"{layout.SLOT_BYTES // layout.WORD}q")
+
+
+@dataclass(frozen=True)
+class CounterFile:
+    """A counter file at one moment."""
+
+    data: bytes = b""
+    threads: dict[int, Counters] = field(default_factory=dict)
+    phases: tuple[tuple[str, float], ...] = ()
+    modules_address: int = 0
+    exiting: bool = False
+    failed: bool = False
+    last_words: bytes = b""
+
+
+def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
+    """Return the file's contents, or `previous` if it is unchanged, gone or not yet whole."""
+    try:
+        fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            data = os.read(fd, layout.COUNTERS_BYTES)
+        finally:
+            os.close(fd)
+    except OSError:
+        return previous
+    if len(data) < layout.COUNTERS_BYTES or data == previous.data:
+        return previous
+    header = _HEADER.unpack_from(data)
+    return CounterFile(
+        data=data,
+        threads=_threads(data, max(0, min(header[layout.SLOTS_USED], layout.SLOTS))),
+        phases=_phases(data) if header[layout.HAS_PHASES] else (),
+        modules_address=header[layout.MODULES_ADDRESS],
+        exiting=bool(header[layout.EXITING]),
+        failed=bool(header[layout.FAILED]),
+        last_words=data[layout.LAST_WORDS_AT : layout.LAST_WORDS_AT + header[layout.LAST_WORDS_LENGTH]],
+    )
+
+
+def _threads(data: bytes, used: int) -> dict[int, Counters]:
+    totals: dict[int, tuple[int, ...]] = {}
+    for slot in _SLOT.iter_unpack(data[layout.SLOTS_AT : layout.SLOTS_AT + used * layout.SLOT_BYTES]):
+        if any(slot):
+            # The kernel may give a new thread the id of one that ended.
+            earlier = totals.get(slot[layout.TID])
+            totals[slot[layout.TID]] = tuple(map(sum, zip(earlier, slot, strict=True))) if earlier else slot
+    return {
+        tid: Counters(
+            asked=slot[layout.ASKED],
+            batches=slot[layout.BATCHES],
+            steps=slot[layout.STEPS],
+            marks=slot[layout.MARKS],
+            items=slot[layout.ITEMS],
+        )
+        for tid, slot in totals.items()
+    }
+
+
+def _phases(data: bytes) -> tuple[tuple[str, float], ...]:
+    phases = []
+    for index in reversed(range(layout.PHASES)):
+        at = layout.PHASES_AT + index * layout.PHASE_BYTES
+        seconds, _, name = data[at : at + layout.PHASE_BYTES].rstrip(b"\0").decode(errors="ignore").partition(" ")
+        try:
+            phases.append((name, float(seconds)))
+        except ValueError:
+            continue
+    return tuple(phases)

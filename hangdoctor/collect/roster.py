@@ -1,0 +1,126 @@
+"""Which processes keep records in a channel's folder, and what is kept of those that ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+
+import psutil
+
+from hangdoctor.collect.counter_file import CounterFile, read_counter_file
+from hangdoctor.collect.histories import Life
+from hangdoctor.collect.probe_log import ProbeLog
+from hangdoctor.model.snapshot import Counters
+from hangdoctor.probe import layout
+
+_COUNTER_FILE = re.compile(rf"(\d{{1,9}})-(\d{{1,20}}){re.escape(layout.COUNTERS_SUFFIX)}")
+# For each way of ending: failed, vanished, clean. So respawned workers cannot push out the one that crashed.
+_ENDED_KEPT, _ENDED_BYTES = 48, 1_500_000
+_LAST_COUNTS_S = 10.0
+# Asking whether a pid exists is nearly free. Asking whether it is still the same process is not.
+_IDENTITY_CHECK_S = 30.0
+
+
+class Member:
+    """A live process's files."""
+
+    def __init__(self, folder: str, pid: int, nanoseconds: int) -> None:
+        self.pid, self.started_at = pid, nanoseconds / 1e9
+        self.stem = os.path.join(folder, f"{pid}-{nanoseconds}")
+        self.counters = CounterFile()
+        self._process: psutil.Process | None = None
+        with contextlib.suppress(psutil.Error):
+            self._process = psutil.Process(pid)
+
+    def exists(self, check_identity: bool) -> bool:
+        if check_identity and self._process:
+            return self._process.is_running()
+        return psutil.pid_exists(self.pid)
+
+    def is_zombie(self) -> bool:
+        try:
+            return self._process is not None and self._process.status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def read_counters(self) -> CounterFile:
+        self.counters = read_counter_file(self.stem + layout.COUNTERS_SUFFIX, self.counters)
+        return self.counters
+
+    def life(self, ended_at: float | None) -> Life:
+        counters = self.read_counters()
+        try:
+            with open(self.stem + layout.LOG_SUFFIX, "rb") as file:
+                lines = file.read(16 * layout.LOG_BYTES)
+        except OSError:
+            lines = b""
+        return Life(self.pid, self.started_at, ended_at, counters.exiting, ProbeLog(lines + counters.last_words))
+
+    def delete(self) -> None:
+        for suffix in (layout.COUNTERS_SUFFIX, layout.LOG_SUFFIX, layout.LOG_SUFFIX + ".new"):
+            with contextlib.suppress(OSError):
+                os.unlink(self.stem + suffix)
+
+
+class Roster:
+    """The live processes, and a bounded history of the ended ones, whose files it deletes."""
+
+    def __init__(self, folder: str) -> None:
+        self.members: dict[int, Member] = {}
+        self._folder = folder
+        self._names: set[str] = set()
+        self._ended: dict[str, list[Life]] = {"failed": [], "vanished": [], "clean": []}
+        self._last_counts: dict[int, tuple[float, dict[int, Counters]]] = {}
+        self._identities_checked = time.monotonic()
+
+    def counts(self) -> dict[int, dict[int, Counters]]:
+        """Return the counts by pid and thread id, with those of processes that have just ended."""
+        counts = {pid: threads for pid, (_, threads) in self._last_counts.items()}
+        return counts | {pid: member.read_counters().threads for pid, member in self.members.items()}
+
+    def lives(self) -> list[Life]:
+        """Return every process's records, oldest first."""
+        lives = [life for kept in self._ended.values() for life in kept]
+        lives += [member.life(None)._replace(zombie=member.is_zombie()) for member in self.members.values()]
+        return sorted(lives, key=lambda life: life.started_at)
+
+    def refresh(self, check_identity: bool = False) -> None:
+        """Take in the processes that have started, and retire those that have ended."""
+        now = time.monotonic()
+        check_identity = check_identity or now - self._identities_checked > _IDENTITY_CHECK_S
+        self._admit_new_files()
+        for member in list(self.members.values()):
+            if not member.exists(check_identity):
+                self._retire(member)
+        if check_identity:
+            self._identities_checked = now
+        while self._last_counts and now - next(iter(self._last_counts.values()))[0] > _LAST_COUNTS_S:
+            del self._last_counts[next(iter(self._last_counts))]
+
+    def _admit_new_files(self) -> None:
+        try:
+            names = set(os.listdir(self._folder))
+        except OSError:
+            return
+        matches = filter(None, map(_COUNTER_FILE.fullmatch, names - self._names))
+        self._names = names
+        for nanoseconds, pid in sorted((int(match[2]), int(match[1])) for match in matches):
+            if pid in self.members:
+                # It called exec, or its pid was given to another.
+                self._retire(self.members[pid])
+            self.members[pid] = Member(self._folder, pid, nanoseconds)
+
+    def _retire(self, member: Member) -> None:
+        life, counters = member.life(time.time()), member.counters
+        member.delete()
+        del self.members[member.pid]
+        self._last_counts.pop(member.pid, None)
+        if counters.threads:
+            self._last_counts[member.pid] = (time.monotonic(), counters.threads)
+        kept = self._ended["failed" if counters.failed else "clean" if counters.exiting else "vanished"]
+        kept.append(life)
+        while len(kept) > _ENDED_KEPT or (len(kept) > 1 and sum(life.log.size for life in kept) > _ENDED_BYTES):
+            # The first to fail is often the cause of the rest.
+            del kept[min(4, len(kept) - 2)]

@@ -1,0 +1,27 @@
+"""Starts hangdoctor's probe in a job, then steps aside for the job's own sitecustomize.
+
+Every Python that the job starts runs this file, however old, so its syntax stays plain.
+"""
+
+import os
+import sys
+
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+
+if sys.hexversion >= 0x03090000 and "_hangdoctor_probe" not in sys.modules:
+    try:
+        # Loaded by path and under another name: the job's environment may have no hangdoctor, or a different one.
+        _machinery = sys.modules["_frozen_importlib_external"]
+        _spec = _machinery.spec_from_file_location(
+            "_hangdoctor_probe", os.path.join(os.path.dirname(_here), "__init__.py")
+        )
+        _probe = sys.modules["_hangdoctor_probe"] = sys.modules["_frozen_importlib"].module_from_spec(_spec)
+        _spec.loader.exec_module(_probe)
+        _probe.install_from_environment()
+    except Exception:
+        sys.modules.pop("_hangdoctor_probe", None)
+
+# If there is no other, `site` takes the ImportError as it would have without us.
+_self = sys.modules.pop("sitecustomize")
+__import__("sitecustomize")

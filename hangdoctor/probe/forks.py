@@ -1,0 +1,88 @@
+"""Where every thread stood at a fork. Only the parent can see that, and only the child needs it."""
+
+from __future__ import annotations
+
+import _thread
+import gc
+import sys
+from time import time
+
+from . import journal, lifetime, stacks
+from .patching import attempt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .patching import Patches
+
+_THREADS = 48
+
+# By the forking thread: two may fork at once.
+_pending: dict[int, dict[str, object]] = {}
+_collector_paused_by: set[int] = set()
+
+
+def _before() -> None:
+    if journal.path() is None:
+        return
+    fork = _pending[_thread.get_ident()] = {"at": time(), "frames": stacks.here()}
+    if _thread._count():
+        fork["left_behind"] = _other_threads()
+
+
+def _other_threads() -> list[dict[str, object]]:
+    me = _thread.get_ident()
+    known = dict(getattr(sys.modules.get("threading"), "_active", {}))
+    # A collection inside _current_frames can deadlock the interpreter (CPython gh-106883).
+    if gc.isenabled():
+        _collector_paused_by.add(me)
+        gc.disable()
+    try:
+        # Without the GIL, a running thread's frames cannot be read safely.
+        frames: dict[int, Any] = dict.fromkeys(known)
+        if getattr(sys, "_is_gil_enabled", lambda: True)():
+            frames = sys._current_frames()
+        frames.pop(me, None)
+        # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
+        places: dict[object, int] = {}
+        for ident, frame in frames.items():
+            places.setdefault(frame and (id(frame.f_code), frame.f_lasti), ident)
+        chosen = list(dict.fromkeys([*places.values(), *frames]))[:_THREADS]
+        found = [(ident, stacks.of_frame(frames[ident])) for ident in chosen]
+    finally:
+        if me in _collector_paused_by:
+            gc.enable()
+            _collector_paused_by.discard(me)
+    return [{"ident": ident, "frames": stack, **_identity(known.get(ident))} for ident, stack in found]
+
+
+def _identity(thread: Any) -> dict[str, object]:
+    if thread is None:
+        return {}
+    return {"name": str(thread.name), "tid": getattr(thread, "native_id", None), "daemon": bool(thread.daemon)}
+
+
+def _in_parent() -> None:
+    _pending.pop(_thread.get_ident(), None)
+
+
+def _in_child() -> None:
+    if _collector_paused_by:
+        _collector_paused_by.clear()
+        gc.enable()
+    fork = _pending.get(_thread.get_ident())
+    _pending.clear()
+    lifetime.restart()
+    if fork:
+        journal.record("fork", fork)
+
+
+def _watch_forks(os: Any) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lambda: attempt(_before), after_in_parent=_in_parent, after_in_child=lambda: attempt(_in_child)
+        )
+
+
+PATCHES: Patches = {"os": _watch_forks}

@@ -1,0 +1,45 @@
+"""Results of executors and pools. A task's exception is kept in its future, where nobody may ever look."""
+
+from __future__ import annotations
+
+from . import counters, failures
+from .layout import ITEMS
+from .patching import in_both_multiprocessings, observe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .patching import Patches
+
+
+def _count_result(*_: object) -> None:
+    (counters.local.slot or counters.claim_slot())[ITEMS] += 1
+
+
+def _record_exception(_: object, error: object) -> None:
+    if isinstance(error, BaseException):
+        failures.record("task", error)
+
+
+def _pool_delivers(result: object, _: int, outcome: tuple[bool, object]) -> None:
+    succeeded, value = outcome
+    if succeeded:
+        _count_result()
+    else:
+        _record_exception(result, value)
+
+
+def _watch_futures(module: Any) -> None:
+    observe(module.Future, "set_result", before=_count_result)
+    observe(module.Future, "set_exception", before=_record_exception)
+
+
+def _watch_pool(module: Any) -> None:
+    for owner in (module.ApplyResult, module.MapResult, module.IMapIterator, module.IMapUnorderedIterator):
+        observe(owner, "_set", before=_pool_delivers)
+
+
+PATCHES: Patches = in_both_multiprocessings(
+    {"concurrent.futures._base": _watch_futures, "multiprocessing.pool": _watch_pool}
+)
