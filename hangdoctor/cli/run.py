@@ -1,0 +1,69 @@
+"""`hangdoctor run`: its help, completion and mistakes. A well-formed command line never needs to load this."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from hangdoctor.cli.invocation import Invocation, start
+from hangdoctor.model.base import HangdoctorError
+
+
+def _option(name: str, metavar: str, text: str, choices: tuple[str, ...] = ()) -> object:
+    return typer.Option(name, metavar=metavar, help=text, autocompletion=(lambda: choices) if choices else None)
+
+
+def command(
+    words: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT | -m MODULE | -- COMMAND", hidden=True)] = None,
+    module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
+    stall_timeout: Annotated[
+        str | None, _option("--stall-timeout", "D", "How long an idle job may make no progress. Default: 2m.")
+    ] = None,
+    busy_timeout: Annotated[
+        str | None, _option("--busy-timeout", "D", "The same for a job that computes. Default: 10 stall timeouts.")
+    ] = None,
+    max_time: Annotated[str | None, _option("--max-time", "D", "End the job after this long, stuck or not.")] = None,
+    on_hang: Annotated[
+        str | None, _option("--on-hang", "report|kill", "What to do on a hang. Default: report.", ("report", "kill"))
+    ] = None,
+    grace: Annotated[str | None, _option("--grace", "D", "The time between SIGTERM and SIGKILL. Default: 5s.")] = None,
+    ci: Annotated[bool, typer.Option("--ci", help="End a hung job, and write JSON, HTML and JUnit reports.")] = False,
+    report_dir: Annotated[
+        str | None, _option("--report-dir", "DIR", "Always keep the latest verdict in DIR/report.json.")
+    ] = None,
+    notify: Annotated[
+        str | None,
+        _option("--notify", "COMMAND", "Run this on a hang, with $HANGDOCTOR_HEADLINE and $HANGDOCTOR_REPORT set."),
+    ] = None,
+    python: Annotated[str | None, _option("--python", "PATH", "The interpreter for a script or module.")] = None,
+    ignore: Annotated[str | None, _option("--ignore", "RULES", "Advice to leave out, separated by commas.")] = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Also show the threads that have no part in it.")] = False,
+) -> None:
+    """Run a job, and say why if it hangs.
+
+    A healthy job runs as it would alone. Options go before the job's own words. A duration D is written like 90, 90s,
+    2m or 1.5h, and 0 turns a timer off. The exit status is the job's, or 124 if hangdoctor ended it.
+
+    \b
+    Examples:
+      hangdoctor run train.py --lr 3e-4
+      hangdoctor run --stall-timeout 30s -m package.train
+      hangdoctor run --on-hang kill -- torchrun --nproc-per-node 4 train.py
+      hangdoctor run --ci --max-time 25m -- pytest
+    """
+    if not words:
+        raise HangdoctorError("nothing to run; try: hangdoctor run train.py")
+    flags: dict[str, object] = {
+        "stall-timeout": stall_timeout,
+        "busy-timeout": busy_timeout,
+        "max-time": max_time,
+        "on-hang": on_hang,
+        "grace": grace,
+        "ci": ci or None,
+        "report-dir": report_dir,
+        "notify": notify,
+        "python": python,
+        "ignore": ignore,
+        "all": show_all or None,
+    }
+    start(Invocation(flags, words, module, verbatim=sys.argv[-len(words) - 1 :][0] == "--"))

@@ -1,0 +1,1 @@
+"""Launch, signals, watchdog policy, teardown and saved runs."""

@@ -1,0 +1,93 @@
+"""Starts a job at once, and only then loads the rest of hangdoctor, on a thread that the job does not depend on."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from hangdoctor.supervise.console import Console
+from hangdoctor.supervise.host import HostedJob, new_job
+from hangdoctor.supervise.settings import Settings
+
+if TYPE_CHECKING:
+    from hangdoctor.collect.channel import Channel
+
+_ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+class Run:
+    """A started job, and the line from the main thread to the supervisor's."""
+
+    def __init__(self, job: HostedJob, command: Sequence[str], settings: Settings, channel: Channel | None) -> None:
+        self.job, self.command, self.settings, self.channel = job, tuple(command), settings, channel
+        self.cwd = _cwd()
+        self.started_at = time.time()
+        self.deadline = time.monotonic() + settings.max_time
+        self.events: queue.SimpleQueue[object] = queue.SimpleQueue()
+        # Makes the event for Ctrl-C or SIGTERM. It runs on the main thread, before the signal is passed on.
+        self.interruption: Callable[[int], object] = int
+        self.returncode: int | None = None
+
+    def on_signal(self, number: int) -> None:
+        if number in _ENDING_SIGNALS - self.job.ignored:
+            self.events.put(self.interruption(number))
+
+
+def run_job(command: Sequence[str], settings: Settings, console: Console, job: HostedJob | None = None) -> int:
+    """Run a command to its end, and return a status that is negative for a signal. OSError: it could not start."""
+    job = job or new_job()
+    environment, channel, problem = job.environment(), None, None
+    try:
+        from hangdoctor.collect.channel import Channel
+
+        channel = Channel.create()
+        environment = channel.environment(environment)
+    except Exception as error:
+        problem = error
+    try:
+        job.start(command, environment)
+        run = Run(job, command, settings, channel)
+        try:
+            if problem:
+                console.warn_of(problem, "the job runs without the probe, so a diagnosis will have less evidence")
+            threading.Thread(target=_supervise, args=(run, console), name="supervisor", daemon=True).start()
+        except RuntimeError as error:
+            # The limit on threads is reached. The main thread alone can still see the job out.
+            if sys.stderr:
+                print(f"hangdoctor: warning: the job runs unwatched: {error}", file=sys.stderr, flush=True)
+            job.serve(lambda _: None, job.release)
+        else:
+            job.serve(run.on_signal, lambda: run.events.put(None))
+        job.close()
+    finally:
+        if channel:
+            with contextlib.suppress(Exception):
+                channel.close()
+    return (job.returncode or 0) if run.returncode is None else run.returncode
+
+
+def _supervise(run: Run, console: Console) -> None:
+    try:
+        from hangdoctor.supervise.supervisor import Supervisor
+
+        run.returncode = Supervisor(run, console).see_out()
+    except BaseException as error:
+        console.warn_of(error, "the job runs on unwatched")
+        run.job.ended.wait()
+    finally:
+        console.drain()
+        run.job.release()
+
+
+def _cwd() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""

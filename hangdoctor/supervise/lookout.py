@@ -1,0 +1,119 @@
+"""The watchdog on a thread of its own, behind a guard: if it fails or sticks, the supervisor still has answers."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from hangdoctor.model.base import FORMAT
+from hangdoctor.model.secrets import mask_arguments, printable
+from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
+from hangdoctor.supervise.console import Console
+from hangdoctor.supervise.errand import Errand
+from hangdoctor.supervise.launch import Run
+
+if TYPE_CHECKING:
+    from hangdoctor.supervise.watchdog import Watchdog
+
+# Room for a tick that is sampling, and then for one more snapshot.
+_ANSWER_S = 20.0
+
+
+class Sighting(NamedTuple):
+    """A watchdog's event, in a form that can be told apart without importing the watchdog."""
+
+    # Hang, Stalled or Recovered.
+    kind: str
+    snapshot: Snapshot
+
+
+class Lookout:
+    """Puts the watchdog's events on the run's queue."""
+
+    def __init__(self, run: Run, console: Console) -> None:
+        self._run, self._console = run, console
+        self._watchdog: Watchdog | None = None
+        self._turn = threading.Lock()
+        self._retired = False
+        try:
+            from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
+
+            limits = Limits(run.settings.stall_timeout, run.settings.busy_timeout, run.settings.ci)
+            self._watchdog = watch_job(run.job.roots, run.channel, run.command, run.cwd, limits)
+        except Exception as error:
+            console.warn_of(error, "the watchdog cannot start, so no hang will be noticed")
+            return
+        threading.Thread(target=self._tick, args=(self._watchdog, TICK_S), name="watchdog", daemon=True).start()
+
+    def _tick(self, watchdog: Watchdog, tick_s: float) -> None:
+        # Loaded while the job runs, the rules do not hold up its exit. The reporter warns if this fails.
+        with contextlib.suppress(Exception):
+            importlib.import_module("hangdoctor.rules")
+        while not self._run.job.ended.wait(tick_s):
+            try:
+                with self._turn:
+                    if self._retired:
+                        return
+                    event = watchdog.tick()
+                if event:
+                    self._run.events.put(Sighting(type(event).__name__, event.snapshot))
+            except Exception as error:
+                self._console.warn_of(error, "the watchdog failed, so a hang may go unnoticed")
+
+    @property
+    def stall_snapshot(self) -> Snapshot | None:
+        return self._watchdog.stall_snapshot if self._watchdog else None
+
+    def hold(self) -> None:
+        if self._watchdog:
+            self._watchdog.hold()
+
+    def retire(self) -> None:
+        """Take no more samples."""
+        self._retired = True
+
+    def look(self) -> Snapshot:
+        """Return the job as it stands at its time limit."""
+        if fresh := self._ask(lambda watchdog: watchdog.look()):
+            return fresh
+        stall = self.stall_snapshot
+        return stall if stall and stall.watch.verdict == "hang" else self.outline("timeout")
+
+    def final(self, exit_status: int) -> Snapshot:
+        """Return what is known of the job after its end."""
+        snapshot = self._ask(lambda watchdog: watchdog.final(exit_status))
+        return amend(snapshot or self.outline("failed" if exit_status else "ok"), exit_status=exit_status)
+
+    def outline(self, verdict: Verdict) -> Snapshot:
+        """Return a snapshot that holds the job's progress and no process. It costs next to nothing."""
+        watch = Watch(started_at=self._run.started_at)
+        if self._watchdog:
+            with contextlib.suppress(Exception):
+                watch = self._watchdog.watch()
+        command, cwd = mask_arguments(self._run.command), printable(self._run.cwd)
+        return Snapshot(FORMAT, "run", time.time(), command, cwd, watch=replace(watch, verdict=verdict))
+
+    def _ask(self, question: Callable[[Watchdog], Snapshot]) -> Snapshot | None:
+        if not (watchdog := self._watchdog):
+            return None
+
+        def work() -> Snapshot:
+            with self._turn:
+                return question(watchdog)
+
+        try:
+            return Errand(work).result(_ANSWER_S)
+        except Exception as error:
+            self._console.warn_of(error, "the watchdog failed, so the report lacks evidence")
+            return None
+
+
+def amend(snapshot: Snapshot, **facts: object) -> Snapshot:
+    """Return a snapshot with later facts added to its Watch."""
+    return replace(snapshot, watch=replace(snapshot.watch, **facts))

@@ -1,0 +1,235 @@
+"""What hangdoctor does about each thing that happens to a running job: a hang, a recovery, a signal, the end."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import signal
+import time
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from hangdoctor.model.report import Report
+from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.supervise.blackbox import BlackBox
+from hangdoctor.supervise.console import Console
+from hangdoctor.supervise.launch import Run
+from hangdoctor.supervise.lookout import Lookout, Sighting, amend
+from hangdoctor.supervise.reporter import Reporter
+from hangdoctor.supervise.teardown import members, tear_down, wait_while_working
+
+ENDED_BY_US = 124
+# The traceback or farewell that a signal draws from a job looks like progress for this long.
+_AFTERMATH_S = 10.0
+
+
+class Interruption(NamedTuple):
+    """Ctrl-C or SIGTERM, with the stall as it stood before the signal could change it."""
+
+    number: int
+    stall: Snapshot | None
+
+
+class Supervisor:
+    """Runs on its own thread. The main thread passes signals on whatever happens here."""
+
+    def __init__(self, run: Run, console: Console) -> None:
+        self._run, self._job, self._settings, self._console = run, run.job, run.settings, console
+        self._lookout = Lookout(run, console)
+        self._reporter = Reporter(run.settings, console, run.cwd)
+        self._black_box = BlackBox(self._reporter.folder, self._lookout)
+        # The stall that the user has been told of, until the job recovers from it.
+        self._told: Snapshot | None = None
+        self._holds_recovered = False
+        self._interrupted_at: float | None = None
+        self._terminating = False
+        self._interruptions = 0
+        run.interruption = self._note_interruption
+
+    def see_out(self) -> int:
+        """Return the status to exit with, negative for a signal."""
+        try:
+            while (status := self._next()) is None:
+                pass
+            return status
+        finally:
+            self._black_box.close()
+            self._reporter.wait()
+
+    def _note_interruption(self, number: int) -> Interruption:
+        self._interruptions += 1
+        stall = None
+        # On the main thread, where an exception would lose the signal.
+        with contextlib.suppress(Exception):
+            stall = self._lookout.stall_snapshot
+            if number == signal.SIGTERM:
+                self._lookout.hold()
+        return Interruption(number, stall)
+
+    def _next(self) -> int | None:
+        try:
+            wait_s = min(max(self._run.deadline - time.monotonic(), 0), 2 if self._interrupted_at else 3600)
+            event = self._run.events.get(timeout=wait_s)
+        except queue.Empty:
+            if time.monotonic() >= self._run.deadline:
+                return self._on_max_time()
+            self._after_interruption()
+            return None
+        match event:
+            case Interruption(number, stall):
+                return self._on_interruption(number, stall)
+            case int(number):
+                # It came while hangdoctor was still loading.
+                return self._on_interruption(*self._note_interruption(number))
+            case None:
+                return self._on_end()
+            case Sighting("Hang", snapshot) if not (self._terminating or self._job.ended.is_set()):
+                return self._on_hang(snapshot)
+            case Sighting("Recovered") if self._interrupted_at is None:
+                self._on_recovery()
+        self._black_box.refresh()
+        return None
+
+    def _on_hang(self, snapshot: Snapshot) -> int | None:
+        report = self._file(snapshot)
+        self._reporter.notify(report)
+        if self._settings.on_hang == "kill":
+            self._end_job(snapshot, "hangdoctor")
+            return ENDED_BY_US
+        count = len(members(self._roots))
+        ends = "it" if count <= 1 else f"all {count} processes"
+        self._reporter.show(report, [f"The job is still running; Ctrl-C ends {ends}."])
+        return None
+
+    def _on_recovery(self) -> None:
+        if not (told := self._told):
+            return
+        self._file(amend(told, recovered=True))
+        self._holds_recovered = True
+        if self._settings.report_dir:
+            # Whoever polls report.json must not go on reading `hang`.
+            self._file(amend(self._lookout.outline("ok"), recovered=True))
+        self._told = None
+        self._black_box.superseded = False
+        if told.watch.verdict == "hang":
+            self._console.say("the job has recovered: it is making progress again")
+
+    def _on_interruption(self, number: int, stall: Snapshot | None) -> int | None:
+        self._interrupted_at = time.monotonic()
+        self._terminating |= number == signal.SIGTERM
+        self._black_box.refresh()
+        if self._told and self._told.watch.verdict == "hang":
+            if number != signal.SIGINT:
+                return None
+            heard = self._interruptions
+            wait_while_working(self._job, self._settings.grace, lambda: self._interruptions > heard)
+            own = self._job.returncode
+            self._end_job(self._told, "signal", brief=True)
+            return -signal.SIGINT if own is None else own
+        if self._told:
+            return None
+        if stall and stall.watch.state != "held":
+            snapshot = amend(stall, ended_by="signal")
+        elif self._settings.ci:
+            # The runner may kill the whole tree before the job has left.
+            snapshot = amend(self._lookout.outline("unknown"), ended_by="signal")
+        else:
+            return None
+        report = self._file(snapshot)
+        if report.verdict == "hang":
+            self._reporter.notify(report)
+        # The job's own traceback goes first.
+        self._job.ended.wait(0.7)
+        if report.verdict != "hang" and not self._settings.all:
+            # It may only have been a slow step: say where it stood, without the stacks.
+            report = replace(report, stacks=())
+        self._reporter.show(report)
+        return None
+
+    def _after_interruption(self) -> None:
+        """Forget a Ctrl-C that the job has handled and worked on from."""
+        if self._interrupted_at is None or time.monotonic() - self._interrupted_at < _AFTERMATH_S:
+            return
+        if not self._terminating and self._lookout.stall_snapshot is None:
+            self._interrupted_at = None
+            self._on_recovery()
+
+    def _on_max_time(self) -> int:
+        snapshot = amend(self._lookout.look(), ended_by="max-time")
+        if self._job.ended.is_set():
+            return self._on_end()
+        known = self._told and self._told.watch.verdict == "hang"
+        report = self._file(snapshot)
+        if report.verdict == "hang" and not known:
+            self._reporter.notify(report)
+        self._end_job(snapshot, "max-time")
+        return ENDED_BY_US
+
+    def _on_end(self) -> int:
+        returncode, status = self._job.returncode or 0, self._exit_status() or 0
+        if self._told and status == 0 and self._interrupted_at is None:
+            self._on_recovery()
+        if self._told and self._settings.ci:
+            self._end_job(self._told, "signal", brief=True)
+        elif self._told:
+            self._file(amend(self._told, exit_status=status))
+            if self._told.watch.verdict == "hang" and (left := self._stragglers()):
+                self._console.say(f"the job left processes running; to end them: kill -9 {' '.join(map(str, left))}")
+        else:
+            snapshot = self._lookout.final(status)
+            snapshot = amend(snapshot, ended_by="signal") if self._interrupted_at else snapshot
+            report = self._reporter.diagnose(snapshot)
+            if report.findings or self._settings.report_dir:
+                self._file(snapshot, report)
+            if report.findings:
+                self._reporter.show(report)
+        return returncode
+
+    def _stragglers(self) -> list[int]:
+        deadline = time.monotonic() + 0.5
+        while (left := members(self._roots)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return [process.pid for process in left]
+
+    def _end_job(
+        self, snapshot: Snapshot, by: Literal["hangdoctor", "max-time", "signal"], brief: bool = False
+    ) -> None:
+        """Tear the job down, add the outcome to its saved report, and only then speak."""
+        self._lookout.retire()
+        heard = self._interruptions
+        ended, survivors = tear_down(
+            self._roots, self._settings.grace, lambda: self._interruptions > heard, self._job.kill
+        )
+        self._job.ended.wait(0 if survivors else 1)
+        report = self._file(amend(snapshot, ended_by=by, survivors=survivors, exit_status=self._exit_status()))
+        self._reporter.wait()
+        outcome = f"ended {ended} process{'' if ended == 1 else 'es'}"
+        if not brief:
+            self._reporter.show(report, [f"hangdoctor {outcome}."] if ended else [])
+        elif ended:
+            self._console.say(outcome)
+        for survivor in survivors if brief else ():
+            self._console.say(f"process {survivor.pid} ({survivor.command}) survived SIGKILL: {survivor.reason}")
+        if self._settings.ci:
+            rule = f" [{report.findings[0].rule}]" if report.findings else ""
+            self._console.say(f"verdict: {report.verdict}{rule}: {report.headline}")
+
+    def _file(self, snapshot: Snapshot, report: Report | None = None) -> Report:
+        """Save a snapshot and its report as the run's latest verdict."""
+        report = report or self._reporter.diagnose(snapshot)
+        if self._holds_recovered:
+            self._reporter.folder.set_aside()
+            self._holds_recovered = False
+        self._reporter.save(snapshot, report)
+        self._told = snapshot
+        self._black_box.superseded = True
+        self._black_box.refresh()
+        return report
+
+    def _roots(self) -> list[int]:
+        return self._job.roots(fresh=True)
+
+    def _exit_status(self) -> int | None:
+        returncode = self._job.returncode
+        return 128 - returncode if returncode and returncode < 0 else returncode
