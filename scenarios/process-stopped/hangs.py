@@ -16,6 +16,8 @@ if __name__ == "__main__":
     ours, theirs = context.Pipe()
     worker = context.Process(target=serve, args=(theirs,))
     worker.start()
+    ours.send(3)
+    print("answer", ours.recv())
     os.kill(worker.pid, signal.SIGSTOP)  # <- here
     print("seconds", timeit.timeit("sum(range(100))", number=1000))
     ours.send(7)
