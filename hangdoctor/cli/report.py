@@ -1,0 +1,122 @@
+"""`hangdoctor report`: diagnoses a saved run again, or reads a log or a pasted traceback."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+import typer
+
+from hangdoctor.cli.output import Format, show
+from hangdoctor.model.base import HangdoctorError
+
+if TYPE_CHECKING:
+    from hangdoctor.model.snapshot import Snapshot
+
+_STDIN = "-"
+_LOG_SUFFIXES = {".log", ".out", ".err", ".txt", ".gz"}
+
+
+def command(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH...|-]", help="Saved runs, or text of one job; - is stdin.", show_default=False),
+    ] = None,
+    format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
+    show_all: Annotated[bool, typer.Option("--all", help="Show every thread and every frame.")] = False,
+) -> None:
+    """Diagnose a job that is gone, from a saved run, a log or a traceback.
+
+    With no PATH, the latest run saved in this folder. Exits 0 if nothing is wrong or nothing can be told, else 1.
+
+    \b
+    Examples:
+      hangdoctor report
+      hangdoctor report slurm-123.out
+      hangdoctor report hang/123 --format html > report.html
+      py-spy dump --subprocesses --pid 4711 | hangdoctor report -
+    """
+    from msgspec.structs import replace
+
+    from hangdoctor.cli.invocation import complain
+    from hangdoctor.rules import diagnose
+    from hangdoctor.supervise.settings import load_settings
+
+    ignored = load_settings({}, complain).ignore
+    snapshot, footer = _load(list(dict.fromkeys(paths or [_latest()])))
+    report = diagnose(snapshot)
+    findings = tuple(finding for finding in report.findings if not (finding.advice and finding.rule in ignored))
+    raise typer.Exit(show(replace(report, findings=findings), format, show_all, footer))
+
+
+def _latest() -> str:
+    from hangdoctor.supervise.store import latest_run
+
+    if folder := latest_run("."):
+        return str(folder)
+    raise HangdoctorError(
+        "no saved run in this folder (a healthy run leaves none); give a run's folder, a log, or - to read stdin"
+    )
+
+
+def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
+    from hangdoctor.ingest import read_texts
+    from hangdoctor.supervise.store import find_snapshots, is_saved_run
+
+    saved: list[Path] = []
+    texts: list[str] = []
+    try:
+        for path in paths:
+            if path != _STDIN and Path(path).is_dir():
+                runs = find_snapshots(path)
+                saved += runs
+                texts += [] if runs else _logs_in(Path(path))
+            elif path != _STDIN and is_saved_run(path):
+                saved.append(Path(path))
+            else:
+                texts.append(path)
+        if saved and texts:
+            raise HangdoctorError(f"{saved[0]} is a saved run and {texts[0]} is text; report on one kind at a time")
+        return _load_runs(saved) if saved else (read_texts(_opened(texts)), [])
+    except OSError as error:
+        name = error.filename or ", ".join(paths[:3])
+        raise HangdoctorError(f"cannot read {name}: {error.strerror}; check the path and its permissions") from None
+
+
+def _load_runs(files: list[Path]) -> tuple[Snapshot, list[str]]:
+    from hangdoctor.supervise.store import load_snapshot
+
+    latest = max(reversed(files), key=lambda file: file.stat().st_mtime)
+    others = f" (the latest of {len(files)}; name another to see it)" if len(files) > 1 else ""
+    return load_snapshot(latest), [f"Saved run: {latest.parent}{others}"]
+
+
+def _logs_in(folder: Path) -> list[str]:
+    """Return the logs directly in a folder, as a launcher leaves one for each rank."""
+    # A link could lead out of what the user pointed at.
+    files = [file for file in sorted(folder.iterdir()) if file.is_file() and not file.is_symlink()]
+    logs = [str(file) for file in files if file.suffix in _LOG_SUFFIXES]
+    if not logs:
+        raise HangdoctorError(f"{folder} holds no saved run and no log; give a run's folder, or the files to read")
+    return logs
+
+
+def _opened(paths: list[str]) -> Iterator[tuple[BinaryIO, str]]:
+    from hangdoctor.ingest import refuse_if_too_large
+
+    # A rank that printed nothing leaves an empty log, which is no reason to refuse the others.
+    filled = [path for path in paths if path == _STDIN or not Path(path).is_file() or Path(path).stat().st_size]
+    for path in filled or paths:
+        if path != _STDIN:
+            refuse_if_too_large(Path(path).stat().st_size, path)
+            with open(path, "rb") as stream:
+                yield stream, path
+        elif sys.stdin is None:
+            raise HangdoctorError("stdin is closed; pipe the text in, or give a file")
+        else:
+            if sys.stdin.isatty():
+                end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+                print(f"Paste the text, then press {end} on a new line.", file=sys.stderr)
+            yield sys.stdin.buffer, "stdin"

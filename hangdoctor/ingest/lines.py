@@ -1,0 +1,159 @@
+"""Takes off what terminals, launchers and log collectors put around a line, and keeps who wrote it."""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hangdoctor.ingest import limits
+
+
+class Writer(NamedTuple):
+    """Whoever wrote a line, as far as its file and its prefix tell."""
+
+    file: int = 0
+    label: str = ""
+    rank: int | None = None
+
+
+class Line(NamedTuple):
+    """A line as the job wrote it."""
+
+    text: str
+    writer: Writer
+    # Counts the lines that were read, across files.
+    position: int
+    indent: int
+    # How many `>` stood before it: Markdown's quoting, or the mark on a listing's current line.
+    arrows: int
+
+
+_RAW_LINE = re.compile(rb"[^\r\n]+")
+# Escape sequences, also as CI systems and journald spell them out, then other control characters.
+_ESCAPES = re.compile(
+    r"(?:\x1b|\^\[|␛|#033)\[[0-9;?]{0,40}[A-Za-z]|\ufffd?\[[0-9;]{1,20}m(?![a-z]{2,}\])"
+    r"|\x1b\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\x1b\(B|[\x00-\x08\x0b-\x1f\x7f\ufeff\u200b]|\^@"
+)
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9})?(?:[ ]?[AP]M)?(?:Z|[ ]?[+-]\d\d:?\d\d|[ ]UTC)?"
+_DATE = r"(?:\d{2,4}[-/.]\d\d[-/.]\d{2,4}[T _]|(?:[A-Z][a-z]{2}[ ]){1,2}[ ]?\d\d?[ ])"
+_PREFIX = re.compile(
+    rf"""[ ]*(?:
+      (?P<arrow>>)
+    | \[?{_DATE}?{_CLOCK}\]?(?:[ ]std(?:out|err)[ ][FP]|[ ][-|](?=[ ])|:)?
+    | \[[ ]*\d+\.\d+\] | \#\d+[ ]\d+\.\d+(?=[ ]) | \#\#\[error\] | (?:\^C)+
+    | \[rank[ :]?(?P<rank>\d{{1,6}})\]:?
+    | \[(?:default|\d+,)?(?P<local>\d{{1,6}})\](?:<std(?:out|err)>:?|:)
+    | (?P<task>\d{{1,6}}):(?=[ ]|$)
+    | (?P<label>
+        \([\w.:<> -]{{0,60}}pid=\d+[^)]{{0,60}}\) | \[pod/[^\]]{{1,200}}\]
+      | [a-z][\w.-]{{0,60}}[-_]\d+[ ]+\| | (?:[a-z][a-z0-9.-]{{0,60}}\d|\d+\.\d+\.\d+\.\d+):(?=[ ][^=]|$))
+    )[ ]?""",
+    re.VERBOSE,
+)
+_FRAME_START = re.compile(r'(?:\((?:Python|C)\) )?File "[^"]{1,500}", line \d')
+# Where a line of a traceback begins in the middle of another: two writers at once, or a paste that lost its breaks.
+_GLUE = re.compile(
+    r'(?<!\(Python\) )(?<!\(C\) )(?=File "[^"]{1,500}", line \d)'
+    r"|(?<!Original )(?<!Group )(?=Traceback \(most recent call last\):)|(?=Process [\w:-]{1,60}-[\d:]+:)"
+    r"|(?=During handling of the above|The above exception was the|Original Traceback \()"
+)
+_GLUED_END = re.compile(r" (?=(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): |KeyboardInterrupt\b)")
+_JSON_STRING = re.compile(r'(?:"\w+": ?)?(".*"),?')
+_JSON_TEXTS = ("log", "message", "msg", "MESSAGE", "textPayload", "text", "exc_info", "exception", "stack_trace")
+_PLAIN = str.maketrans({"\xa0": " ", "\t": "    ", "“": '"', "”": '"', "‘": "'", "’": "'"})  # noqa: RUF001
+# What may be such a prefix, unlike a progress bar, a heading or a line of code that a frame was glued to.
+_SHAPE = re.compile(r"(?!.*(?:Traceback|%\||\w\(.*\)$)|Process |\|$).{0,200}[]:|)>\dA-Z-]")
+_MAX_SHAPES = 8
+
+
+class Unwrapper:
+    """Turns passages into lines."""
+
+    def __init__(self) -> None:
+        self._position = 0
+        # Prefixes that no pattern above knows, learnt from what stands before `File "..."`.
+        self._shapes: dict[str, re.Pattern[str]] = {}
+
+    def lines(self, passage: bytes, file: int) -> Iterator[Line]:
+        """Yield the lines that are not blank."""
+        for raw in _RAW_LINE.finditer(passage):
+            for text in _unpacked(raw[0].decode(errors="replace")):
+                yield from self._unwrapped(_plain(text), file)
+
+    def _unwrapped(self, text: str, file: int) -> Iterator[Line]:
+        label, rank, arrows, at = "", None, 0, 0
+        for _ in range(8):
+            if not (prefix := _PREFIX.match(text, at)):
+                break
+            at = prefix.end()
+            if prefix.lastgroup == "arrow":
+                arrows += 1
+            elif prefix.lastgroup == "label":
+                label += prefix["label"].rstrip(":| ")
+            elif prefix.lastgroup == "rank" or (prefix.lastgroup and rank is None):
+                rank = int(prefix[prefix.lastgroup])
+        # A rank is the same writer whether or not a collector's label stands before it.
+        writer = Writer(file, label if rank is None else "", rank)
+        for part in _parts(self._without_shape(text[at:].rstrip())):
+            if content := part.strip():
+                self._position += 1
+                yield Line(content, writer, self._position, len(part) - len(part.lstrip()), arrows)
+
+    def _without_shape(self, text: str) -> str:
+        for shape in self._shapes.values():
+            if known := shape.match(text):
+                return text[known.end() :]
+        frame = _FRAME_START.search(text, 0, 800) if ", line " in text else None
+        before = text[: frame.start()] if frame else ""
+        if not before.endswith("  ") or not _SHAPE.fullmatch(prefix := before.strip()):
+            return text
+        pattern = re.sub(r"(?:\\ )+", " +", re.sub(r"\d+", r"\\d+", re.escape(prefix)))
+        if len(self._shapes) >= _MAX_SHAPES:
+            del self._shapes[next(iter(self._shapes))]
+        self._shapes[pattern] = re.compile(f" *{pattern}(?: |$)")
+        return text[len(before) - 2 :]
+
+
+def _unpacked(text: str) -> list[str]:
+    """Return the lines inside a JSON log record or a notebook's string, else the line itself."""
+    bare = text.strip()
+    if bare.startswith('{"') and '"owns_gil"' not in bare:
+        source = bare
+    elif bare.startswith('"') and ("\\n" in bare or "\\u001b" in bare) and (string := _JSON_STRING.fullmatch(bare)):
+        source = string[1]
+    elif "\\n  File " in bare:
+        return bare.replace('\\"', '"').split("\\n")
+    else:
+        return [text]
+    try:
+        value = json.loads(source)
+    except (ValueError, RecursionError):
+        return [text]
+    texts = [value] if isinstance(value, str) else [value.get(key) for key in _JSON_TEXTS]
+    return [line for each in texts if isinstance(each, str) for line in each.splitlines()]
+
+
+def _plain(text: str) -> str:
+    if not text.isprintable() or "[" in text or "^@" in text:
+        text = _ESCAPES.sub("", text)
+    if not text.isascii() or "\t" in text:
+        text = text.translate(_PLAIN)
+    return html.unescape(text) if "&quot;" in text or "&lt;" in text else text
+
+
+def _parts(text: str) -> list[str]:
+    parts = [text]
+    if ", line " in text or "Traceback (" in text or "Process " in text:
+        parts = _GLUE.split(text)
+        if len(parts) > 1 and not parts[0].strip():
+            parts[:2] = [parts[0] + parts[1]]
+        if len(parts) > 1:
+            parts = [piece for part in parts for piece in _GLUED_END.split(part, 1)]
+    if len(text) <= limits.LINE_LENGTH or '"owns_gil"' in text:
+        return parts
+    # The pieces overlap, so that an error message is whole in one of them.
+    step = limits.LINE_LENGTH - 400
+    return [part[at : at + limits.LINE_LENGTH] for part in parts for at in range(0, max(1, len(part) - 400), step)]

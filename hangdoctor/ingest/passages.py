@@ -1,0 +1,81 @@
+"""Sifts a log of any size down to the passages that can hold evidence.
+
+Parsing lines in Python manages a few megabytes a second, and searching for fixed bytes hundreds. So only the blocks
+around a marker are parsed, with the start and the end of the log.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+
+from hangdoctor.ingest import limits
+
+# Each costs a pass over the log. Some lack their first letter, to match it in either case.
+_MARKERS = (
+    b"most recent call",
+    b", line ",
+    b" (idle)",
+    b" (active",
+    b'"owns_gil"',
+    b"Failed: Timeout",
+    b"_ _ _ _ _ _ _ _",
+    b"ProcessGroupNCCL",
+    b"Unexpected bus error",
+    b"killed by signal",
+    b"oom-kill",
+    b"oom_kill",
+    b"(exitcode: ",
+    b"(core dumped)",
+    b"Too many open files",
+)
+# In blocks: what is kept at either end, and how far a stack may run on from its last marker.
+_ENDS = 32
+_REACH = 8
+
+
+def sift(blocks: Iterable[bytes], name: str, gaps: list[str]) -> Iterator[bytes]:
+    """Yield the passages in order. Text was left out between any two of them."""
+    head: list[tuple[int, bytes]] = []
+    tail: deque[tuple[int, bytes]] = deque()
+    head_cost = tail_cost = 0
+    dropped = False
+    for entry in _near_markers(blocks):
+        if head_cost < limits.HEAD_BUDGET:
+            head.append(entry)
+            head_cost += _cost(entry[1])
+            continue
+        tail.append(entry)
+        tail_cost += _cost(entry[1])
+        while tail_cost > limits.TAIL_BUDGET:
+            tail_cost -= _cost(tail.popleft()[1])
+            dropped = True
+    if dropped:
+        gaps.append(f"{name} holds more stacks and errors than are read: those in its middle were left out.")
+    # Consecutive blocks have the same distance between their place in the log and their place here.
+    for _, run in groupby(enumerate(chain(head, tail)), lambda item: item[1][0] - item[0]):
+        yield b"".join(block for _, (_, block) in run)
+
+
+def _cost(block: bytes) -> int:
+    return len(block) + limits.LINE_COST * max(block.count(b"\n"), block.count(b"\r"))
+
+
+def _near_markers(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    skipped: deque[tuple[int, bytes]] = deque(maxlen=_ENDS)
+    marked, previous = -_REACH, b""
+    for index, block in enumerate(blocks):
+        # With the end of the block before, for a marker that lies across the cut.
+        if any(map((previous[-32:] + block).__contains__, _MARKERS)):
+            marked = index
+        since = index - marked
+        if index < _ENDS or since <= 1 or (since <= _REACH and not skipped and b".py" in previous):
+            if skipped:
+                yield skipped[-1]
+                skipped.clear()
+            yield index, block
+        else:
+            skipped.append((index, block))
+        previous = block
+    yield from skipped

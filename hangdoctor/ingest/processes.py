@@ -1,0 +1,282 @@
+"""Sorts tracebacks, dumps and error lines into the processes that they came from."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec.structs import replace
+
+from hangdoctor.ingest import limits
+from hangdoctor.ingest.evidence import Dump, Notice, Trace
+from hangdoctor.ingest.frames import bare_name, is_child_process, is_in, is_launcher, is_side_thread, seems_to_wait
+from hangdoctor.ingest.lines import Writer
+from hangdoctor.ingest.notices import collective_in
+from hangdoctor.ingest.relevance import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
+from hangdoctor.model.base import HangdoctorError
+from hangdoctor.model.code import Frame
+from hangdoctor.model.history import Collective, Ending, Failure
+from hangdoctor.model.secrets import mask_message
+from hangdoctor.model.snapshot import Process, Thread
+
+_MAX_FAILURES = 50
+_LOCAL_RANK = re.compile(r"--local[-_]rank[= ](\d{1,6})\b")
+
+
+@dataclass(eq=False)
+class Draft:
+    """A process while its evidence is gathered."""
+
+    writer: Writer
+    role: Literal["main", "child", "launcher"] = "main"
+    pid: int | None = None
+    parent: int | None = None
+    name: str = ""
+    command: tuple[str, ...] = ()
+    python: str = ""
+    threads: list[Thread] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    collectives: list[Collective] = field(default_factory=list)
+    ending: Ending | None = None
+    # Whether its main thread stood elsewhere in the dump before the last, if there was one.
+    moved: bool | None = None
+
+    @property
+    def main_thread(self) -> Thread | None:
+        """The thread that the process began with, if the text shows it."""
+        return next((thread for thread in self.threads if thread.main), None)
+
+
+class Roster:
+    """The processes of a text."""
+
+    def __init__(self, relevant: Relevant) -> None:
+        self.drafts: list[Draft] = []
+        self._mains: dict[Writer, Draft] = {}
+        self._dumped: dict[object, Draft] = {}
+        self._launcher: Draft | None = None
+        for dump in relevant.dumps:
+            self._add_dump(dump)
+        traces = [
+            *relevant.interrupts,
+            *relevant.crashes,
+            *relevant.cut,
+            *(relevant.deaths if relevant.shows_trouble else ()),
+        ]
+        for trace in sorted(traces, key=lambda trace: trace.position):
+            self._add_trace(trace)
+        # torchrun's summary has the global rank of a process that its first line names by the local one.
+        ranks = {notice.pid: notice.rank for notice in relevant.notices if notice.pid}
+        self._timed_out = {notice.collective for notice in relevant.notices if notice.kind == "crash"}
+        for notice in relevant.notices:
+            self._add_notice(notice, ranks.get(notice.pid or 0, notice.rank))
+        if sum(max(1, len(draft.threads)) for draft in self.drafts) > limits.MAX_THREADS:
+            raise HangdoctorError(
+                f"The text holds more than {limits.MAX_THREADS:,} threads, which is past the limit. "
+                "Pass the part that comes from one job, or from fewer of its nodes."
+            )
+
+    def processes(self) -> tuple[Process, ...]:
+        """Return the processes, each child under the main process that it most likely belongs to."""
+        pids: dict[Draft, int] = {}
+        taken: set[int] = set()
+        for number, draft in enumerate(self.drafts, 1):
+            # Processes in different containers may have the same pid.
+            pids[draft] = draft.pid if draft.pid and draft.pid not in taken else -number
+            taken.add(pids[draft])
+        processes, latest = [], dict(self._mains)
+        only = next(iter(self._mains.values())) if len(self._mains) == 1 else None
+        for draft in self.drafts:
+            parent = None
+            if draft.role == "child":
+                parent = latest.get(draft.writer, only)
+            elif draft.role == "main":
+                latest[draft.writer], parent = draft, self._launcher
+            named = draft.parent if draft.parent in taken and draft.parent != pids[draft] else None
+            processes.append(_finished(draft, pids[draft], named or (pids[parent] if parent else None)))
+        return tuple(processes)
+
+    def _new(self, writer: Writer, frames: list[Frame] | tuple[Frame, ...] = ()) -> Draft:
+        draft = Draft(writer, "launcher" if is_launcher(frames) else "child" if is_child_process(frames) else "main")
+        self.drafts.append(draft)
+        if draft.role == "launcher":
+            self._launcher = self._launcher or draft
+        elif draft.role == "main":
+            self._mains.setdefault(writer, draft)
+        return draft
+
+    def _main(self, writer: Writer) -> Draft:
+        return self._mains.get(writer) or self._new(writer)
+
+    def _add_dump(self, dump: Dump) -> None:
+        main = _main_of(dump)
+        frames = main.frames if main else ()
+        pid = dump.pid or (main.tid if main else None)
+        writer = dump.writer
+        if writer.rank is None and (local := _LOCAL_RANK.search(" ".join(dump.command))):
+            writer = writer._replace(rank=int(local[1]))
+        # A forked child has its parent's thread ident.
+        key = (pid, writer[1:]) if pid else (writer, main and main.ident, is_child_process(frames))
+        draft = self._dumped.get(key)
+        if draft is None:
+            draft = self._dumped[key] = self._new(writer, frames)
+        elif before := draft.main_thread:
+            draft.moved = _places(before.frames) != _places(frames)
+        draft.pid, draft.parent, draft.command, draft.python = pid, dump.parent, dump.command, dump.python
+        draft.threads = [replace(thread, main=thread is main, interrupted=False) for thread in dump.threads]
+        if dump.fatal:
+            current = next((thread.frames for thread in dump.threads if thread.interrupted), ())
+            draft.failures.append(Failure("log", "Fatal Python error", dump.fatal, current))
+
+    def _add_trace(self, trace: Trace) -> None:
+        links = chain_of(trace)
+        writer = trace.writer if links[0].rank is None else trace.writer._replace(rank=links[0].rank)
+        interrupt = next((link for link in links if is_interrupt(link)), None)
+        if interrupt or not trace.type:
+            self._add_stack(trace, writer, interrupt or trace)
+            return
+        scope: Literal["process", "thread", "feeder", "log"] = "log"
+        if is_from_feeder(trace) or trace.heading == "thread":
+            draft, scope = self._main(writer), "feeder" if is_from_feeder(trace) else "thread"
+        elif is_uncaught(trace) or is_child_process(trace.frames) or links[0].rank is not None:
+            draft, scope = self._free_process(writer, trace.frames), "process"
+            draft.name, draft.ending = _name(links), Ending(status=1)
+        else:
+            draft = self._main(writer)
+        for link in links:
+            if link.original:
+                self._fail(draft, link.original, "task")
+            self._fail(draft, link, scope if link is trace else "log", _name(links) if scope == "thread" else "")
+
+    def _free_process(self, writer: Writer, frames: list[Frame]) -> Draft:
+        """Return the process for a main thread's traceback: its writer's, unless that has had one."""
+        main = self._mains.get(writer)
+        if main is None or is_child_process(frames) or is_launcher(frames) or main.ending:
+            return self._new(writer, frames)
+        thread = main.main_thread
+        same = thread is None or (not thread.interrupted and _user_place(thread.frames) == _user_place(frames))
+        return main if same else self._new(writer, frames)
+
+    def _add_stack(self, trace: Trace, writer: Writer, interrupt: Trace) -> None:
+        links = chain_of(trace)
+        frames = _whole_stack(interrupt, links[links.index(interrupt) + 1 :])
+        if trace.heading == "ignored" or (frames and _is_exit(frames[-1])):
+            draft = self._main(writer)
+            # A second Ctrl-C, which only shows the cleaning up after the first.
+            if draft.main_thread:
+                return
+            draft.ending = None
+        else:
+            draft = self._free_process(writer, frames)
+        draft.name = _name(links)
+        for link in links[: links.index(interrupt)]:
+            self._fail(draft, link, "log")
+        known = draft.main_thread or Thread(main=True)
+        state: Literal["sleeping", "unknown"] = "sleeping" if seems_to_wait(frames) else "unknown"
+        thread = replace(known, frames=tuple(frames), interrupted=bool(interrupt.type), state=state)
+        draft.threads = [thread, *(other for other in draft.threads if not other.main)]
+
+    def _fail(
+        self, draft: Draft, trace: Trace, scope: Literal["process", "thread", "feeder", "task", "log"], thread: str = ""
+    ) -> None:
+        kind = mask_message(trace.type.rpartition(".")[2], 100)
+        # pytest shows a worker's traceback inside the message, with the worker's own error last.
+        first, _, rest = trace.message.partition("\n")
+        message = mask_message(first + "\n" + rest.rstrip().rpartition("\n")[2])
+        _remember(draft.failures, Failure(scope, kind, message, tuple(trace.frames), thread_name=thread))
+        if collective := collective_in(trace):
+            draft.collectives = [collective]
+
+    def _add_notice(self, notice: Notice, rank: int | None) -> None:
+        if notice.kind == "stop" or (
+            notice.kind == "echo" and notice.collective and notice.collective in self._timed_out
+        ):
+            return
+        writer = notice.writer if rank is None else Writer(notice.writer.file, "", rank)
+        if writer.rank is None and writer not in self._mains and not notice.collective:
+            # A scheduler's or the kernel's line is about the job, and no sign of one more process.
+            writer = next(iter(self._mains), writer)
+        draft = self._main(writer)
+        if notice.message:
+            _remember(draft.failures, Failure("log", message=mask_message(notice.message)))
+        if notice.pid:
+            draft.pid = draft.pid or notice.pid
+            draft.ending = draft.ending if draft.threads else notice.ending
+        if new := notice.collective:
+            old = next((known for known in draft.collectives if known.sequence == new.sequence), None)
+            if old is not None:
+                draft.collectives.remove(old)
+                new = replace(old if old.operation else new, group=old.group or new.group)
+            _remember(draft.collectives, new)
+
+
+def _remember(items: list[Failure] | list[Collective], item: Failure | Collective) -> None:
+    if item not in items:
+        items.append(item)  # type: ignore[arg-type]
+        del items[:-_MAX_FAILURES]
+
+
+def _name(links: list[Trace]) -> str:
+    return mask_message(next((link.name for link in links if link.name), ""), 100)
+
+
+def _places(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
+    return [(frame.file, frame.line) for frame in frames if not frame.native]
+
+
+def _user_place(frames: tuple[Frame, ...] | list[Frame]) -> tuple[str, int] | None:
+    return next(((frame.file.rpartition("/")[2], frame.line) for frame in frames if frame.user), None)
+
+
+def _is_exit(frame: Frame) -> bool:
+    return is_in(frame, "threading.py", "_shutdown") or is_in(frame, "util.py", "_exit_function")
+
+
+def _whole_stack(interrupt: Trace, later: list[Trace]) -> list[Frame]:
+    """Return the interrupted stack. A chained traceback stops where it was caught, and the next one has the rest."""
+    frames = list(interrupt.frames)
+    for link in later:
+        places = [(frame.file, frame.function) for frame in link.frames]
+        if frames and (catcher := (frames[-1].file, frames[-1].function)) in places:
+            frames += link.frames[places.index(catcher) + 1 :]
+    return frames[: limits.MAX_DEPTH]
+
+
+def _main_of(dump: Dump) -> Thread | None:
+    for thread in dump.threads:
+        if thread.name == "MainThread" or (dump.pid and thread.tid == dump.pid):
+            return thread
+    # Every tool but py-spy lists the main thread last. A child forked from a thread has that thread's frames.
+    python = [thread for thread in reversed(dump.threads) if any(not frame.native for frame in thread.frames)]
+    mains = [thread for thread in python if not is_side_thread(thread.frames) or is_child_process(thread.frames)]
+    return next((thread for thread in mains if not thread.name or len(dump.threads) == 1), None)
+
+
+def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
+    main = draft.main_thread
+    frames = main.frames if main else next((f.frames for f in draft.failures if f.scope == "process"), ())
+    start = next((at for at, frame in enumerate(frames) if is_in(frame, "process.py", "_bootstrap")), len(frames))
+    # Outside `_bootstrap`, a forked child still has the frames of the parent that started it.
+    outer = frames[start + 1 :]
+    forked = any(frame.file.endswith("popen_fork.py") for frame in outer)
+    spawned = any(is_in(frame, "spawn.py", "spawn_main") for frame in frames)
+    served = any(frame.file.endswith("multiprocessing/forkserver.py") for frame in outer)
+    inner = [frame for frame in frames[:start] if not frame.native and not is_in(frame, "process.py", "run")]
+    return Process(
+        pid=pid,
+        parent=parent,
+        command=draft.command,
+        name=draft.name,
+        python=draft.python,
+        state="gone" if draft.ending and not draft.threads else "unknown",
+        threads=tuple(draft.threads),
+        rank=draft.writer.rank if draft.role != "launcher" else None,
+        start_method="fork" if forked else "forkserver" if served else "spawn" if spawned else "",
+        target=bare_name(inner[-1]) if inner and start < len(frames) else "",
+        started_from=outer if forked else (),
+        exiting=any(map(_is_exit, frames)),
+        ending=None if draft.threads else draft.ending,
+        failures=tuple(draft.failures),
+        collectives=tuple(draft.collectives),
+    )

@@ -1,0 +1,151 @@
+"""However a text was saved, prefixed or quoted, it says the same."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+from hangdoctor.ingest import limits
+from hangdoctor.model.base import HangdoctorError
+from tests.support.texts import (
+    CRASH,
+    JOIN,
+    SPY,
+    TOP,
+    failures,
+    functions,
+    main_thread,
+    read,
+    steps,
+    traceback,
+    watchdog,
+)
+
+
+def prefixed(prefix):
+    return lambda text: "".join(prefix.format(n=n % 60) + line for n, line in enumerate(text.splitlines(True), 10))
+
+
+WAYS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "cp1252": lambda text: f"café\n{text}".encode("cp1252"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip-utf-16": lambda text: gzip.compress(text.encode("utf-16")),
+    "no-indent": lambda text: re.sub(r"(?m)^ +", "", text),
+    "tabs": lambda text: text.replace("    ", "\t"),
+    "hard-spaces": lambda text: text.replace(" ", "\xa0"),
+    "curly-quotes": lambda text: re.sub(r'"(.*?)"', r"“\1”", text),
+    "double-spaced": lambda text: text.replace("\n", "\n\n"),
+    "colour": lambda text: re.sub(r"(\w+)", "\x1b[1;35m\\1\x1b[0m", text),
+    "bar": lambda text: "\r 10%|█  | 1/10 [00:01<00:09]\r 20%|██ | 2/10 [00:02<00:08]\n" + text,
+    "fenced": lambda text: f"It hangs:\n```\n{text}```\nAny idea?",
+    "quoted": prefixed("> "),
+    "indented": prefixed("      "),
+    "docker": prefixed("2026-01-05T10:00:{n:02}.123456789Z "),
+    "cri": prefixed("2026-01-05T10:00:{n:02}.1+01:00 stderr F "),
+    "jenkins": prefixed("[10:00:{n:02}] "),
+    "compose": prefixed("trainer-1  | "),
+    "ray": prefixed("\x1b[36m(RayTrainWorker pid=81, ip=10.0.0.2)\x1b[0m "),
+    "pdsh": prefixed("gpu07: "),
+    "docker-json": lambda text: "".join(json.dumps({"log": line}) + "\n" for line in text.splitlines(True)),
+    "buried": lambda text: "loading shard\n" * 40_000 + text + "closing shard\n" * 40_000,
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("text", [JOIN, CRASH, SPY, watchdog(0, "BROADCAST")], ids=["ctrl-c", "crash", "spy", "nccl"])
+def test_the_way_of_saving_changes_nothing(text, way):
+    assert read(text).processes
+    assert read(WAYS[way](text)) == read(text)
+
+
+@pytest.mark.parametrize("prefix", ["[rank3]: ", "3: ", "[default3]:", "[1,3]<stderr>:", "0: [rank3]: "])
+def test_a_rank_prefix_names_the_rank(prefix):
+    [process] = read(prefixed(prefix)(JOIN)).processes
+    assert (process.rank, process.threads) == (3, read(JOIN).processes[0].threads)
+
+
+@pytest.mark.parametrize("prefix", ["2026-01-05 10:00:{n} | ERROR | stderr | ", "Jan 05 10:00:{n} box python[41]: "])
+def test_a_prefix_that_is_not_known_is_learnt(prefix):
+    assert read(prefixed(prefix)(JOIN)) == read(JOIN)
+
+
+def test_a_traceback_that_lost_its_line_breaks_is_read():
+    assert read(JOIN.replace("\n", " ")) == read(JOIN)
+
+
+def test_evidence_is_found_wherever_the_blocks_are_cut():
+    for shift in range(0, 8192, 431):
+        text = "." * (400_000 + shift) + JOIN + "." * 400_000
+        assert functions(main_thread(read(text)).frames) == ["wait", "join", "fit", "<module>"]
+
+
+def test_windows_paths_get_forward_slashes_and_are_told_from_the_users():
+    library = (r"~\Anaconda3\lib\multiprocessing\queues.py", 94, "get", "res = self._recv_bytes()")
+    frames = main_thread(read(traceback("KeyboardInterrupt", (r"D:\My Jobs\é.py", 3, "<module>", ""), library))).frames
+    assert [(frame.file, frame.user) for frame in frames] == [
+        ("~/Anaconda3/lib/multiprocessing/queues.py", False),
+        ("D:/My Jobs/é.py", True),
+    ]
+
+
+def test_secrets_are_masked():
+    secret = "hf_" + "a1" * 15
+    text = traceback(f"OSError: bad token {secret}", (*TOP[:3], f"login('{secret}')"))
+    snapshot = read(text + SPY.replace("fit.py\n", f"fit.py --token {secret}\n", 1))
+    assert failures(snapshot)
+    assert secret not in repr(snapshot)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf \r\n", "is empty"),
+        (gzip.compress(b""), "is empty"),
+        (bytes(range(256)) * 9, "is a binary file"),
+        (bytes(5000), "is a binary file"),
+        (b"\x80\x04\x95cos\nsystem\n", "is a binary file"),
+        (b"PK\x03\x04 logs", "Unpack it"),
+        (b"\x1f\x8b\x08 not really", "damaged gzip"),
+    ],
+    ids=range(8),
+)
+def test_what_is_no_text_is_refused_by_name(content, said):
+    with pytest.raises(HangdoctorError, match=f"job.log .*{said}"):
+        read(content)
+
+
+def test_a_gzip_file_that_is_cut_short_is_read_as_far_as_it_goes():
+    snapshot = read(gzip.compress((JOIN + "".join(f"{n * n}\n" for n in range(9000))).encode())[:-500])
+    assert snapshot.watch.verdict == "hang"
+    assert "cut short" in snapshot.gaps[-1]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "content", "said"),
+    [
+        ("MAX_BYTES", 100_000, gzip.compress(b"x" * 200_000), "tail -c"),
+        ("MAX_DEPTH", 3, JOIN, "more than 3 frames"),
+        ("MAX_THREADS", 1, SPY, "more than 1 threads"),
+    ],
+    ids=["size", "depth", "threads"],
+)
+def test_text_past_a_limit_is_refused(monkeypatch, limit, value, content, said):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(HangdoctorError, match=said):
+        read(content)
+
+
+def test_of_too_much_evidence_the_end_is_read_and_the_gap_is_stated(monkeypatch):
+    monkeypatch.setattr(limits, "HEAD_BUDGET", 50_000)
+    monkeypatch.setattr(limits, "TAIL_BUDGET", 50_000)
+    snapshot = read((traceback("OSError: bad image", ("data.py", 5, "load", "")) + steps(3)) * 2000 + JOIN)
+    assert snapshot.watch.verdict == "hang"
+    assert any("middle" in gap for gap in snapshot.gaps)
