@@ -1,0 +1,38 @@
+# Each target sets up what it needs in $(VENV), so all of them work on a fresh clone.
+PYTHON ?= python3
+VENV ?= .venv
+# Most tests wait for a job to stall, so more workers than cores pay off.
+PYTEST_FLAGS ?= -n 3 --dist worksteal
+
+BIN := $(abspath $(VENV))/bin
+ACTIVE := PATH="$(BIN):$$PATH"
+PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
+
+.PHONY: demo test lint frameworks
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/.has-%
+
+# 124 says that hangdoctor found the hang and ended the job.
+demo: $(VENV)/.has-scenarios
+	$(ACTIVE) hangdoctor run --on-hang kill scenarios/fork-in-thread/hangs.py; test $$? -eq 124
+
+test: $(VENV)/.has-test
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS)
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(ACTIVE) ruff check
+	$(ACTIVE) ruff format --check
+	$(ACTIVE) mypy
+	$(ACTIVE) lint-imports
+
+# After this, `make test` also trains under Lightning, transformers, accelerate, torchdata and datasets.
+frameworks: $(VENV)/.has-frameworks
+
+# torch goes in first and alone: a package that asks for any torch would have pip fetch the newest.
+$(VENV)/.has-%: pyproject.toml
+	@echo "Installing hangdoctor[$*] into $(VENV)"
+	@test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"
+	@$(PIP) $(TORCH)
+	@$(PIP) --editable ".[$*]"
+	@touch "$@"
