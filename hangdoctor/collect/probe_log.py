@@ -66,6 +66,8 @@ def _with_frames(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
     for name in _STACKS:
         if name in fields:
             fields[name] = [_frame(file, line, function, cwd) for file, line, function in fields[name]]
+    if fields.get("circumstances"):
+        _with_frames(fields["circumstances"], cwd)
     for thread in fields.get("left_behind", ()):
         _with_frames(thread, cwd)
     return fields

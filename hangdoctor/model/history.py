@@ -6,6 +6,7 @@ from typing import Literal
 
 from hangdoctor.model.base import Record
 from hangdoctor.model.code import Frame
+from hangdoctor.model.resources import Circumstances
 
 
 class ThreadRecord(Record, frozen=True):
@@ -51,6 +52,7 @@ class Failure(Record, frozen=True):
     thread_name: str = ""
     # For a feeder: the queue's identity, as in Usage.
     resource: str = ""
+    circumstances: Circumstances | None = None
 
 
 class Creation(Record, frozen=True):

@@ -11,6 +11,7 @@ from typing import Literal
 from hangdoctor.model.base import FORMAT, Record
 from hangdoctor.model.code import Frame, SourceFile
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
+from hangdoctor.model.resources import Resources
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
 ChainState = Literal["progressing", "deadlocked", "idle", "busy", "held"]
@@ -189,6 +190,7 @@ class Snapshot(Record, frozen=True):
     watch: Watch = Watch()
     # What could not be seen and how to see it, one sentence each.
     gaps: tuple[str, ...] = ()
+    resources: Resources | None = None
 
 
 def empty_snapshot(origin: Literal["run", "attach", "text"]) -> Snapshot:

@@ -6,7 +6,8 @@ import sys
 from _thread import get_ident
 from time import time
 
-from . import counters, journal, layout, stacks
+from . import circumstances, counters, journal, layout, stacks
+from .patching import attempt
 
 _MESSAGE_LENGTH = 500
 _CAUSES = 3
@@ -30,6 +31,7 @@ def record(scope: str, error: BaseException, resource: str = "") -> None:
         "thread_ident": get_ident(),
         "thread_name": _thread_name(),
         "resource": resource,
+        "circumstances": attempt(circumstances.of, error, fatal) if scope != "task" else None,
     }
     key = scope if fatal else f"{get_ident()} {at}"
     if not journal.record("failure", fields, key, (scope, name, stacks.site(frames))):
