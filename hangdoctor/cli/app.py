@@ -72,7 +72,9 @@ def dispatch(arguments: Sequence[str]) -> int:
         return 141
     except Exception as error:
         # Recent typers bundle their own click, so its UsageError has no one name to catch.
-        if hasattr(error, "format_message"):
+        if arguments and arguments[0].endswith(".py"):
+            complain(f"{arguments[0]} is not a command; try: hangdoctor run {arguments[0]}")
+        elif hasattr(error, "format_message"):
             where = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
             complain(f"{' '.join(error.format_message().split()).rstrip('.')}; see: hangdoctor{where} --help")
         else:

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 def job_command(words: Sequence[str], *, module: bool, verbatim: bool, python: str | None) -> list[str]:
     """Return the command line, or raise OSError for a missing script. `verbatim` words followed `--`."""
     first = words[0]
+    if not first:
+        raise FileNotFoundError(errno.ENOENT, "the command is empty")
     if module:
         return [python or meant_python(), "-m", *words]
     if first.lower().endswith((".py", ".pyw", ".pyz")):

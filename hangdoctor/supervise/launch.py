@@ -19,7 +19,7 @@ from hangdoctor.supervise.settings import Settings
 if TYPE_CHECKING:
     from hangdoctor.collect.channel import Channel
 
-_ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 class Run:
@@ -36,13 +36,13 @@ class Run:
         self.returncode: int | None = None
 
     def on_signal(self, number: int) -> None:
-        if number in _ENDING_SIGNALS - self.job.ignored:
+        if number in ENDING_SIGNALS - self.job.ignored:
             self.events.put(self.interruption(number))
 
 
-def run_job(command: Sequence[str], settings: Settings, console: Console, job: HostedJob | None = None) -> int:
+def run_job(command: Sequence[str], settings: Settings, console: Console) -> int:
     """Run a command to its end, and return a status that is negative for a signal. OSError: it could not start."""
-    job = job or new_job()
+    job = new_job()
     environment, channel, problem = job.environment(), None, None
     try:
         from hangdoctor.collect.channel import Channel

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import platform
 import re
@@ -30,7 +31,7 @@ DEFAULT_DIR = ".hangdoctor"
 SNAPSHOT, BLACK_BOX, RECOVERED = "snapshot.json", "blackbox.json", "recovered"
 SIZE_LIMIT = 256 << 20
 _IGNORE_ALL = ".gitignore"
-_SNAPSHOT_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"format"\s*:\s*\d+\s*,\s*"(?:origin|verdict)"')
+_SNAPSHOT_START = re.compile(r'\s*\{\s*"format"\s*:\s*\d+\s*,\s*"(?:origin|verdict)"')
 _serials = itertools.count()
 
 
@@ -87,10 +88,11 @@ class RunFolder:
 
 def save_run(snapshot: Snapshot, report: Report, report_dir: str | Path | None) -> Path:
     """Save a run in a new folder, under .hangdoctor/ by default, and return the folder. Raises OSError."""
-    from hangdoctor.render import html, json
+    from hangdoctor.render.html import render as as_html
+    from hangdoctor.render.json import render as as_json
 
     folder = RunFolder(report_dir)
-    pages = {"report.json": json.render(report), "report.html": html.render(report)}
+    pages = {"report.json": as_json(report), "report.html": as_html(report)}
     files = {SNAPSHOT: msgspec.json.encode(snapshot)} | {name: text.encode() for name, text in pages.items()}
     folder.write(files, latest=("report.json",))
     return folder.path
@@ -104,7 +106,7 @@ def is_saved_run(path: str | Path) -> bool:
     if not path.is_file():
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return path.name in (SNAPSHOT, BLACK_BOX) or _SNAPSHOT_START.match(file.read(200)) is not None
+        return path.name in (SNAPSHOT, BLACK_BOX) or _SNAPSHOT_START.match(_text(file.read(200))) is not None
     return False
 
 
@@ -118,7 +120,7 @@ def load_snapshot(path: str | Path) -> Snapshot:
     try:
         if path.stat().st_size > SIZE_LIMIT:
             raise HangdoctorError(f"{path} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a snapshot")
-        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        data = _text(path.read_bytes())
         header = msgspec.json.decode(data, type=_Header)
         if header.format > FORMAT:
             raise HangdoctorError(
@@ -152,6 +154,10 @@ def latest_run(cwd: str | Path) -> Path | None:
     """Return the folder of the last run saved in a default place under `cwd`. One that is under way comes second."""
     found = [path for name in (DEFAULT_DIR, CI_REPORT_DIR) for path in find_snapshots(Path(cwd, name))]
     return max(found, key=lambda path: (not _still_running(path), _modified(path))).parent if found else None
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _snapshot_in(folder: Path) -> Path | None:

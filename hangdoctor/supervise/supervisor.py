@@ -14,7 +14,7 @@ from hangdoctor.model.report import Report
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.supervise.blackbox import BlackBox
 from hangdoctor.supervise.console import Console
-from hangdoctor.supervise.launch import Run
+from hangdoctor.supervise.launch import ENDING_SIGNALS, Run
 from hangdoctor.supervise.lookout import Lookout, Sighting, amend
 from hangdoctor.supervise.reporter import Reporter
 from hangdoctor.supervise.teardown import members, tear_down, wait_while_working
@@ -168,6 +168,9 @@ class Supervisor:
 
     def _on_end(self) -> int:
         returncode, status = self._job.returncode or 0, self._exit_status() or 0
+        if status - 128 in ENDING_SIGNALS and not self._told and (stall := self._lookout.stall_snapshot):
+            # The signal went to the job alone, or a scheduler that signals each process reached it first.
+            self._on_interruption(status - 128, stall)
         if self._told and status == 0 and self._interrupted_at is None:
             self._on_recovery()
         if self._told and self._settings.ci:
