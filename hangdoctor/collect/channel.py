@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hangdoctor.probe import layout
 
 if TYPE_CHECKING:
+    from hangdoctor.collect.counter_file import Meter
     from hangdoctor.collect.histories import Life
     from hangdoctor.collect.roster import Roster
     from hangdoctor.model.snapshot import Counters, Process
@@ -68,6 +69,12 @@ class Channel:
         with self._lock:
             return self._refreshed(check_identity=True).lives()
 
+    def life(self, pid: int) -> Life | None:
+        """Return the raw records of one live process."""
+        with self._lock:
+            member = self._refreshed().members.get(pid)
+            return member.life(None) if member else None
+
     def histories(self) -> dict[int, Process]:
         """Return what the probe knows of each process. One that has ended has an `ending`."""
         from hangdoctor.collect.histories import assemble
@@ -85,6 +92,12 @@ class Channel:
         with self._lock:
             members = self._refreshed().members.items()
             return [Phase(pid, *phase) for pid, member in members for phase in member.read_counters().phases]
+
+    def meters(self) -> dict[int, tuple[Meter, ...]]:
+        """Return the loaders' totals in the live processes that have any, as of the latest `pulse`."""
+        with self._lock:
+            members = self._roster.members.items() if self._roster else ()
+            return {pid: member.counters.meters for pid, member in members if member.counters.meters}
 
     def close(self) -> None:
         """Delete the folder. Processes that live on notice nothing."""

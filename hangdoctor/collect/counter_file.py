@@ -5,12 +5,30 @@ from __future__ import annotations
 import os
 import struct
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hangdoctor.model.snapshot import Counters
 from hangdoctor.probe import layout
 
 _HEADER = struct.Struct(f"{layout.HEADER_BYTES // layout.WORD}q")
 _SLOT = struct.Struct(f"{layout.SLOT_BYTES // layout.WORD}q")
+_METER = struct.Struct(f"{layout.METER_BYTES // layout.WORD}d")
+
+
+class Meter(NamedTuple):
+    """One DataLoader's totals. Times are seconds that its consumer waited, in waits that have ended."""
+
+    batches: float
+    waited_s: float
+    # On the monotonic clock, or 0 while nobody waits.
+    waiting_since: float
+    longest_s: float
+    epochs: float
+    # Epochs over a dataset that an earlier epoch had used.
+    repeats: float
+    # The parts of waited_s spent on each epoch's first batches, and on ending its workers.
+    opening_s: float
+    closing_s: float
 
 
 @dataclass(frozen=True)
@@ -20,6 +38,7 @@ class CounterFile:
     data: bytes = b""
     threads: dict[int, Counters] = field(default_factory=dict)
     phases: tuple[tuple[str, float], ...] = ()
+    meters: tuple[Meter, ...] = ()
     modules_address: int = 0
     exiting: bool = False
     failed: bool = False
@@ -43,6 +62,7 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
         data=data,
         threads=_threads(data, max(0, min(header[layout.SLOTS_USED], layout.SLOTS))),
         phases=_phases(data) if header[layout.HAS_PHASES] else (),
+        meters=_meters(data, max(0, min(header[layout.METERS_USED], layout.METERS))),
         modules_address=header[layout.MODULES_ADDRESS],
         exiting=bool(header[layout.EXITING]),
         failed=bool(header[layout.FAILED]),
@@ -67,6 +87,11 @@ def _threads(data: bytes, used: int) -> dict[int, Counters]:
         )
         for tid, slot in totals.items()
     }
+
+
+def _meters(data: bytes, used: int) -> tuple[Meter, ...]:
+    rows = _METER.iter_unpack(data[layout.METERS_AT : layout.METERS_AT + used * layout.METER_BYTES])
+    return tuple(map(Meter._make, rows))
 
 
 def _phases(data: bytes) -> tuple[tuple[str, float], ...]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import psutil
 from msgspec.structs import replace
 
+from hangdoctor.collect.counter_file import CounterFile
 from hangdoctor.collect.probe_log import ProbeLog
 from hangdoctor.model.base import Record
 from hangdoctor.model.code import Frame
@@ -29,7 +30,7 @@ class Life(NamedTuple):
     started_at: float
     # When it was found to be gone.
     ended_at: float | None
-    exiting: bool
+    counters: CounterFile
     log: ProbeLog
     zombie: bool = False
 
@@ -108,7 +109,7 @@ def _own_account(life: Life) -> Process:
         probed=True,
         target=identity.target,
         fork=fork,
-        exiting=life.exiting,
+        exiting=life.counters.exiting,
         ending=ending,
         failures=tuple(
             replace(failure, message=mask_message(failure.message, _MESSAGE_LENGTH)) for failure in failures

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import time
+from dataclasses import replace
 
 import psutil
 
@@ -16,7 +17,7 @@ from hangdoctor.model.snapshot import Counters
 from hangdoctor.probe import layout
 
 _COUNTER_FILE = re.compile(rf"(\d{{1,9}})-(\d{{1,20}}){re.escape(layout.COUNTERS_SUFFIX)}")
-# For each way of ending: failed, vanished, clean. So respawned workers cannot push out the one that crashed.
+# For trainers, and for each way in which others end, so that respawned workers cannot push out the one that crashed.
 _ENDED_KEPT, _ENDED_BYTES = 48, 1_500_000
 _LAST_COUNTS_S = 10.0
 # Asking whether a pid exists is nearly free. Asking whether it is still the same process is not.
@@ -56,7 +57,9 @@ class Member:
                 lines = file.read(16 * layout.LOG_BYTES)
         except OSError:
             lines = b""
-        return Life(self.pid, self.started_at, ended_at, counters.exiting, ProbeLog(lines + counters.last_words))
+        return Life(
+            self.pid, self.started_at, ended_at, replace(counters, data=b""), ProbeLog(lines + counters.last_words)
+        )
 
     def delete(self) -> None:
         for suffix in (layout.COUNTERS_SUFFIX, layout.LOG_SUFFIX, layout.LOG_SUFFIX + ".new"):
@@ -71,7 +74,7 @@ class Roster:
         self.members: dict[int, Member] = {}
         self._folder = folder
         self._names: set[str] = set()
-        self._ended: dict[str, list[Life]] = {"failed": [], "vanished": [], "clean": []}
+        self._ended: dict[str, list[Life]] = {}
         self._last_counts: dict[int, tuple[float, dict[int, Counters]]] = {}
         self._identities_checked = time.monotonic()
 
@@ -119,7 +122,8 @@ class Roster:
         self._last_counts.pop(member.pid, None)
         if counters.threads:
             self._last_counts[member.pid] = (time.monotonic(), counters.threads)
-        kept = self._ended["failed" if counters.failed else "clean" if counters.exiting else "vanished"]
+        fate = "failed" if counters.failed else "clean" if counters.exiting else "vanished"
+        kept = self._ended.setdefault("trainer" if counters.meters else fate, [])
         kept.append(life)
         while len(kept) > _ENDED_KEPT or (len(kept) > 1 and sum(life.log.size for life in kept) > _ENDED_BYTES):
             # The first to fail is often the cause of the rest.

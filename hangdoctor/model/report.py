@@ -95,6 +95,22 @@ class Excerpt(Published, frozen=True):
     lines: tuple[str, ...]
 
 
+class LoaderTime(Published, frozen=True):
+    """How long one process waited for the DataLoaders that one line makes."""
+
+    dataset: str
+    location: Location | None
+    pid: int
+    workers: int
+    epochs: int
+    batches: int
+    waited_s: float
+    # Of the time for which the process has run, from 0 to 1.
+    share: float
+    # (epoch from 1, seconds until its first batch), for the latest epochs.
+    first_batches: tuple[tuple[int, float], ...] = ()
+
+
 class Report(Published, frozen=True):
     """What hangdoctor says about a job. The root cause is the first finding."""
 
@@ -121,3 +137,4 @@ class Report(Published, frozen=True):
     # (time, batches and steps so far)
     progress: tuple[tuple[float, int], ...] = ()
     excerpts: tuple[Excerpt, ...] = ()
+    loaders: tuple[LoaderTime, ...] = ()

@@ -12,6 +12,7 @@ from hangdoctor.model.base import FORMAT, Record
 from hangdoctor.model.code import Frame, SourceFile
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
 from hangdoctor.model.resources import Resources
+from hangdoctor.model.loading import Loader
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
 ChainState = Literal["progressing", "deadlocked", "idle", "busy", "held"]
@@ -190,6 +191,7 @@ class Snapshot(Record, frozen=True):
     watch: Watch = Watch()
     # What could not be seen and how to see it, one sentence each.
     gaps: tuple[str, ...] = ()
+    loaders: tuple[Loader, ...] = ()
     resources: Resources | None = None
 
 

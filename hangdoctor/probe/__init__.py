@@ -58,8 +58,8 @@ def uninstall() -> None:
 
 def _watch() -> None:
     # All are imported now: a later import could be cut in two by a fork, and leave its lock taken in the child.
-    from . import creations, forks, imports, loaders, processes, queues, ranks, steps, tasks, threads
+    from . import creations, forks, imports, loaders, processes, queues, ranks, steps, tasks, threads, workers
 
     # Each has PATCHES: by the name of a module, what to do once the job has imported it.
-    watchers = (creations, forks, lifetime, loaders, processes, queues, ranks, steps, tasks, threads)
+    watchers = (creations, forks, lifetime, loaders, processes, queues, ranks, steps, tasks, threads, workers)
     imports.watch([watcher.PATCHES for watcher in watchers])

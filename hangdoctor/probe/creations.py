@@ -23,7 +23,8 @@ _SYNCHRONIZERS = {
 }
 
 
-def _record(kind: str, made: tuple[object, ...]) -> None:
+def record(kind: str, made: tuple[object, ...]) -> None:
+    """Record objects that were just made, if it was the user's code that asked for them."""
     frame = stacks.caller()
     while frame and frame.f_globals.get("__name__") in _FACTORIES:
         frame = frame.f_back
@@ -37,7 +38,7 @@ def _record(kind: str, made: tuple[object, ...]) -> None:
 
 def _constructors(kinds: dict[str, str]) -> Callable[[Any], None]:
     def watch(owner: type, kind: str) -> None:
-        observe(owner, "__init__", after=lambda _, made, *__: _record(kind, (made,)))
+        observe(owner, "__init__", after=lambda _, made, *__: record(kind, (made,)))
 
     def patch(module: Any) -> None:
         for name, kind in kinds.items():
@@ -47,7 +48,7 @@ def _constructors(kinds: dict[str, str]) -> Callable[[Any], None]:
 
 
 def _watch_pipes(module: Any) -> None:
-    observe(module, "Pipe", after=lambda ends, *_: _record("pipe", ends))
+    observe(module, "Pipe", after=lambda ends, *_: record("pipe", ends))
 
 
 PATCHES: Patches = in_both_multiprocessings(
@@ -60,6 +61,5 @@ PATCHES: Patches = in_both_multiprocessings(
         "multiprocessing.pool": _constructors({"Pool": "pool", "ThreadPool": "pool"}),
         "multiprocessing.queues": _constructors(dict.fromkeys(("Queue", "JoinableQueue", "SimpleQueue"), "queue")),
         "multiprocessing.synchronize": _constructors({"Lock": "lock", "RLock": "lock", **_SYNCHRONIZERS}),
-        "torch.utils.data.dataloader": _constructors({"DataLoader": "loader"}),
     }
 )

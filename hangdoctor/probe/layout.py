@@ -17,7 +17,7 @@ LOG_BYTES = 512 * 1024
 
 WORD = 8
 # The header's words.
-MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH = range(6)
+MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH, METERS_USED = range(7)
 HEADER_BYTES = 8 * WORD
 
 # One slot per thread. The first, with thread id 0, has the counts of threads that gave theirs up or found none.
@@ -30,7 +30,11 @@ PHASES_AT, PHASE_BYTES, PHASES = SLOTS_AT + SLOTS * SLOT_BYTES, 128, 16
 # One line that could not be written to the log.
 LAST_WORDS_AT, LAST_WORDS_BYTES = PHASES_AT + PHASES * PHASE_BYTES, 4096
 
-COUNTERS_BYTES = LAST_WORDS_AT + LAST_WORDS_BYTES
+# One meter of floats per DataLoader, in seconds or counts. WAITING_SINCE is on the monotonic clock, or 0.
+DELIVERED, WAITED, WAITING_SINCE, LONGEST, EPOCHS, REPEATS, OPENING, CLOSING = range(8)
+METERS_AT, METER_BYTES, METERS = LAST_WORDS_AT + LAST_WORDS_BYTES, 8 * WORD, 32
+
+COUNTERS_BYTES = METERS_AT + METERS * METER_BYTES
 
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 

@@ -60,7 +60,7 @@ def _wrap_bootstrap(original: Function) -> Function:
 
 
 def _begin_child(process: Any) -> None:
-    journal.record("identity", {**_describe(process), "parent": process._parent_pid})
+    journal.record("identity", {**_describe(process), "parent": process._parent_pid, "at": time()})
     if "run" in vars(process):
         return
 

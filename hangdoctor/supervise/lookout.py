@@ -17,6 +17,7 @@ from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
 from hangdoctor.supervise.console import Console
 from hangdoctor.supervise.errand import Errand
 from hangdoctor.supervise.launch import Run
+from hangdoctor.supervise.loading import LoadingWatch
 
 if TYPE_CHECKING:
     from hangdoctor.supervise.watchdog import Watchdog
@@ -28,7 +29,7 @@ _ANSWER_S = 20.0
 class Sighting(NamedTuple):
     """A watchdog's event, in a form that can be told apart without importing the watchdog."""
 
-    # Hang, Stalled or Recovered.
+    # Hang, Stalled, Recovered, or Advice for a look at a job that is running well.
     kind: str
     snapshot: Snapshot
 
@@ -41,6 +42,7 @@ class Lookout:
         self._watchdog: Watchdog | None = None
         self._turn = threading.Lock()
         self._retired = False
+        self._loading = LoadingWatch(run.channel)
         try:
             from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
 
@@ -62,9 +64,19 @@ class Lookout:
                         return
                     event = watchdog.tick()
                 if event:
-                    self._run.events.put(Sighting(type(event).__name__, event.snapshot))
+                    self._run.events.put(Sighting(type(event).__name__, self._with_loaders(event.snapshot)))
+                self._loading.tick()
+                if self._loading.advice_is_due() and not watchdog.stall_snapshot:
+                    self._run.events.put(Sighting("Advice", self._with_loaders(self.outline("ok"))))
             except Exception as error:
                 self._console.warn_of(error, "the watchdog failed, so a hang may go unnoticed")
+
+    def _with_loaders(self, snapshot: Snapshot) -> Snapshot:
+        try:
+            return self._loading.fill(snapshot)
+        except Exception as error:
+            self._console.warn_of(error, "the loaders' timing is left out")
+            return snapshot
 
     @property
     def stall_snapshot(self) -> Snapshot | None:
@@ -105,7 +117,7 @@ class Lookout:
 
         def work() -> Snapshot:
             with self._turn:
-                return question(watchdog)
+                return self._with_loaders(question(watchdog))
 
         try:
             return Errand(work).result(_ANSWER_S)

@@ -44,6 +44,7 @@ class Supervisor:
         self._holds_recovered = False
         self._interrupted_at: float | None = None
         self._terminating = False
+        self._advised = False
         self._interruptions = 0
         run.interruption = self._note_interruption
 
@@ -88,8 +89,16 @@ class Supervisor:
                 return self._on_hang(snapshot)
             case Sighting("Recovered") if self._interrupted_at is None:
                 self._on_recovery()
+            case Sighting("Advice", snapshot) if not (self._advised or self._told or self._interrupted_at):
+                self._on_advice(snapshot)
         self._black_box.refresh()
         return None
+
+    def _on_advice(self, snapshot: Snapshot) -> None:
+        report = self._reporter.diagnose(snapshot)
+        if report.findings:
+            self._advised = True
+            self._reporter.show(replace(report, headline="advice on data loading (the job is still running)"))
 
     def _on_hang(self, snapshot: Snapshot) -> int | None:
         report = self._file(snapshot)
