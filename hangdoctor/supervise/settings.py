@@ -163,7 +163,7 @@ def _read_table(path: str) -> dict[str, object] | None:
     with open(path, "rb") as file:
         data = file.read(_FILE_LIMIT + 1)
     # A file that is broken elsewhere, and says nothing about hangdoctor, is no reason to refuse a job.
-    if not re.search(rb"(?m)^[^#\n=]{0,40}hangdoctor", data.replace(b"\0", b"")):
+    if not re.search(rb"(?:^|[\r\n])[^#\r\n=]{0,40}hangdoctor", data.replace(b"\0", b"")):
         return None
     if len(data) > _FILE_LIMIT:
         _refuse(f"{path} is larger than 1 MiB; use flags or HANGDOCTOR_* variables")

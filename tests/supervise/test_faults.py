@@ -102,6 +102,7 @@ def test_teardown_spares_a_process_that_reuses_a_pid(jobs):
         heirs = []
         def reuse():
             stubborn.kill(); stubborn.wait()
+            time.sleep(0.03)  # Start times count in ticks of 10 ms, and no real pid comes round within one.
             with open("/proc/sys/kernel/ns_last_pid", "w") as last: last.write(str(stubborn.pid - 1))
             heirs.append(subprocess.Popen(["sleep", "600"]))
             return True
@@ -184,6 +185,6 @@ def test_the_portable_host_passes_signals_on_and_ends_an_orphan_that_it_has_seen
 
 def test_members_are_the_roots_and_their_descendants(jobs):
     run = jobs.python("os.fork(); hang()")
-    jobs.python("hang('stranger')")
+    jobs.start("sleep", "600")
     pids = jobs.ready(count=2)
     assert sorted(process.pid for process in teardown.members(lambda: [run.pid])) == pids
