@@ -1,0 +1,164 @@
+"""What the sidecar does about a hang: see `board.Response`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+from typing import TYPE_CHECKING
+
+import msgspec
+import psutil
+
+from hangdoctor.integrations import offspring
+from hangdoctor.integrations.board import Notice, Task
+from hangdoctor.model.report import Report
+from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.probe import layout
+from hangdoctor.render import outline, terminal
+from hangdoctor.render.plain import counted, place, visible
+from hangdoctor.supervise.lookout import amend
+from hangdoctor.supervise.reporter import Reporter
+from hangdoctor.supervise.teardown import members, tear_down
+
+if TYPE_CHECKING:
+    from hangdoctor.integrations.sidecar import Sidecar
+
+# Ignored by default, so it is harmless if the test has reset the handler. pytest-timeout has SIGALRM.
+_INTERRUPT = getattr(signal, "SIGURG", None)
+# A main thread that can run a Python handler at all does so within this time, even on a loaded machine.
+_HEARING_S = 3.0
+# Each `finally` or `__exit__` on the way out may block again.
+_INTERRUPTS = 4
+_DEBUGGER = re.compile(r"/(bdb|pdb|pydevd)\.py$")
+
+
+class Responder:
+    """Answers the hangs of one task."""
+
+    def __init__(self, sidecar: Sidecar, task: Task) -> None:
+        self._sidecar, self._task = sidecar, task
+        self._reporter = Reporter(sidecar.settings, sidecar.console, sidecar.cwd)
+        self._reported = False
+
+    def hang(self, snapshot: Snapshot) -> bool:
+        """Act on a hang. Return False if it is none after all."""
+        if _awaits_a_person(snapshot):
+            return False
+        snapshot = _with_cell_names(snapshot, self._sidecar.cell_names)
+        report = self._reporter.diagnose(snapshot)
+        if not self._sidecar.outlasts(self._task, 0):
+            return False
+        self._reported = True
+        self._reporter.save(snapshot, report)
+        self._reporter.notify(report)
+        match self._task.response:
+            case "report":
+                self._reporter.show(report, [f"Process {self._sidecar.process.pid} is still running."])
+            case "relay":
+                self._relay(self._notice(report, "The cell is still running; interrupt the kernel to stop it."))
+            case "kill":
+                self._end_all(snapshot, "")
+            case "exit":
+                self._exit(report)
+            case "interrupt":
+                if not self._interrupt(self._notice(report)):
+                    self._end_all(snapshot, f"{self._task.label} cannot be interrupted, so the run ends here.")
+        if not self._sidecar.attended():
+            self._reporter.wait()
+        return True
+
+    def recovered(self, snapshot: Snapshot) -> None:
+        if not self._reported:
+            return
+        self._reporter.folder.set_aside()
+        snapshot = amend(_with_cell_names(snapshot, self._sidecar.cell_names), recovered=True)
+        self._reporter.save(snapshot, self._reporter.diagnose(snapshot))
+        text = f"{self._task.label or 'the job'} is making progress again"
+        if self._task.response == "relay":
+            self._relay(Notice(self._task.serial, text, f"hangdoctor: {visible(text)}\n"))
+        else:
+            self._sidecar.console.say(text)
+
+    def _notice(self, report: Report, *notes: str) -> Notice:
+        page = self._reporter.folder.path / "report.html"
+        shown = page.relative_to(self._sidecar.cwd) if page.is_relative_to(self._sidecar.cwd) else page
+        footer = [*notes, f"Report: {shown}"] if page.exists() else notes
+        text = terminal.render(report, show_all=self._sidecar.settings.all, footer=footer)
+        cause = next((finding.rule for finding in outline.causes(report)), "hang")
+        location = outline.culprit(report)
+        return Notice(self._task.serial, f"{cause} at {place(location)}" if location else cause, text)
+
+    def _relay(self, notice: Notice) -> None:
+        self._sidecar.board.leave(notice)
+        os.write(1, b"\n")
+
+    def _signal(self, notice: Notice) -> None:
+        self._sidecar.board.leave(notice)
+        if _INTERRUPT:
+            with contextlib.suppress(psutil.Error):
+                self._sidecar.process.send_signal(_INTERRUPT)
+
+    def _interrupt(self, notice: Notice) -> bool:
+        """Return whether the task could be brought to an end."""
+        sidecar = self._sidecar
+        for attempt in range(_INTERRUPTS):
+            self._signal(notice)
+            task = sidecar.outlasts(self._task, _HEARING_S)
+            if task and task.heard:
+                task = sidecar.outlasts(task, sidecar.settings.grace - _HEARING_S)
+            if not task:
+                return True
+            if attempt and not task.heard:
+                return False
+            # They are spared at first, because a pool cannot shut down once a worker has died holding its lock.
+            # Now their end may be what frees a join, or a native call such as a collective.
+            variable = (layout.VARIABLE, sidecar.channel.environment({})[layout.VARIABLE])
+            tops = offspring.started_since(task.since, sidecar.process.pid, sidecar.channel.pulse(), variable)
+            tear_down(tops.copy, 0)
+        return False
+
+    def _exit(self, report: Report) -> None:
+        sidecar = self._sidecar
+        self._reporter.show(report, ["pytest cannot go on, so the run ends here."])
+        sidecar.console.drain()
+        self._reporter.wait()
+        # Listed first: once the process has gone, nothing leads to them.
+        family = members(sidecar.roots)
+        self._signal(self._notice(report))
+        sidecar.outlasts(self._task, _HEARING_S)
+        tear_down(lambda: [process.pid for process in family if process.is_running()], 0)
+
+    def _end_all(self, snapshot: Snapshot, reason: str) -> None:
+        snapshot = amend(snapshot, ended_by="hangdoctor")
+        report = self._reporter.diagnose(snapshot)
+        self._reporter.save(snapshot, report)
+        # All is said first: in a container, the sidecar goes when the process does.
+        ending = f"Ending {counted(len(members(self._sidecar.roots)), 'process', 'processes')}."
+        self._reporter.show(report, [note for note in (reason, ending) if note])
+        self._sidecar.console.drain()
+        self._reporter.wait()
+        for survivor in tear_down(self._sidecar.roots, self._sidecar.settings.grace).survivors:
+            self._sidecar.console.warn(f"pid {survivor.pid} could not be ended: {survivor.reason}")
+
+
+def _awaits_a_person(snapshot: Snapshot) -> bool:
+    """Return whether a debugger or a notebook's `input()` holds the job. Neither need read a terminal."""
+    return any(
+        (_DEBUGGER.search(frame.file) and frame.function.endswith(("interaction", "do_wait_suspend")))
+        or ("/ipykernel/" in frame.file and frame.function.endswith("_input_request"))
+        for process in snapshot.processes
+        for thread in process.threads
+        for frame in thread.frames
+    )
+
+
+def _with_cell_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
+    """Return the snapshot with `Cell In[3]` wherever the kernel's made-up file name stands."""
+    if not names:
+        return snapshot
+    data = msgspec.json.encode(snapshot)
+    for file, name in names.items():
+        data = data.replace(msgspec.json.encode(file), msgspec.json.encode(name))
+    return msgspec.json.decode(data, type=Snapshot)
