@@ -58,6 +58,7 @@ class _Changed(Record, frozen=True):
     owner: str
     attribute: str
     grown: int
+    samples: int
     classes: tuple[tuple[str, str], ...]
 
 
@@ -161,6 +162,8 @@ def _changes(workers: list[Life], settings: _Settings) -> tuple[Change, ...]:
                 largest[path] = changed
     scripts = [frame.file for frame in settings.frames + settings.started_from if frame.user]
     return tuple(
-        explain_change(Change(path, max(changed.grown, 0)), changed.attribute, changed.classes, scripts)
+        explain_change(
+            Change(path, max(changed.grown, 0), changed.samples), changed.attribute, changed.classes, scripts
+        )
         for path, changed in list(largest.items())[:_CHANGES_KEPT]
     )

@@ -47,13 +47,21 @@ def explain_change(change: Change, attribute: str, classes: Sequence[tuple[str, 
     roles = {use.role for use in uses}
     files = dict.fromkeys([*scripts, *(file for file, _ in classes)])
     names = {name for _, name in classes}
+    # Calling `dataset.summary()` reads it too.
+    views = {attribute} | {
+        method.name
+        for file, name, method in methods
+        if method.name not in fetching | _BUILDERS
+        and (own := {use.role for use in _uses(method, {attribute}, file, name)})
+        and own <= {"steer", "watch"}
+    }
     return replace(
         change,
         frame=found.frame if found else None,
         accumulates=found is not None and found.role == "accumulate",
         managed=bool(roles & {"reset", "overwrite"}) or any(method.name == "state_dict" for _, _, method in methods),
         steers="steer" in roles,
-        reader=next((reader for file in files for reader in _readers(file, attribute, names)), None),
+        reader=next((reader for file in files for reader in _readers(file, views, names)), None),
     )
 
 
@@ -111,7 +119,10 @@ def _uses(method: _Function, attributes: set[str], file: str, owner: str) -> Ite
             continue
         builds_on_itself = sum(map(is_attribute, ast.walk(chain[-1]))) > 1
         role = _role(chain, builds_on_itself, is_lazy=_is_lazy_setup(chain[-1], parents))
-        yield _Use(role, Frame(f"{owner}.{method.name}", file, node.lineno, is_user_file(file)))
+        frame = Frame(f"{owner}.{method.name}", file, node.lineno, is_user_file(file))
+        yield _Use(role, frame)
+        if _last_name(chain[1]) == "setdefault" and not isinstance(chain[-1], ast.Expr):
+            yield _Use("steer", frame)
 
 
 def _chain(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> list[ast.AST]:
@@ -142,7 +153,7 @@ def _role(chain: list[ast.AST], builds_on_itself: bool, is_lazy: bool) -> _Role:
             return "reset" if isinstance(value, ast.Subscript | ast.ListComp | ast.DictComp) else "accumulate"
         return "assign" if is_lazy else "overwrite"
     if isinstance(outer, ast.Attribute) and outer.attr in _ADDS | _REMOVES:
-        return "add" if outer.attr in _ADDS else "reset"
+        return "reset" if outer.attr in _REMOVES else "accumulate" if builds_on_itself else "add"
     return "steer" if _steers(chain, builds_on_itself) else "watch"
 
 
@@ -179,11 +190,11 @@ def _decides(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Return) and statement.value is not None
 
 
-def _last_name(node: ast.expr) -> str:
+def _last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
-def _readers(file: str, attribute: str, classes: set[str]) -> Iterator[Frame]:
+def _readers(file: str, attributes: set[str], classes: set[str]) -> Iterator[Frame]:
     """Yield the lines outside the classes that read the attribute of what is plainly one of their instances."""
     tree = _tree(file)
     if tree is None:
@@ -198,7 +209,9 @@ def _readers(file: str, attribute: str, classes: set[str]) -> Iterator[Frame]:
     for node, function in pending:
         if _runs_in_workers(node, classes):
             continue
-        reads = isinstance(node, ast.Attribute) and node.attr == attribute and isinstance(node.ctx, ast.Load)
+        if isinstance(node, ast.Attribute) and node.attr in _ADDS | _REMOVES:
+            continue
+        reads = isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.ctx, ast.Load)
         if reads and isinstance(node, ast.Attribute) and _last_name(node.value) in instances - {""}:
             yield Frame(function, file, node.lineno, is_user_file(file))
         inner = node.name if isinstance(node, _Function) else function

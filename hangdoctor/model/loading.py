@@ -43,8 +43,9 @@ class Change(Record, frozen=True):
     """An attribute that was seen to change in a worker, and what its class's source says about it."""
 
     path: str
-    # Entries added in one worker, at the least. Zero for a number or an array that changed.
+    # Entries that one worker had added after so many samples. None are for a number or an array that changed.
     grown: int = 0
+    samples: int = 0
     # The line that changes it.
     frame: Frame | None = None
     # Whether that line builds on the old value, as `+=` does.

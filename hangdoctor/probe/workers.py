@@ -82,8 +82,9 @@ def _print(value: Any) -> Print | None:
     if kind is None or kind in (tuple, frozenset) or (class_name(value) == "deque" and kind.maxlen.__get__(value)):
         return None
     values = first(dict.values(value) if kind is dict else kind.__iter__(value), _LOOKED_AT)
-    empty = sum(item is None for item in values)
-    return kind.__len__(value) - empty, repr(sum(item for item in values if type(item) in (int, float)))
+    # A cache may start as a list of None.
+    filled = kind.__len__(value) * sum(item is not None for item in values) // max(len(values), 1)
+    return filled, repr(sum(item for item in values if type(item) in (int, float)))
 
 
 def _is_data(value: object, depth: int = 0) -> bool:
@@ -110,6 +111,7 @@ class _State:
 
     def __init__(self, dataset: object) -> None:
         self.owners = _owners(dataset)
+        self.samples = 0
         self._prints = {(path, name): _print(value) for path, owner in self.owners for name, value in attributes(owner)}
 
     def compare(self) -> None:
@@ -120,7 +122,7 @@ class _State:
                     # Set on first use, as handles are. Only what happens to it from here on counts.
                     self._prints[path, name] = now
                 elif now is not None and now != before and _is_data(value):
-                    fields = {"owner": path, "attribute": name, "grown": now[0] - before[0]}
+                    fields = {"owner": path, "attribute": name, "grown": now[0] - before[0], "samples": self.samples}
                     journal.record("changed", {**fields, "classes": _users_classes(owner)}, f"{path}.{name}")
 
 
@@ -156,6 +158,7 @@ def _watch_fetcher(fetcher: Any, *_: object) -> None:
     def fetch(indices: object) -> object:
         nonlocal fetches
         fetches += 1
+        state.samples += len(indices) if type(indices) is list else 1
         due = fetches & (fetches - 1) == 0
         try:
             return original(weak(), indices)

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.probed import Probed
+
+
+@pytest.fixture
+def probed(jobs):
+    return Probed(jobs)

@@ -1,0 +1,48 @@
+"""Jobs with the probe in them and no supervisor, so that a test reads the channel itself."""
+
+import os
+import sys
+
+import pytest
+
+from hangdoctor.collect.channel import Channel
+from tests.support.jobs import REPOSITORY
+
+PYTHONS = [pytest.param(sys.executable, id="this")] + [
+    pytest.param(python, id=python.parts[-3]) for python in sorted(REPOSITORY.glob(".pythons/*/bin/python"))
+]
+
+
+class Probed:
+    def __init__(self, jobs):
+        self.jobs = jobs
+        self.channel = Channel(jobs.folder.parent / "channel")
+        self.channel.folder.mkdir()
+
+    def start(self, code, python=sys.executable, env=None, **script):
+        variables = self.channel.environment({"PYTHONPATH": os.environ.get("PYTHONPATH", ""), **(env or {})})
+        self.job = self.jobs.start(python, self.jobs.script(code, **script), env=variables)
+        return self.job
+
+    def run(self, code, status=0, **options):
+        """Run a program to its end, and return its main process's history."""
+        job = self.start(code, **options)
+        assert job.finish() == status, job.err
+        return self.main()
+
+    def main(self):
+        return self.channel.histories()[self.job.pid]
+
+    def named(self, name):
+        (process,) = [process for process in self.channel.histories().values() if process.name == name]
+        return process
+
+    def total(self, counter):
+        return sum(getattr(one, counter) for threads in self.channel.pulse().values() for one in threads.values())
+
+
+def source(frames):
+    """Return the text of the innermost line of the user's."""
+    frame = next(frame for frame in frames if frame.user)
+    with open(frame.file) as file:
+        return file.read().splitlines()[frame.line - 1].strip()
