@@ -31,7 +31,8 @@ class Line(NamedTuple):
     arrows: int
 
 
-_RAW_LINE = re.compile(rb"[^\r\n]+")
+# Bounded, because a decoded line can take four times its size, and is copied.
+_RAW_LINE = re.compile(rb"[^\r\n]{1,4000000}")
 # Escape sequences, also as CI systems and journald spell them out, then other control characters.
 _ESCAPES = re.compile(
     r"(?:\x1b|\^\[|␛|#033)\[[0-9;?]{0,40}[A-Za-z]|\ufffd?\[[0-9;]{1,20}m(?![a-z]{2,}\])"
@@ -60,7 +61,9 @@ _GLUE = re.compile(
     r"|(?<!Original )(?<!Group )(?=Traceback \(most recent call last\):)|(?=Process [\w:-]{1,60}-[\d:]+:)"
     r"|(?=During handling of the above|The above exception was the|Original Traceback \()"
 )
-_GLUED_END = re.compile(r" (?=(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): |KeyboardInterrupt\b)")
+_GLUED_END = re.compile(
+    r" (?=(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): |KeyboardInterrupt\b)|(?<= KeyboardInterrupt) "
+)
 _JSON_STRING = re.compile(r'(?:"\w+": ?)?(".*"),?')
 _JSON_TEXTS = ("log", "message", "msg", "MESSAGE", "textPayload", "text", "exc_info", "exception", "stack_trace")
 _PLAIN = str.maketrans({"\xa0": " ", "\t": "    ", "“": '"', "”": '"', "‘": "'", "’": "'"})  # noqa: RUF001
@@ -151,7 +154,7 @@ def _parts(text: str) -> list[str]:
         if len(parts) > 1 and not parts[0].strip():
             parts[:2] = [parts[0] + parts[1]]
         if len(parts) > 1:
-            parts = [piece for part in parts for piece in _GLUED_END.split(part, 1)]
+            parts = [piece for part in parts for piece in _GLUED_END.split(part, maxsplit=2)]
     if len(text) <= limits.LINE_LENGTH or '"owns_gil"' in text:
         return parts
     # The pieces overlap, so that an error message is whole in one of them.

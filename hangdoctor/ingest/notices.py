@@ -41,7 +41,7 @@ _KINDS: dict[Literal["crash", "echo", "wait", "stop"], str] = {
         r"|Exceeded (?:job|step) memory limit|TERM_MEMLIMIT|^what\(\): "
         r"|(?:^|\d +)(?:Segmentation fault|Bus error|Aborted|Illegal instruction)(?: +\(core dumped\)|$)"
         r"|^Killed$|line \d+: +\d+ (?:Killed|Bus error|Segmentation fault)\b"
-        r"|Error while creating shared memory segment"
+        r"|Error while creating shared memory segment|^An attempt has been made to start a new process before"
         r"|\[c10d\] (?:The client socket has timed out after|waitForInput: socket .{0,200}timed out)"
     ),
     "echo": r"srun: error: .{0,200}: (?:Exited with exit code|Killed|Aborted|Bus error|Segmentation fault)",

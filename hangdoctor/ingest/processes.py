@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hangdoctor.ingest import limits
 from hangdoctor.ingest.evidence import Dump, Notice, Trace
+from hangdoctor.ingest.failures import Scope, failure_of
 from hangdoctor.ingest.frames import bare_name, is_child_process, is_in, is_launcher, is_side_thread, seems_to_wait
 from hangdoctor.ingest.lines import Writer
 from hangdoctor.ingest.notices import collective_in
@@ -136,7 +137,7 @@ class Roster:
         if interrupt or not trace.type:
             self._add_stack(trace, writer, interrupt or trace)
             return
-        scope: Literal["process", "thread", "feeder", "log"] = "log"
+        scope: Scope = "log"
         if is_from_feeder(trace) or trace.heading == "thread":
             draft, scope = self._main(writer), "feeder" if is_from_feeder(trace) else "thread"
         elif is_uncaught(trace) or is_child_process(trace.frames) or links[0].rank is not None:
@@ -145,8 +146,6 @@ class Roster:
         else:
             draft = self._main(writer)
         for link in links:
-            if link.original:
-                self._fail(draft, link.original, "task")
             self._fail(draft, link, scope if link is trace else "log", _name(links) if scope == "thread" else "")
 
     def _free_process(self, writer: Writer, frames: list[Frame]) -> Draft:
@@ -177,14 +176,8 @@ class Roster:
         thread = replace(known, frames=tuple(frames), interrupted=bool(interrupt.type), state=state)
         draft.threads = [thread, *(other for other in draft.threads if not other.main)]
 
-    def _fail(
-        self, draft: Draft, trace: Trace, scope: Literal["process", "thread", "feeder", "task", "log"], thread: str = ""
-    ) -> None:
-        kind = mask_message(trace.type.rpartition(".")[2], 100)
-        # pytest shows a worker's traceback inside the message, with the worker's own error last.
-        first, _, rest = trace.message.partition("\n")
-        message = mask_message(first + "\n" + rest.rstrip().rpartition("\n")[2])
-        _remember(draft.failures, Failure(scope, kind, message, tuple(trace.frames), thread_name=thread))
+    def _fail(self, draft: Draft, trace: Trace, scope: Scope, thread: str = "") -> None:
+        _remember(draft.failures, failure_of(trace, scope, thread))
         if collective := collective_in(trace):
             draft.collectives = [collective]
 

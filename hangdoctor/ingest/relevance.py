@@ -36,10 +36,10 @@ class Relevant:
         return bool(self.interrupts or self.crashes or self.cut or self.dumps or notices)
 
 
-def chain_of(trace: Trace) -> list[Trace]:
+def chain_of(trace: Trace, limit: int = 50) -> list[Trace]:
     """Return the exceptions that led to this one, oldest first, and itself."""
     links = [trace]
-    while links[-1].context:
+    while links[-1].context and len(links) < limit:
         links.append(links[-1].context)
     return links[::-1]
 

@@ -64,6 +64,7 @@ class TracebackReader:
         self._rank: int | None = None
         self._last: Trace | None = None
         self._context: Trace | None = None
+        self._carrier: Trace | None = None
         self._message_lines = 0
         # A frame and its source line are written apart, so with several waiting, nothing says whose line comes next.
         self._want_source: list[_Open] = []
@@ -111,7 +112,7 @@ class TracebackReader:
             passed_on = text.startswith("Original") or (self._message_lines and self._previous.endswith("Error:"))
             self._start(line, self._last if passed_on else None)
         elif text.startswith(_CHAINED):
-            self._context, self._message_lines = self._last, 0
+            self._context, self._message_lines = self._carrier_of(self._last), 0
         elif heading := _HEADING.match(text):
             self._message_lines = 0
             if heading.lastgroup in self._names:
@@ -124,6 +125,10 @@ class TracebackReader:
             return False
         return True
 
+    def _carrier_of(self, trace: Trace | None) -> Trace | None:
+        """Return the exception that a chain goes on from: the outer one, where a worker's was printed inside it."""
+        return self._carrier if self._carrier and self._carrier.original is trace else trace
+
     def _start(self, line: Line, carrier: Trace | None = None) -> _Open:
         """Open a traceback. The carrier is the exception that passes it on, as a DataLoader does for its workers."""
         if len(self._open) >= _MAX_OPEN:
@@ -131,7 +136,7 @@ class TracebackReader:
             self._want_source = []
         opened = _Open(self.begin(line), self._count)
         if carrier:
-            carrier.original = opened.trace
+            carrier.original, self._carrier = opened.trace, carrier
         self._open.append(opened)
         return opened
 
@@ -173,7 +178,7 @@ class TracebackReader:
         last = candidate.trace.frames[-1]
         if (last.file, last.line) == (frame.file, frame.line):
             return -1
-        called = f"{name}(" in last.source
+        called = f"{name}(" in last.source or (last.file, name) == ("<string>", "spawn_main")
         if (frame.file, frame.line) in candidate.places and not called:
             fit = 0.25
         elif (last.file, last.line, frame.function) in self._edges:

@@ -19,7 +19,7 @@ class LoaderShape(Record, frozen=True):
     batch_size: int | None = None
     workers: int = 0
     prefetch: int = 2
-    # The tensors of the batch that could not be sent, if it was whole.
+    # The batch that found no room, or its first tensor that did not.
     batch_bytes: int | None = None
 
 

@@ -10,6 +10,7 @@ import sys
 
 from . import contents, stacks
 from .layout import PROBE_FOLDER
+from .objects import attributes, is_exactly
 from .patching import attempt
 
 TYPE_CHECKING = False
@@ -81,7 +82,7 @@ def _unpicklable(text: str, frames: list[FrameType]) -> Fields:
     if found is None:
         return {}
     path, culprit = found
-    code = culprit.__code__ if type(culprit) is type(of) else None
+    code = getattr(culprit, "__code__", None) if is_exactly(culprit, contents.FUNCTION) else None
     return {"attribute": path, "frames": [stacks.place(code, code.co_firstlineno)] if code else []}
 
 
@@ -112,17 +113,18 @@ def _loader(_: str, frames: list[FrameType]) -> Fields:
                 if outer.f_code.co_name == "__init__" and outer.f_code.co_filename.endswith("dataloader.py"):
                     shape = _shape_of(outer.f_locals.get("self"))
                 outer = outer.f_back
-    if not shape:
-        return {}
-    return {"loader": {**shape, "batch_bytes": contents.tensor_bytes(_being_pickled(frames)) or None}}
+    # The default collate function stacks samples straight into shared memory, so no batch exists yet.
+    asked = frames[-1].f_locals.get("size") if frames and frames[-1].f_code.co_name == "_new_shared" else None
+    size = asked if type(asked) is int else contents.tensor_bytes(_being_pickled(frames))
+    return {"loader": {**shape, "batch_bytes": size or None}}
 
 
 def _shape_of(iterator: object) -> Fields:
-    own = contents.attributes(iterator)
+    own = dict(attributes(iterator))
     workers, prefetch = own.get("_num_workers"), own.get("_prefetch_factor")
     if type(workers) is not int or type(prefetch) is not int:
         return {}
-    size = contents.attributes(own.get("_index_sampler")).get("batch_size")
+    size = dict(attributes(own.get("_index_sampler"))).get("batch_size")
     return {"workers": workers, "prefetch": prefetch, "batch_size": size if type(size) is int else None}
 
 
@@ -155,7 +157,7 @@ def _keeper(_: str, frames: list[FrameType]) -> Fields:
         if stacks.is_own(frame.f_code) or stacks.is_library(frame.f_code.co_filename):
             continue
         for name, value in list(frame.f_locals.items())[:500]:
-            members = [(f"{name}.{key}", member) for key, member in list(contents.attributes(value).items())[:100]]
+            members = [(f"{name}.{key}", member) for key, member in attributes(value)]
             for path, holder in [(name, value), *members]:
                 length = contents.shared_tensor_collection(holder)
                 if length > (best[2] if best else 8):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import counters, failures
 from .layout import ITEMS
 from .patching import in_both_multiprocessings, observe
@@ -30,6 +32,13 @@ def _pool_delivers(result: object, _: int, outcome: tuple[bool, object]) -> None
         _record_exception(result, value)
 
 
+def _record_shortage(*_: object) -> None:
+    # A DataLoader worker passes its error on as text, and only here is the size of the batch that found no room known.
+    error = sys.exc_info()[1]
+    if type(error) is RuntimeError and any(type(arg) is str and "</torch_" in arg for arg in error.args):
+        failures.record("log", error)
+
+
 def _watch_futures(module: Any) -> None:
     observe(module.Future, "set_result", before=_count_result)
     observe(module.Future, "set_exception", before=_record_exception)
@@ -41,5 +50,9 @@ def _watch_pool(module: Any) -> None:
 
 
 PATCHES: Patches = in_both_multiprocessings(
-    {"concurrent.futures._base": _watch_futures, "multiprocessing.pool": _watch_pool}
+    {
+        "concurrent.futures._base": _watch_futures,
+        "multiprocessing.pool": _watch_pool,
+        "torch._utils": lambda module: observe(module.ExceptionWrapper, "__init__", before=_record_shortage),
+    }
 )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from hangdoctor.collect.resources import ResourceMeter
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.secrets import mask_arguments, printable
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
@@ -43,6 +44,7 @@ class Lookout:
         self._turn = threading.Lock()
         self._retired = False
         self._loading = LoadingWatch(run.channel)
+        self._meter = ResourceMeter()
         try:
             from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
 
@@ -62,6 +64,7 @@ class Lookout:
                 with self._turn:
                     if self._retired:
                         return
+                    self._meter.sample(self._pids)
                     event = watchdog.tick()
                 if event:
                     self._run.events.put(Sighting(type(event).__name__, self._with_loaders(event.snapshot)))
@@ -71,8 +74,12 @@ class Lookout:
             except Exception as error:
                 self._console.warn_of(error, "the watchdog failed, so a hang may go unnoticed")
 
+    def _pids(self) -> set[int]:
+        return {*self._run.job.roots(), *(self._run.channel.pulse() if self._run.channel else ())}
+
     def _with_loaders(self, snapshot: Snapshot) -> Snapshot:
         try:
+            snapshot = replace(snapshot, resources=self._meter.resources())
             return self._loading.fill(snapshot)
         except Exception as error:
             self._console.warn_of(error, "the loaders' timing is left out")

@@ -112,15 +112,13 @@ def test_ctrl_c_at_exit_after_a_crash_is_one_process():
 
 
 @pytest.mark.parametrize(
-    "joint", ["Caught KeyError in DataLoader worker process 0.\nOriginal ", ""], ids=["new", "old"]
+    "joint", ["Caught KeyError in worker 0.\nOriginal ", ""], ids=["new", "old"]
 )
 def test_a_workers_traceback_inside_the_message_is_kept(joint):
     inner = traceback("KeyError: 'label'", ("/srv/job/data.py", 5, "__getitem__", "row['label']"))
-    found = failures(read(traceback(f"KeyError: {joint}{inner}", TOP)))
-    assert [(failure.scope, functions(failure.frames)) for failure in found] == [
-        ("task", ["__getitem__"]),
-        ("process", ["<module>"]),
-    ]
+    [failure] = failures(read(traceback(f"KeyError: {joint}{inner}", TOP)))
+    assert (functions(failure.frames), functions(failure.circumstances.frames)) == (["<module>"], ["__getitem__"])
+    assert failure.message.endswith("KeyError: 'label'")
 
 
 def test_a_feeders_traceback_is_a_dropped_item():
@@ -133,7 +131,8 @@ def test_old_jupyter():
         "KeyboardInterrupt                         Traceback (most recent call last)\n"
         "<ipython-input-7-0a1b> in <module>()\n      1 n = 0\n----> 2 for x in loader:\n\n"
         "/usr/lib/python3.6/multiprocessing/queues.py in get(self)\n"
-        "    334         with self._rlock:\n--> 335             res = self._reader.recv_bytes()\n\nKeyboardInterrupt: \n"
+        "    334         with self._rlock:\n--> 335             res = self._reader.recv_bytes()\n"
+        "\nKeyboardInterrupt: \n"
     )
     assert [(f.function, f.line, f.user, f.source) for f in main_thread(snapshot).frames] == [
         ("get", 335, False, "res = self._reader.recv_bytes()"),

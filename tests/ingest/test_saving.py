@@ -77,7 +77,7 @@ def test_a_prefix_that_is_not_known_is_learnt(prefix):
 
 
 def test_a_traceback_that_lost_its_line_breaks_is_read():
-    assert read(JOIN.replace("\n", " ")) == read(JOIN)
+    assert read(JOIN.replace("\n", " ") + "and then nothing") == read(JOIN)
 
 
 def test_evidence_is_found_wherever_the_blocks_are_cut():
