@@ -1,0 +1,148 @@
+"""Which exceptions and deaths a job's end, or its hang, goes back to. An error that it got over is not among them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hangdoctor.analyze.frames import split_inherited
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.parties import workers
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.code import Frame
+from hangdoctor.model.history import Failure
+from hangdoctor.model.resources import Circumstances
+from hangdoctor.model.snapshot import Process
+
+# Errors that only say that another process or thread has failed, or that an item never came.
+_ECHO_TYPE = re.compile(
+    r"Broken(?:Pipe|ProcessPool)|EOFError|Connection(?:Reset|Refused)|^Empty$|Timeout|ChildFailed|CalledProcess"
+    r"|Process(?:Raised|Exited)|TerminatedWorker|SystemExit|KeyboardInterrupt|SignalException"
+)
+_ECHO_MESSAGE = re.compile(
+    r"exited unexpectedly|killed by signal|DataLoader timed out|by peer|terminated with|pickle data was truncated"
+    r"|Timed out waiting|abruptly died"
+)
+# How long a process may take to notice that another has died. A DataLoader looks every 5 s.
+_NOTICE_S = 30.0
+_SIGNALS = {135: "SIGBUS", 137: "SIGKILL"}
+_AWAITING_OTHERS = (Kind.BATCH, Kind.POOL, Kind.GET, Kind.TASKS, Kind.FUTURE, Kind.PROCESS)
+
+
+@dataclass(frozen=True, eq=False)
+class Incident:
+    """An exception, or without one a process's abnormal end."""
+
+    process: Process
+    failure: Failure | None = None
+    # In a hang, the thread that waits because of it. In a crash, the process and the exception that it led to.
+    waiter: Node | None = None
+    noticed: Incident | None = None
+    signal: str = ""
+
+    @property
+    def text(self) -> str:
+        if not self.failure:
+            return ""
+        return ": ".join(filter(None, (self.failure.type, self.failure.message)))
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return split_inherited(self.failure.frames)[0] if self.failure else ()
+
+    @property
+    def circumstances(self) -> Circumstances:
+        return (self.failure and self.failure.circumstances) or Circumstances()
+
+
+def incidents(job: Job) -> list[Incident]:
+    """Return what the crash or the hang may go back to, nearest to its symptom first."""
+    return list(_behind_hang(job) if job.snapshot.watch.verdict == "hang" else _behind_crash(job))
+
+
+def is_echo(failure: Failure) -> bool:
+    """Return whether an exception only reports trouble elsewhere."""
+    # A tensor is fetched from its sender, through a socket that goes away with it.
+    fetching = failure.type == "FileNotFoundError" and any("resource_sharer" in f.file for f in failure.frames)
+    return fetching or bool(_ECHO_TYPE.search(failure.type) or _ECHO_MESSAGE.search(failure.message))
+
+
+def _behind_crash(job: Job) -> Iterator[Incident]:
+    snapshot = job.snapshot
+    tops = [process for process in snapshot.processes if not job.census.parent(process)]
+    pending: list[tuple[Process, Incident | None]] = [(process, None) for process in tops]
+    for process, noticed in pending:
+        if not _is_recent(process.ending.at if process.ending else None, _time_of(noticed) or snapshot.taken_at):
+            continue
+        fatal = next((failure for failure in reversed(process.failures) if failure.scope == "process"), None)
+        own = Incident(process, fatal, noticed=noticed, signal="" if fatal else _signal(job, process))
+        if fatal or own.signal or (process.ending and process.ending.status):
+            yield own
+        if fatal and not is_echo(fatal):
+            continue
+        noticed = own if fatal else noticed
+        for failure in reversed(process.failures):
+            # An item that was dropped is missed only when a timeout says so, however much later.
+            missed = failure.scope == "feeder" and noticed
+            if failure is not fatal and (missed or _is_recent(failure.at, _time_of(noticed) or snapshot.taken_at)):
+                yield Incident(process, failure, noticed=noticed)
+        # The children of a process that was killed only die of its death.
+        if not own.signal or snapshot.origin == "text":
+            pending += [(child, noticed) for child in job.census.children(process)]
+
+
+def _time_of(incident: Incident | None) -> float | None:
+    return incident.failure.at if incident and incident.failure else None
+
+
+def _is_recent(at: float | None, end: float | None) -> bool:
+    return at is None or end is None or at >= end - _NOTICE_S
+
+
+def _signal(job: Job, process: Process) -> str:
+    if process.ending and (process.ending.signal or process.ending.status is not None):
+        return process.ending.signal
+    # Nobody in the job saw a topmost process end, but its signal is in the job's exit status.
+    vanished = process.probed and not process.exiting and not job.census.parent(process)
+    return (
+        _SIGNALS.get(job.snapshot.watch.exit_status or 0, "") if vanished or process.pid in job.snapshot.roots else ""
+    )
+
+
+def _behind_hang(job: Job) -> Iterator[Incident]:
+    waiters = [node for node in job.waiting(*_AWAITING_OTHERS) if not node.at_rest and not node.gone]
+    if job.snapshot.origin == "text":
+        # Text has no times and no identities, but holds no errors that the job went on from either.
+        for waiter in [node for node in waiters if job.is_root(node)][:1]:
+            for process in job.snapshot.processes:
+                yield from (Incident(process, failure, waiter) for failure in process.failures)
+        return
+    for waiter in waiters:
+        yield from _dropped_items(job, waiter)
+    for node, waiter_of_node in job.chain.items():
+        if node.gone and node.gone.abnormal:
+            signal = _signal(job, node.process) if node.gone.what == "process" else ""
+            yield Incident(node.process, node.gone.failure, waiter_of_node, signal=signal)
+
+
+def _dropped_items(job: Job, waiter: Node) -> Iterator[Incident]:
+    """Yield the items that a feeder thread lost on their way to a waiter."""
+    if waiter.kind is Kind.BATCH:
+        # Batches are handed over in order, so one that is lost stops the loader whatever its workers do.
+        senders, key = workers(job.census, waiter, Role.LOADER_WORKER), ""
+    elif waiter.kind in (Kind.GET, Kind.TASKS) and waiter.wait.shared and _nobody_works_for(job, waiter):
+        senders, key = job.census.family(waiter.process), waiter.wait.key
+    else:
+        return
+    for sender in senders:
+        for failure in sender.failures:
+            if failure.scope == "feeder" and (not key or failure.resource == key):
+                yield Incident(sender, failure, waiter)
+
+
+def _nobody_works_for(job: Job, waiter: Node) -> bool:
+    """Return whether all who could still send are gone or wait for items themselves."""
+    return all(node.gone or node.at_rest or node.kind in _AWAITING_OTHERS for node in job.reach([waiter]))

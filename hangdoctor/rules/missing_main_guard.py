@@ -1,0 +1,54 @@
+"""A spawned worker imports the script, and runs the lines that start workers."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.frames import find, function_of, user_frames
+from hangdoctor.analyze.incidents import incidents
+from hangdoctor.analyze.job import Job
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.crashes import crash_finding
+
+_MESSAGE = "An attempt has been made to start a new process before the"
+_CHECK = "multiprocessing.spawn:_check_not_importing_main"
+_IMPORTING = ("multiprocessing.spawn:_fixup_main_from_path", "multiprocessing.spawn:_fixup_main_from_name")
+_FIX = Fix(
+    "move the script's work into a function, and call it only in the main process:",
+    'if __name__ == "__main__":\n    main()',
+)
+
+
+def match(job: Job) -> Finding | None:
+    for incident in incidents(job):
+        frames = incident.frames
+        top_level = [frame for frame in user_frames(frames) if function_of(frame) == "<module>"][-1:]
+        if _MESSAGE in incident.text or find(frames[:1], _CHECK):
+            summary = "each worker imports the script, and its top level starts workers again."
+            return crash_finding(job, incident, RULE, "proven", summary, [], [_FIX], top_level)
+        # The top level may fail before it gets as far: a port in use, a start method that is already set.
+        if top_level and find(frames, *_IMPORTING) and not top_level[0].source.startswith(("import ", "from ")):
+            summary = "each worker imports the script, and its top level fails when it is run a second time."
+            return crash_finding(job, incident, RULE, "likely", summary, [], [_FIX], top_level)
+    return None
+
+
+RULE = Rule(
+    name="missing-main-guard",
+    kind="crash",
+    what="Workers started by spawn or forkserver run the script's top level again.",
+    why=(
+        "Such a worker is a new interpreter. To find the dataset's class it imports the script, and so runs every line "
+        'that is not under `if __name__ == "__main__":`. At the line that starts workers, Python stops it. '
+        "This is the default on Windows, on macOS, and on Linux from Python 3.14.\n\n"
+        "A DataLoader then says that its worker exited unexpectedly. A Pool replaces the worker, for ever."
+    ),
+    recognised=(
+        "A process that the job died of, or waits for, failed while it imported the main module: at multiprocessing's "
+        "own check, or on another line of the top level that is not an import."
+    ),
+    references=(
+        ("RuntimeError: freeze_support()", "https://github.com/pytorch/pytorch/issues/5858"),
+        ("BrokenPipeError from a DataLoader on Windows", "https://github.com/xuguodong03/SSKD/issues/3"),
+    ),
+    match=match,
+)
