@@ -9,7 +9,7 @@ import typer
 
 def command(
     rule: Annotated[
-        str | None, typer.Argument(metavar="[RULE]", help="A rule's name, as a report prints it.", show_default=False)
+        str | None, typer.Argument(metavar="RULE", help="A rule's name, as a report prints it.", show_default=False)
     ] = None,
 ) -> None:
     """Explain a cause, with an example and its fix. With no RULE, list them all."""

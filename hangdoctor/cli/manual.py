@@ -24,7 +24,8 @@ _KINDS = {"hang": "Hangs", "crash": "Crashes", "advice": "Advice"}
 def rules_by_kind() -> dict[str, list[Rule]]:
     """Return the rules in reading order, under the headings of their kinds."""
     ordered = sorted(CATALOG, key=lambda rule: rule.name)
-    return {heading: [rule for rule in ordered if rule.kind == kind] for kind, heading in _KINDS.items()}
+    kinds = {heading: [rule for rule in ordered if rule.kind == kind] for kind, heading in _KINDS.items()}
+    return {heading: rules for heading, rules in kinds.items() if rules}
 
 
 def gist(rule: Rule) -> str:
