@@ -11,6 +11,7 @@ from hangdoctor.model.base import Record
 _LIBRARY = re.compile(
     r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?/|^<frozen |^<(string|built-in|unknown)>$"
     r"|(?i:^[a-z]:/(.*/)?(python[\d.-]*|\w*conda\d?|miniforge\d?|envs/[^/]+)/lib/)|/Lib/|/bin/(torchrun|pytest|accelerate)$"
+    r"|/hangdoctor/(integrations/|__init__\.py$)"
 )
 
 
@@ -41,6 +42,8 @@ class Loop(Record, frozen=True):
     # A `while` that no clock or counter bounds, or a `for` over an endless iterator.
     open_ended: bool = False
     calls: tuple[Call, ...] = ()
+    # Whether a name or a string in it speaks of a lock, which tells a wait for a lock file from one for any file.
+    names_lock: bool = False
 
 
 class Frame(Record, frozen=True):

@@ -1,0 +1,234 @@
+"""Reads one thread's wait from its frames and, where the kernel shows it, its system call."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from hangdoctor.analyze.frames import find, function_of, module_of, site, user_frames
+from hangdoctor.analyze.objects import identity, noun_of, number, variable
+from hangdoctor.analyze.primitives import CALLS, POLLS, PROXY_METHODS, waiting_frames
+from hangdoctor.analyze.wait import Kind, Wait
+from hangdoctor.model.code import Call, Frame, Value
+from hangdoctor.model.snapshot import OpenFile, Process, Thread
+
+_NOUNS = {Kind.LOCK: "lock", Kind.SEMAPHORE: "semaphore", Kind.FUTURE: "future", Kind.FILE_LOCK: "lock file"}
+_QUEUE_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS)
+_WAITING_METHODS = {"get", "put", "join", "wait", "wait_for", "acquire", "__enter__", "result", "recv", "send", "poll"}
+# Besides its question, a polling loop only passes the time and says so.
+_PASTIMES = re.compile(r"sleep|print|write|flush|info|debug|warning|time|monotonic|any|all|len|sum|qsize|format|int")
+_FILE_CHECKS = {"exists", "isfile", "is_file", "isdir", "open", "mkdir", "touch", "link", "symlink"}
+# Library loops that wait a few seconds at a time, for ever.
+_RETRYING = {"_worker_loop", "_pin_memory_loop", "do_one_step", "_try_get_data", "_try_get_batch"}
+
+
+def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wait:
+    """Return what a thread waits for. `frames` are its own Python frames."""
+    call = thread.syscall
+    if thread.state in ("stopped", "traced", "frozen"):
+        return Wait(Kind.STOPPED)
+    if thread.wants_gil or (call and call.futex == "gil"):
+        return Wait(Kind.GIL)
+    if thread.state == "running":
+        return _polled(process, frames) or Wait(Kind.RUNNING)
+    files = tuple(process.files[fd] for fd in call.fds if fd in process.files) if call else ()
+    if call and call.futex == "mutex":
+        return Wait(Kind.LOCK, "native mutex", key=f"object:{call.address}", timed=False, owner=call.owner_tid)
+    wait = _in_library(process, thread, frames, files) or _in_own_call(process, thread, frames)
+    wait = wait or _in_kernel(thread, frames, files)
+    if wait.kind is Kind.SLEEP:
+        return _polled(process, frames) or wait
+    return replace(wait, files=files, timed=call.timed and not wait.retried) if call else wait
+
+
+def _in_library(
+    process: Process, thread: Thread, frames: tuple[Frame, ...], files: tuple[OpenFile, ...]
+) -> Wait | None:
+    run = waiting_frames(frames)
+    named = [(frame, kind) for frame, kind in run if kind]
+    if not named:
+        return None
+    # A thread that cannot even take a queue's or an event's mutex waits for that lock.
+    frame, kind = named[0] if named[0][1] is Kind.LOCK and module_of(named[0][0]) == "threading" else named[-1]
+    inner = run[0][0]
+    value = frame.values.get("self")
+    shared = module_of(inner).startswith(("multiprocessing", "selectors"))
+    if site(run[-1][0]) == "multiprocessing.managers:_callmethod":
+        return _through_proxy(process, frames, run[-1][0])
+    if kind is Kind.EVENT_LOOP and (remote := [file for file in files if file.peer_address]):
+        return Wait(Kind.IO, "socket", key=remote[0].target)
+    if function_of(frame) == "_feed":
+        if module_of(inner) == "threading":
+            return Wait(Kind.SIGNAL, "condition")
+        value = frame.values.get("send_bytes")
+    elif module_of(frame) == "logging" or site(frame) == "concurrent.futures.thread:_worker":
+        value = next((frame.values.get(call.receiver) for call in frame.calls), None)
+    noun = _noun(kind, frame, value)
+    if kind is Kind.LOCK and noun == "semaphore":
+        kind = Kind.SEMAPHORE
+    key = identity(process, value) if noun_of(value) else ""
+    if kind in _QUEUE_KINDS and not key and len(files) == 1:
+        key = files[0].target
+    timeout = frame.values.get("timeout")
+    retried = any(not f.user and function_of(f) in _RETRYING for f in frames[: len(run) + 1])
+    retried = retried and not number(value, "timeout")
+    return Wait(
+        kind,
+        noun,
+        f"of {value.fields['module']}" if value and "module" in value.fields else _name(frames, value, len(run)),
+        key,
+        value,
+        shared,
+        timed=False if retried else None if timeout is None else timeout.type != "NoneType",
+        retried=retried,
+        queued=kind in _QUEUE_KINDS and _behind_queue_lock(thread, inner),
+        owner=number(value, "owner") or None,
+    )
+
+
+def _noun(kind: Kind, frame: Frame, value: Value | None) -> str:
+    if kind in _QUEUE_KINDS:
+        return "pipe" if module_of(frame) == "multiprocessing.connection" else "queue"
+    if module_of(frame) == "importlib._bootstrap":
+        return "import lock"
+    if kind is Kind.SIGNAL and not noun_of(value):
+        owner = frame.function.rpartition(".")[0].lower()
+        return owner if owner in ("event", "condition", "barrier") else "event or condition"
+    return "lock" if kind is Kind.LOCK and noun_of(value) != "semaphore" else noun_of(value) or _NOUNS.get(kind, "")
+
+
+def _behind_queue_lock(thread: Thread, inner: Frame) -> bool:
+    if site(inner) == "multiprocessing.synchronize:__enter__":
+        return True
+    on_semaphore = thread.syscall is None or thread.syscall.futex == "semaphore"
+    return on_semaphore and module_of(inner) == "multiprocessing.queues" and bool(re.search("rlock|wacq", inner.source))
+
+
+def _through_proxy(process: Process, frames: tuple[Frame, ...], frame: Frame) -> Wait:
+    value, method = frame.values.get("self"), frame.values.get("methodname")
+    caller = frames[frames.index(frame) + 1 :][:1]
+    called = method.text if method and method.text else function_of(caller[0]) if caller else ""
+    kind = PROXY_METHODS.get(called, Kind.GET)
+    noun = noun_of(value) or _NOUNS.get(kind, "queue")
+    kind = Kind.SEMAPHORE if noun == "semaphore" else kind
+    return Wait(kind, noun, _name(frames, value, 0), identity(process, value), value, shared=True)
+
+
+def _name(frames: tuple[Frame, ...], value: Value | None, library_depth: int) -> str:
+    """Return the expression by which the user's line refers to what it waits on."""
+    for frame in user_frames(frames)[:1]:
+        calls = [call for call in frame.calls if call.receiver and "…" not in call.receiver]
+        for call in calls:
+            if value and (found := frame.values.get(call.receiver)) and found.address == value.address:
+                return call.receiver
+        # The proxy's generated method, or Barrier.wait, may lie between.
+        if frames.index(frame) <= library_depth or not library_depth:
+            return next((call.receiver for call in calls if call.method in _WAITING_METHODS), "")
+    return ""
+
+
+def _in_own_call(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wait | None:
+    """Recognise a wait that is written in C, and so has no frame: `with lock:`, `SimpleQueue.get()`."""
+    call = thread.syscall
+    if not frames or (call and call.futex not in ("lock", "semaphore")):
+        return None
+    frame = frames[0]
+    found: list[Wait] = []
+    for asked in frame.calls:
+        value = frame.values.get(asked.receiver)
+        noun = noun_of(value) or ("" if value else _guessed_noun(asked, call is not None))
+        if kind := CALLS.get((noun, asked.method)):
+            noun = "lock" if kind is Kind.LOCK else noun
+            shared = bool(call and call.futex == "semaphore") or number(value, "sem") is not None
+            timed = False if asked.method == "__enter__" else None
+            owner = number(value, "owner") or None
+            found.append(Wait(kind, noun, asked.receiver, identity(process, value), value, shared, timed, owner=owner))
+    if call and not found and call.address in process.semaphores:
+        return Wait(Kind.LOCK, "lock", key=f"sem:{process.semaphores[call.address or 0]}", shared=True)
+    # In `with first, second:` the futex tells which.
+    exact = (w for w in found if call and call.address in (number(w.value, "handle"), number(w.value, "sem")))
+    return next(exact, found[-1] if found else None)
+
+
+def _guessed_noun(call: Call, blocked_on_futex: bool) -> str:
+    if call.method == "get":
+        return "queue" if blocked_on_futex else ""
+    return "lock" if blocked_on_futex or call.method == "acquire" or "lock" in call.receiver.lower() else ""
+
+
+def _in_kernel(thread: Thread, frames: tuple[Frame, ...], files: tuple[OpenFile, ...]) -> Wait:
+    call = thread.syscall
+    methods = {asked.method for asked in frames[0].calls} if frames else set()
+    if "input" in methods or (find(frames[:8], "cmd:cmdloop", "pdb:interaction") and thread.state != "running"):
+        return Wait(Kind.INPUT)
+    if thread.state == "disk":
+        return Wait(Kind.IO, "file system", call.path if call else "")
+    if call is None:
+        return _by_source(thread, methods)
+    match call.name:
+        case "read" | "write" | "poll" | "connect" if files:
+            return _on_file(call.name, call.fds[0], files)
+        case "read" | "write" | "poll" | "connect":
+            return Wait(Kind.IO)
+        case "open":
+            return Wait(Kind.IO, "file", call.path)
+        case "futex":
+            return Wait(Kind.NATIVE, name=call.library, shared=call.futex == "semaphore")
+    kinds = {"sleep": Kind.SLEEP, "pause": Kind.PAUSE, "wait": Kind.PROCESS, "accept": Kind.ACCEPT}
+    kind = (kinds | {"flock": Kind.FILE_LOCK}).get(call.name, Kind.UNKNOWN)
+    return Wait(kind, _NOUNS.get(kind, ""), timed=call.timed)
+
+
+def _by_source(thread: Thread, methods: set[str]) -> Wait:
+    """Tell a wait without the kernel's help, as in a pasted dump."""
+    for names, kind in (
+        ({"sleep"}, Kind.SLEEP),
+        ({"flock", "lockf"}, Kind.FILE_LOCK),
+        ({"waitpid", "system"}, Kind.PROCESS),
+        ({"recv", "recv_into", "recvfrom", "sendall", "connect"}, Kind.IO),
+    ):
+        if methods & names:
+            return Wait(kind, _NOUNS.get(kind, ""), timed=kind is Kind.SLEEP or None)
+    native = [frame for frame in thread.frames if frame.native]
+    if any(re.search("futex|cond_wait|barrier_wait|sem_wait|gomp|__kmp", f"{f.function} {f.file}") for f in native[:4]):
+        pools = (frame.file.rpartition("/")[2] for frame in native if re.search(r"lib[gi]?omp", frame.file))
+        return Wait(Kind.NATIVE, name=next(pools, ""))
+    return Wait(Kind.UNKNOWN)
+
+
+def _on_file(action: str, fd: int, files: tuple[OpenFile, ...]) -> Wait:
+    file = next((file for file in files if file.peer_address), files[0])
+    writing = action == "write" or (action == "poll" and not file.readable)
+    if file.kind == "pipe":
+        return Wait(Kind.PUT if writing else Kind.GET, "raw pipe", key=file.target, shared=True)
+    if file.kind == "terminal" or (fd <= 2 and file.kind in ("socket", "fifo")):
+        return Wait(Kind.OUTPUT if writing else Kind.INPUT)
+    if file.kind == "socket":
+        return Wait(Kind.IO, "socket", key=file.target, shared=True)
+    return Wait(Kind.IO, "FIFO" if file.kind == "fifo" else "file", file.target, file.target, shared=True)
+
+
+def _polled(process: Process, frames: tuple[Frame, ...]) -> Wait | None:
+    """Recognise a loop that does nothing but ask whether something has happened."""
+    frame = next(iter(user_frames(frames)), None)
+    if frame is None or not frame.loops or variable(frames, "lock_filename"):
+        return None
+    loop = frame.loops[0]
+    asked = [call for call in loop.calls if not _PASTIMES.fullmatch(call.method)]
+    if not loop.open_ended or not asked:
+        return None
+    if all(call.method in _FILE_CHECKS or call.method in ("join", "Path", "close", "getpid") for call in asked):
+        about_lock = any(re.search("(?i)lock|baton", f.function) for f in user_frames(frames)[:2])
+        return Wait(
+            Kind.FILE_LOCK if about_lock or loop.names_lock else Kind.SLEEP, "lock file", polling=True, timed=True
+        )
+    if not all(call.method in POLLS for call in asked):
+        return None
+    value = frame.values.get(asked[0].receiver)
+    kind, noun = POLLS[asked[0].method], noun_of(value)
+    if kind is Kind.PROCESS and noun in ("thread", "pipe"):
+        kind = Kind.THREAD if noun == "thread" else Kind.GET
+    noun = noun or _NOUNS.get(kind, "queue" if kind in _QUEUE_KINDS else "event")
+    key = identity(process, value) if noun_of(value) else ""
+    name = "" if kind is Kind.FILE_LOCK else asked[0].receiver
+    return Wait(kind, noun, name, key, value, shared=not key.startswith("object:"), timed=True, polling=True)

@@ -1,0 +1,45 @@
+"""Corrects the waits that one thread's stack alone gets wrong, now that all threads are known."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hangdoctor.analyze.census import Census
+from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.parties import in_reach, is_at_pipe
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+
+
+def settle(census: Census) -> None:
+    at_pipe = {(node.process.node, node.kind, node.wait.key) for node in census.live if not node.wait.queued}
+    for node in census.live:
+        wait = node.wait
+        if wait.noun == "raw pipe" and _leaves_the_job(census, node):
+            is_stdin = (stdin := node.process.files.get(0)) and stdin.target == wait.key
+            kind = Kind.OUTPUT if node.kind is Kind.PUT else Kind.INPUT if is_stdin else Kind.IO
+            node.wait = replace(wait, kind=kind, noun="pipe")
+        elif wait.queued and wait.key and (node.process.node, node.kind, wait.key) not in at_pipe:
+            _check_queue_lock(census, node)
+
+
+def _leaves_the_job(census: Census, node: Node) -> bool:
+    return not census.holders_of(node.process, node.wait.key, writable=node.kind is Kind.GET)
+
+
+def _check_queue_lock(census: Census, node: Node) -> None:
+    """Nobody stands at the pipe. Unless someone may just be passing through, the queue's lock has no holder left."""
+    others = [other for other in in_reach(census, node) if not other.gone]
+    for other in others:
+        unreadable = bool(other.process.python) and other.thread.main and not other.frames
+        in_queue = other.kind in (Kind.RUNNING, Kind.GIL) and other.role is not Role.NATIVE
+        in_queue = in_queue and bool(
+            find(other.frames, *(f"multiprocessing.queues:{f}" for f in ("get", "put", "_feed")))
+        )
+        if unreadable or in_queue or other.kind is Kind.STOPPED or is_at_pipe(other, node):
+            return
+    if census.snapshot.origin != "text":
+        side = "read" if node.kind is Kind.GET else "write"
+        node.wait = replace(node.wait, kind=Kind.LOCK, noun=f"{side} lock of the queue", key="", shared=True)
+        node.at_rest = False

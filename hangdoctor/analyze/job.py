@@ -1,0 +1,134 @@
+"""A snapshot as a wait-for graph, followed from the training threads to its roots."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from hangdoctor.analyze import context, parties, proof
+from hangdoctor.analyze.census import Census
+from hangdoctor.analyze.components import sink_components
+from hangdoctor.analyze.frames import function_of, user_frames
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.code import Frame
+from hangdoctor.model.report import Location
+from hangdoctor.model.snapshot import Snapshot
+
+# Waits that no particular thread owes an end to.
+OPEN_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.EVENT_LOOP)
+
+
+class Job:
+    """Everything is worked out on first use, and only for the threads that are asked about."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._parties: dict[Node, list[Node]] = {}
+
+    @cached_property
+    def census(self) -> Census:
+        census = Census(self.snapshot)
+        context.settle(census)
+        return census
+
+    def parties(self, node: Node) -> list[Node]:
+        """Return whom a thread waits for, on evidence."""
+        if node not in self._parties:
+            self._parties[node] = parties.parties(self.census, node)
+        return self._parties[node]
+
+    @cached_property
+    def mains(self) -> list[Node]:
+        """Return the main threads of the processes that the command started as."""
+        processes = self.snapshot.processes
+        tops = [process for process in processes if not self.census.parent(process)]
+        roots = [process for process in tops if process.pid in self.snapshot.roots] or tops
+        return [node for process in roots for node in self.census.leaders(process) if not node.gone]
+
+    @cached_property
+    def starts(self) -> list[Node]:
+        """Return the training threads, or the main threads while there are none."""
+        training = [node for node in self.census.live if node.trains and not node.at_rest]
+        return training or self.mains
+
+    @cached_property
+    def chain(self) -> dict[Node, Node | None]:
+        """Return every node that the job waits for, nearest first, each with the one that waits for it."""
+        chain = self.reach(self.starts)
+        # What the main thread waits for matters too, but is blamed last.
+        return chain | {node: waiter for node, waiter in self.reach(self.mains).items() if node not in chain}
+
+    @cached_property
+    def suspects(self) -> dict[Node, Node | None]:
+        """Return the chain, and then those who might be who an open wait is for where the evidence names nobody."""
+        found = dict(self.chain)
+        for waiter in self.chain:
+            if waiter.kind in OPEN_KINDS and not waiter.at_rest and not self.parties(waiter):
+                guesses = [o for o in parties.in_reach(self.census, waiter) if not o.at_rest and o not in found]
+                found |= {node: via or waiter for node, via in self.reach(guesses).items() if node not in found}
+        return found
+
+    def reach(self, starts: Iterable[Node]) -> dict[Node, Node | None]:
+        found: dict[Node, Node | None] = dict.fromkeys(starts)
+        pending = deque(found)
+        while pending:
+            waiter = pending.popleft()
+            for node in self.parties(waiter):
+                if node not in found:
+                    found[node] = waiter
+                    pending.append(node)
+        return found
+
+    def path_to(self, node: Node) -> list[Node]:
+        """Return the shortest way from a training thread to a node."""
+        path = [node]
+        while (waiter := self.suspects.get(path[-1])) and waiter not in path:
+            path.append(waiter)
+        return path[::-1]
+
+    def waiting(self, *kinds: Kind) -> Iterator[Node]:
+        """Yield the nodes of the chain that are in some kinds of wait."""
+        return (node for node in self.chain if node.kind in kinds)
+
+    def is_root(self, node: Node) -> bool:
+        """Return whether a wait is no victim of another: every live thread that it waits for waits for it in turn."""
+        return node in self._roots
+
+    @cached_property
+    def _roots(self) -> set[Node]:
+
+        def live_parties(node: Node) -> list[Node]:
+            return [other for other in self.parties(node) if not other.gone and not other.at_rest]
+
+        return {node for component in sink_components(self.chain, live_parties) for node in component}
+
+    @cached_property
+    def deadlocked(self) -> set[Node]:
+        """Return the threads of which it is proven that they can never move again."""
+        return proof.deadlocked(self.census, self.parties)
+
+    def is_exiting(self, node: Node) -> bool:
+        """Return whether a thread is a process's main thread, and has begun to shut the interpreter down."""
+        exit_functions = ("_shutdown", "_exit_function", "_python_exit", "_exitfunc")
+        in_exit = any(not frame.user and function_of(frame) in exit_functions for frame in node.frames)
+        # An exit handler runs with no module frame below it.
+        bare = bool(node.frames) and not node.inherited and self.snapshot.origin != "text"
+        bare = bare and not any(function_of(frame) in ("<module>", "_run_module_as_main") for frame in node.frames)
+        return node.thread.main and node.role is not Role.NATIVE and (node.process.exiting or in_exit or bare)
+
+    def location(self, frame: Frame) -> Location:
+        return self.location_of(frame.file, frame.line, frame.function, frame.source)
+
+    def location_of(self, file: str, line: int, function: str = "", source: str = "") -> Location:
+        """Return a line of a file, with its text if the snapshot has it."""
+        if not source and file in self.snapshot.sources:
+            source = self.snapshot.sources[file].lines.get(line, "").strip()
+        folder = self.snapshot.cwd.replace("\\", "/").rstrip("/")
+        return Location(file.removeprefix(f"{folder}/") if folder else file, line, function, source)
+
+    def user_location(self, frames: Iterable[Frame]) -> Location | None:
+        """Return the innermost line of the user's own code."""
+        return next((self.location(frame) for frame in user_frames(frames)), None)

@@ -1,0 +1,164 @@
+"""Judges one sample: is the job progressing, deadlocked, held, busy or idle?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hangdoctor.analyze.job import OPEN_KINDS, Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.snapshot import ChainState
+
+# The share of a core, time spent queueing for one included, from which a thread counts as computing.
+COMPUTING_SHARE = 0.1
+# A loop that sleeps less than this at a time is polling; a longer sleep is waited out.
+POLL_S = 2.5
+# Libraries give up after half an hour or so, which is no sleep to wait out.
+_LONGEST_TIMED_WAIT_S = 600.0
+CRASH_LOOP_DEATHS = 3
+# The edges from these waits may miss whoever will end them.
+_UNFOLLOWABLE = {*OPEN_KINDS, Kind.LOCK, Kind.NATIVE, Kind.UNKNOWN, Kind.IO, Kind.FILE_LOCK, Kind.SLEEP, Kind.PAUSE}
+_UNFOLLOWABLE |= {Kind.ACCEPT, Kind.POOL, Kind.GIL}
+
+
+class Judgement(NamedTuple):
+    state: ChainState
+    # For `progressing`: what counted.
+    sign: str = ""
+
+
+def judge(job: Job, *, prompts_are_held: bool, with_proofs: bool = True) -> Judgement:
+    """Return the state of the best-off training thread, except that a proof outranks all."""
+    if job.starts and all(node.kind is Kind.STOPPED for node in job.starts) and not _waits_for_stopped(job):
+        return Judgement("held")
+    if with_proofs and is_deadlocked(job):
+        return Judgement("deadlocked")
+    chain = [node for node in job.reach(job.starts) if not node.gone and not _is_respawn(job, node)]
+    if any(_is_held(node, prompts_are_held) for node in (*chain, *job.mains)):
+        return Judgement("held")
+    others = _others(job, chain)
+    for nodes, on_chain in ((chain, True), (others, False)):
+        if sign := next(filter(None, (_progress(job, node, on_chain) for node in nodes)), ""):
+            return Judgement("progressing", sign)
+    busy = any(_is_working(node) or _prints(node) for node in chain) or any(map(_does_real_work, others))
+    return Judgement("busy" if busy else "idle")
+
+
+def is_deadlocked(job: Job) -> bool:
+    """Return whether a training thread is proven stuck, in a way that is not just being parked until the job ends."""
+    stuck = [node for node in job.starts if node in job.deadlocked]
+    if stuck and all(node in job.deadlocked or node.role is Role.LAUNCHER for node in job.mains):
+        return True
+    return any(node.kind is Kind.LOCK and node in job.deadlocked for node in job.reach(stuck))
+
+
+def computes(node: Node) -> bool:
+    activity = node.thread.activity
+    if activity is None:
+        return node.thread.state == "running"
+    return activity.cpu_s >= COMPUTING_SHARE * activity.seconds
+
+
+def is_polling(node: Node) -> bool:
+    """Return whether a thread repeats a short timed wait in a loop that has no end of its own."""
+    call = node.thread.syscall
+    short = call is None or call.remaining_s is None or call.remaining_s <= POLL_S
+    return short and _loops_for_ever(node)
+
+
+def crashed_workers(job: Job, node: Node) -> list[Node]:
+    """Return the workers of a process that died since the job's last progress, if that is so many as to be a loop."""
+    watch, now = job.snapshot.watch, job.snapshot.taken_at or 0.0
+    since = now - watch.stalled_s - 2 if watch.stalled_s is not None else 0.0
+    ended = (other for child in job.census.children(node.process) for other in job.census.threads(child)[:1])
+    dead = [o for o in ended if o.gone and o.gone.abnormal and (o.gone.at or now) >= since]
+    dead = [other for other in dead if other.process.target or other.role is not Role.MAIN]
+    last = max((other.gone.at or now for other in dead if other.gone), default=0.0)
+    first = min((other.process.started_at or now for other in dead), default=now)
+    # Deaths that have stopped, or that all come from one generation of workers, are no loop.
+    reborn = any((o.process.started_at or 0) > (dead[0].gone.at or now) for o in dead if dead[0].gone)
+    return dead if len(dead) >= CRASH_LOOP_DEATHS and reborn and now - last <= max(last - first, 5) else []
+
+
+def _loops_for_ever(node: Node) -> bool:
+    if node.kind is Kind.FILE_LOCK or node.wait.polling:
+        return True
+    # The loop that repeats a sleep is the nearest one, in the user's function or in the library's.
+    loops = [frame.loops[0] for frame in node.user_frames[:3] if frame.loops]
+    if not node.user_frames:
+        return bool(node.frames) and not node.thread.main and node.kind is not Kind.SIGNAL
+    return (node.kind is Kind.EVENT_LOOP and not node.thread.main) or bool(loops and loops[0].open_ended)
+
+
+def _waits_for_stopped(job: Job) -> bool:
+    """Return whether the command's own Python process is awake, and so waits for a part that someone stopped."""
+    return any(node.frames and node.kind is not Kind.STOPPED for node in job.mains)
+
+
+def _is_held(node: Node, prompts_are_held: bool) -> bool:
+    if node.kind is Kind.INPUT:
+        files = node.wait.files or tuple(file for fd, file in node.process.files.items() if fd == 0)
+        return prompts_are_held and any(file.kind == "terminal" for file in files)
+    return node.kind is Kind.OUTPUT
+
+
+def _is_respawn(job: Job, node: Node) -> bool:
+    """Return whether a thread is only the next try of a worker that keeps dying."""
+    if node.role is Role.POOL_HANDLER:
+        return bool(crashed_workers(job, node))
+    parent = job.census.parent(node.process) if node.role is Role.POOL_WORKER else None
+    return bool(parent and any(crashed_workers(job, main) for main in job.census.threads(parent)[:1]))
+
+
+def _others(job: Job, chain: list[Node]) -> list[Node]:
+    """Return the threads off the chain whose work may yet be what it waits for."""
+    on_chain = set(chain)
+    if any(node.kind in _UNFOLLOWABLE or (node.kind is not Kind.RUNNING and not job.parties(node)) for node in chain):
+        candidates: Iterable[Node] = job.census.live
+    else:
+        # Native threads do the work of the Python thread that called them.
+        natives = (other for node in chain for other in job.census.threads(node.process) if other.role is Role.NATIVE)
+        candidates = (*job.reach(job.mains), *natives)
+    return [node for node in candidates if node not in on_chain and not node.gone and not _is_respawn(job, node)]
+
+
+def _progress(job: Job, node: Node, on_chain: bool) -> str:
+    activity = node.thread.activity
+    if activity is None or (node.role is Role.NATIVE and not on_chain):
+        return ""
+    if not on_chain and (is_polling(node) or node.role is Role.HOUSEKEEPER):
+        return ""
+    if activity.transferred:
+        return "data read or written"
+    if not on_chain and not computes(node):
+        return ""
+    if activity.counted.items:
+        return "item"
+    if activity.new_lines:
+        return "new line"
+    return "output" if node in job.starts and computes(node) and activity.written else ""
+
+
+def _is_working(node: Node) -> bool:
+    activity, call = node.thread.activity, node.thread.syscall
+    if computes(node):
+        return True
+    if node.at_rest or node.role is Role.LAUNCHER or is_polling(node):
+        return False
+    if activity and (activity.moved or (node.kind is Kind.IO and activity.wakeups and not node.wait.timed)):
+        return True
+    lasts = call.remaining_s if call and call.remaining_s else 0.0
+    return node.kind is Kind.SLEEP or bool(node.wait.timed and lasts <= _LONGEST_TIMED_WAIT_S)
+
+
+def _prints(node: Node) -> bool:
+    return bool(node.thread.activity and node.thread.activity.written and not node.at_rest)
+
+
+def _does_real_work(node: Node) -> bool:
+    """Return whether a thread off the chain works. One that sleeps in an endless loop is a heartbeat."""
+    if node.at_rest or node.role is Role.LAUNCHER or (_loops_for_ever(node) and node.wait.timed):
+        return computes(node) and node.role is not Role.LAUNCHER
+    return _is_working(node)

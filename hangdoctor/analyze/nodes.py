@@ -1,0 +1,111 @@
+"""The nodes of the wait-for graph: live threads, and the parties that are no longer there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from hangdoctor.analyze.classify import classify
+from hangdoctor.analyze.frames import split_inherited, user_frames
+from hangdoctor.analyze.roles import Role, is_at_rest, process_role, role_of
+from hangdoctor.analyze.wait import Kind, Wait
+from hangdoctor.model.code import Frame
+from hangdoctor.model.history import Failure, ThreadRecord
+from hangdoctor.model.snapshot import Process, Thread
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Why a party is no longer there. A `task` is a pool's call that raised; its thread lives on."""
+
+    what: Literal["process", "thread", "task", "left behind"]
+    abnormal: bool = False
+    at: float | None = None
+    failure: Failure | None = None
+    # The name of the function that it was started on, and the stack of the call that started it.
+    target: str = ""
+    started_from: tuple[Frame, ...] = ()
+
+
+@dataclass(eq=False)
+class Node:
+    process: Process
+    thread: Thread
+    # Its own Python frames, innermost first. For a party that is gone, its last known ones.
+    frames: tuple[Frame, ...]
+    role: Role
+    wait: Wait
+    # In a forked child: where the parent's thread stood when it forked.
+    inherited: tuple[Frame, ...] = ()
+    at_rest: bool = False
+    gone: Departure | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return self.wait.kind
+
+    @cached_property
+    def user_frames(self) -> list[Frame]:
+        return user_frames(self.frames)
+
+    @property
+    def trains(self) -> bool:
+        counters = self.thread.counters
+        return bool(counters.asked or counters.batches or counters.steps or counters.marks)
+
+
+def has_ended(process: Process) -> bool:
+    return process.state in ("zombie", "gone") or (process.ending is not None and not process.threads)
+
+
+def live_nodes(process: Process) -> list[Node]:
+    """Return a node for each thread of a live process, the main one first."""
+    nodes = []
+    for thread in sorted(process.threads, key=lambda thread: not thread.main):
+        frames, inherited = split_inherited(thread.frames)
+        wait, role = classify(process, thread, frames), role_of(process, thread, frames)
+        nodes.append(Node(process, thread, frames, role, wait, inherited, is_at_rest(role, wait, frames)))
+    return nodes
+
+
+def ended_process(process: Process) -> Node:
+    ending = process.ending
+    failure = next((failure for failure in process.failures if failure.scope == "process"), None)
+    abnormal = bool(failure or (ending and (ending.status or ending.signal)))
+    at = ending.at if ending else None
+    departure = Departure("process", abnormal, at, failure, process.target, process.started_from)
+    frames = split_inherited(failure.frames)[0] if failure else ()
+    return Node(process, Thread(main=True), frames, process_role(process), Wait(Kind.GONE), gone=departure)
+
+
+def ended_threads(process: Process) -> Iterator[Node]:
+    """Yield a live process's ended threads and failed tasks, latest first."""
+    failures = [failure for failure in process.failures if failure.scope in ("thread", "task")]
+    for record in reversed(process.thread_records):
+        if record.ended_at is not None:
+            # Idents are reused, so the time must fit too.
+            own = (f for f in failures if f.scope == "thread" and f.thread_ident == record.ident)
+            failure = next((f for f in own if f.at is None or 0 <= record.ended_at - f.at < 2), None)
+            failures = [other for other in failures if other is not failure]
+            departure = Departure("thread", bool(failure), record.ended_at, failure, record.target, record.started_from)
+            yield _absent(process, record, failure.frames if failure else record.frames, departure)
+    for failure in reversed(failures):
+        is_thread = failure.scope == "thread"
+        departure = Departure("thread" if is_thread else "task", is_thread, failure.at, failure)
+        yield _absent(process, ThreadRecord(failure.thread_ident or 0, failure.thread_name), failure.frames, departure)
+
+
+def left_behind(process: Process, record: ThreadRecord) -> Node:
+    """Return a thread of the parent, as the forked child misses it."""
+    at = process.fork.at if process.fork else None
+    departure = Departure("left behind", at=at, target=record.target, started_from=record.started_from)
+    return _absent(process, record, record.frames, departure)
+
+
+def _absent(process: Process, record: ThreadRecord, frames: tuple[Frame, ...], departure: Departure) -> Node:
+    frames = split_inherited(frames)[0]
+    thread = Thread(frames, record.name, record.tid, record.ident)
+    role = role_of(process, thread, frames) if frames else Role.THREAD
+    return Node(process, thread, frames, role, Wait(Kind.GONE), gone=departure)

@@ -1,0 +1,249 @@
+"""The edges of the wait-for graph: for each kind of wait, who should end it, on evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from hangdoctor.analyze import locks
+from hangdoctor.analyze.census import Census
+from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.mentions import Match, best_match
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.objects import number, variable
+from hangdoctor.analyze.primitives import ENDED_BY
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.snapshot import Process
+
+# A pool replaces a dead worker within this time.
+_RESPAWN_S = 1.0
+
+
+def parties(census: Census, node: Node) -> list[Node]:
+    """Return the threads, live or gone, that a wait is for. Empty where the evidence names nobody."""
+    finder = _FINDERS.get(node.kind)
+    return list(dict.fromkeys(finder(census, node))) if finder else []
+
+
+def in_reach(census: Census, node: Node) -> list[Node]:
+    """Return everyone, live or gone, who can or could touch what a thread waits on."""
+    processes = census.family(node.process) if node.wait.shared else [node.process]
+    nodes = [other for process in processes for other in (*census.threads(process), *census.ended_threads(process))]
+    return [other for other in nodes if other is not node and other.role is not Role.HOUSEKEEPER]
+
+
+def _holders(census: Census, node: Node) -> list[Node]:
+    found = [hold.node for hold in locks.holders(census, node)]
+    return found if found or node.kind is Kind.LOCK else _users(census, node)
+
+
+def _users(census: Census, node: Node) -> list[Node]:
+    """Return those that were seen to do, or whose code does, what would end the wait."""
+    wait = node.wait
+    methods = {"wait"} if wait.noun == "barrier" else ENDED_BY[node.kind]
+    # The two ends of a Pipe() are sockets with an inode each.
+    key = next((file.peer for file in wait.files if file.target == wait.key and file.peer), wait.key)
+    action = "put" if node.kind is Kind.GET else "get" if node.kind in (Kind.PUT, Kind.TASKS) else ""
+    others = in_reach(census, node) + ([] if wait.shared else census.left_behind(node.process))
+    matches = {}
+    for other in others:
+        if other.kind is node.kind and wait.key and other.wait.key == wait.key and wait.noun == "barrier":
+            continue
+        used = action and _has_used(census, other, key, action)
+        matches[other] = Match.IDENTITY if used else best_match(census.snapshot, node, key, other, methods)
+    found = [other for other, sure in matches.items() if sure >= Match.NAME]
+    # `get` and `set` are methods of too many things to go by alone, but a death is a strong hint.
+    vague = [
+        other for other, sure in matches.items() if sure is Match.METHOD and other.gone and node.kind is not Kind.PUT
+    ]
+    found += [other for other in vague if not found or (other.gone and other.gone.abnormal)]
+    if node.kind is Kind.GET and wait.shared:
+        senders = (other for other in others if other.role is Role.FEEDER and not other.at_rest and not other.gone)
+        found += [feeder for feeder in senders if _sends_to(feeder) in (key, "")]
+    return found
+
+
+def _sends_to(feeder: Node) -> str:
+    fd = number(variable(feeder.frames, "send_bytes"), "fd")
+    return feeder.process.files[fd].target if fd in feeder.process.files and fd is not None else ""
+
+
+def _has_used(census: Census, other: Node, key: str, action: str) -> bool:
+    gone = other.gone
+    # A thread that a fork left behind used the parent's original of the object.
+    process = census.parent(other.process) if gone and gone.what == "left behind" else other.process
+    for usage in process.usages if process and key else ():
+        if usage.resource == key and usage.action == action:
+            if gone and gone.what == "process":
+                return True
+            # Idents are reused, so a use after the end is another thread's.
+            in_time = not (gone and gone.at and usage.at and usage.at > gone.at and gone.what == "thread")
+            if usage.thread_ident == other.thread.ident and in_time:
+                return True
+    return False
+
+
+def _queue_partners(census: Census, node: Node) -> list[Node]:
+    wait = node.wait
+    if wait.queued:
+        front = [o for o in in_reach(census, node) if o.kind is Kind.STOPPED or is_at_pipe(o, node)]
+        if stopped := [other for other in front if other.kind is Kind.STOPPED]:
+            return stopped
+    found = [] if wait.noun == "raw pipe" else _users(census, node)
+    if wait.noun == "queue" or any(other.gone for other in found):
+        return found
+    return found or _other_end(census, node)
+
+
+def is_at_pipe(other: Node, waiter: Node) -> bool:
+    """Return whether a thread is inside the queue lock that another stands behind."""
+    return other.kind is waiter.kind and other.wait.key == waiter.wait.key and not other.wait.queued
+
+
+def _other_end(census: Census, node: Node) -> list[Node]:
+    """Return the threads that stand for the processes at the other end of a thread's pipes and sockets."""
+    found: list[Node] = []
+    for file in node.wait.files:
+        target = file.peer or file.target
+        if file.kind not in ("pipe", "fifo") and not file.peer:
+            continue
+        processes = census.holders_of(node.process, target, writable=node.kind is not Kind.PUT)
+        # Forked children inherit descriptors that they never use, so a process that is seen at that end wins.
+        threads = [other for process in processes for other in census.threads(process) if other is not node]
+        if at_end := [other for other in threads if any(theirs.target == target for theirs in other.wait.files)]:
+            found += [other for other in at_end if other.kind is not node.kind or file.peer]
+            continue
+        for process in processes:
+            if process is not node.process or len(processes) == 1:
+                working = [other for other in census.threads(process) if not other.at_rest and other is not node]
+                found += working or ([] if process is node.process else census.leaders(process))
+        if node.kind is Kind.PUT and [node.process] == processes and not found:
+            found.append(node)
+    return found
+
+
+def _joined_threads(census: Census, node: Node) -> list[Node]:
+    others = [other for other in census.threads(node.process) if other is not node or node.wait.value]
+    if ident := number(node.wait.value, "ident") or number(variable(node.frames, "self"), "ident"):
+        absent = (*census.left_behind(node.process), *census.ended_threads(node.process))
+        return [other for other in (*others, *absent) if other.thread.ident == ident][:1]
+    for waiting_in, role in (
+        ("torch.nn.parallel.parallel_apply:parallel_apply", Role.REPLICA),
+        ("multiprocessing.queues:_finalize_join", Role.FEEDER),
+    ):
+        if find(node.frames, waiting_in):
+            return [other for other in others if other.role is role and not other.at_rest]
+    return [other for other in others if other is not node and not other.at_rest]
+
+
+def _non_daemon_threads(census: Census, node: Node) -> list[Node]:
+    daemons = {record.ident for record in node.process.thread_records if record.daemon and record.ended_at is None}
+    others = (other for other in census.threads(node.process) if other is not node and not other.at_rest)
+    return [other for other in others if other.thread.ident not in daemons]
+
+
+def _joined_processes(census: Census, node: Node) -> list[Node]:
+    call = node.thread.syscall
+    pid = (call and call.child) or number(node.wait.value, "pid")
+    child = census.process(node.process, pid)
+    children = [child] if child else census.children(node.process)
+    found = [leader for child in children for leader in census.leaders(child) if leader.role is not Role.HOUSEKEEPER]
+    # `communicate()` also waits for the pipes, which a grandchild may keep open.
+    return [leader for leader in found if not leader.gone] or _other_end(census, node)
+
+
+def workers(census: Census, node: Node, role: Role) -> list[Process]:
+    """Return the worker processes of the loader or pool that a thread waits on, or else all of that role."""
+    pids = node.wait.value.fields.get("workers") if node.wait.value else None
+    if isinstance(pids, tuple) and pids:
+        return [process for pid in pids if (process := census.process(node.process, pid))]
+    children = census.children(node.process)
+    if not children and census.snapshot.origin == "text":
+        children = census.family(node.process)
+    return [c for c in children if any(o.role is role and not o.gone for o in census.threads(c)[:1])]
+
+
+def _busy(census: Census, processes: Iterable[Process], *helpers: Role) -> list[Node]:
+    """Return the main threads, and the helper threads of some roles, that are not waiting for work."""
+    nodes = (other for process in processes for other in census.threads(process))
+    return [o for o in nodes if not o.at_rest and (o.thread.main or o.role in helpers)]
+
+
+def _loader_workers(census: Census, node: Node) -> list[Node]:
+    own = census.threads(node.process)
+    senders = [other for other in own if other.role in (Role.FEEDER, Role.PIN_MEMORY) and not other.at_rest]
+    return _busy(census, workers(census, node, Role.LOADER_WORKER), Role.FEEDER) or senders
+
+
+def _pool_workers(census: Census, node: Node) -> list[Node]:
+    process = node.process
+    live = workers(census, node, Role.POOL_WORKER)
+    threads = (*census.threads(process), *census.ended_threads(process), *census.left_behind(process))
+    helpers = [o for o in threads if o.role in (Role.POOL_THREAD, Role.POOL_HANDLER, Role.FEEDER) and o is not node]
+    found = _busy(census, live) + [other for other in helpers if not other.at_rest and not other.gone]
+    for other in helpers:
+        if other.gone and (other.gone.abnormal or (other.gone.what == "left behind" and not live)):
+            found.append(other)
+    return found + lost_pool_workers(census, process, live)
+
+
+def lost_pool_workers(census: Census, parent: Process, live: list[Process]) -> list[Node]:
+    """Return the workers that died in the lifetime of the pool that is there now."""
+    born = min((worker.started_at or 0.0 for worker in live), default=0.0)
+    lost = []
+    for child in census.children(parent):
+        for other in census.threads(child)[:1]:
+            if other.gone and other.gone.abnormal and other.role is Role.POOL_WORKER:
+                ended_at, ending = other.gone.at or born, child.ending
+                # An earlier pool's workers were ended by its terminate() just before this one began.
+                terminated = ending and ending.signal == "SIGTERM" and ended_at <= born
+                if ended_at >= born - _RESPAWN_S and not terminated:
+                    lost.append(other)
+    return lost
+
+
+def _future_makers(census: Census, node: Node) -> list[Node]:
+    own = census.threads(node.process)
+    address = node.wait.value.address if node.wait.value else None
+    running = [o for o in own if any(number(f.values.get("self"), "future") == address for f in o.frames if address)]
+    if running:
+        return running
+    loops = [o for o in (*own, *census.left_behind(node.process)) if find(o.frames, "asyncio.base_events:run_forever")]
+    submitted = any(call.method == "run_coroutine_threadsafe" for f in node.user_frames[:1] for call in f.calls)
+    pools = [other for other in _pool_workers(census, node) if other.role is not Role.FEEDER or not other.gone]
+    users = _users(census, node)
+    return [other for other in (loops if submitted or not (users or pools) else users + pools) if other is not node]
+
+
+def _event_loop_work(census: Census, node: Node) -> list[Node]:
+    return [other for other in _pool_workers(census, node) if not other.gone] + _joined_processes(census, node)
+
+
+def _gil_holder(census: Census, node: Node) -> list[Node]:
+    return [other for other in census.threads(node.process) if other.thread.holds_gil and other is not node]
+
+
+def _file_lock_holder(census: Census, node: Node) -> list[Node]:
+    pids = {lock.holder_pid for lock in node.process.file_locks}
+    owners = [owner for pid in pids if (owner := census.process(node.process, pid))]
+    return [other for owner in owners for other in census.threads(owner) if not other.at_rest and other is not node]
+
+
+_FINDERS: dict[Kind, Callable[[Census, Node], list[Node]]] = {
+    Kind.LOCK: _holders,
+    Kind.SEMAPHORE: _holders,
+    Kind.GET: _queue_partners,
+    Kind.PUT: _queue_partners,
+    Kind.TASKS: _users,
+    Kind.SIGNAL: _users,
+    Kind.FUTURE: _future_makers,
+    Kind.THREAD: _joined_threads,
+    Kind.ALL_THREADS: _non_daemon_threads,
+    Kind.PROCESS: _joined_processes,
+    Kind.BATCH: _loader_workers,
+    Kind.POOL: _pool_workers,
+    Kind.IO: _other_end,
+    Kind.EVENT_LOOP: _event_loop_work,
+    Kind.GIL: _gil_holder,
+    Kind.FILE_LOCK: _file_lock_holder,
+}

@@ -1,0 +1,235 @@
+"""Samples every process of a job into a Snapshot. Whatever cannot be read becomes a gap, never an error."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+import psutil
+from msgspec.structs import replace
+
+from hangdoctor.collect import procfs, pyspy
+from hangdoctor.collect.activity import ActivityMeter
+from hangdoctor.collect.channel import Channel
+from hangdoctor.collect.descriptors import Descriptors
+from hangdoctor.collect.heap import Heap
+from hangdoctor.collect.kernel import KernelView
+from hangdoctor.collect.memory import Memory
+from hangdoctor.collect.objects import HeapDescriber
+from hangdoctor.collect.sources import Sources
+from hangdoctor.collect.stacks import Fields, RawThread
+from hangdoctor.collect.threads import python_threads, with_tids
+from hangdoctor.model.base import FORMAT
+from hangdoctor.model.code import Frame, Value
+from hangdoctor.model.secrets import mask_arguments, printable
+from hangdoctor.model.snapshot import Counters, Process, Snapshot, Thread
+
+# Past this, the remaining processes go without Python stacks, so that a py-spy that hangs cannot hold up the verdict.
+SAMPLE_DEADLINE_S = 30.0
+_BATCH = 32
+
+
+@dataclass
+class _Reading:
+    view: KernelView
+    threads: list[Thread] = field(default_factory=list)
+    python: str = ""
+    semaphores: dict[int, int] = field(default_factory=dict)
+    gap: str = ""
+
+
+class Collector:
+    """Each sample after the first also says what every thread did since the one before."""
+
+    def __init__(
+        self,
+        roots: Callable[[], list[int]],
+        channel: Channel | None,
+        command: Sequence[str],
+        cwd: str,
+        fields: Fields,
+        variables: Collection[str],
+    ) -> None:
+        self._roots = roots
+        self._channel = channel
+        self._blank = Snapshot(FORMAT, "run", command=mask_arguments(command), cwd=printable(cwd))
+        self._fields = fields
+        self._variables = variables
+        self._sources = Sources()
+        self._meter = ActivityMeter()
+
+    def forget(self) -> None:
+        """Make the next sample a first one."""
+        self._meter.forget()
+
+    def sample(self) -> Snapshot:
+        """Return the job as it stands, with its history."""
+        self._meter.begin(time.monotonic())
+        taken_at, roots = time.time(), self._roots()
+        counters = self._channel.pulse() if self._channel else {}
+        readings = self._read_all(family(roots))
+        histories = self._histories()
+        descriptors = Descriptors()
+        wanted = {target for reading in readings for target in _involved(reading, descriptors)}
+        wanted |= {descriptors.peer(target) for target in wanted}
+        live = [
+            self._process(reading, histories.pop(reading.view.pid, None), counters, descriptors, wanted)
+            for reading in readings
+        ]
+        ended = [replace(history, state="gone") for history in histories.values() if history.ending]
+        return self._snapshot(taken_at, roots, [*live, *ended], _gaps(readings))
+
+    def history(self) -> Snapshot:
+        """Return only what the probe recorded, for a job that has ended."""
+        processes = [replace(history, state="gone") for history in self._histories().values()]
+        return self._snapshot(time.time(), self._roots(), processes, ())
+
+    def _snapshot(self, at: float, roots: list[int], processes: list[Process], gaps: tuple[str, ...]) -> Snapshot:
+        sources = self._sources.excerpts(frame for process in processes for frame in _all_frames(process))
+        return replace(
+            self._blank, taken_at=at, roots=tuple(roots[:1]), processes=tuple(processes), sources=sources, gaps=gaps
+        )
+
+    def _histories(self) -> dict[int, Process]:
+        histories = self._channel.histories() if self._channel else {}
+        return {pid: self._sources.annotated(history) for pid, history in histories.items()}
+
+    def _read_all(self, members: list[psutil.Process]) -> list[_Reading]:
+        deadline = time.monotonic() + SAMPLE_DEADLINE_S
+        readings: list[_Reading] = []
+        # Only py-spy runs in parallel. Batches bound the memory that its output takes.
+        with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:
+            for start in range(0, len(members), _BATCH):
+                batch = members[start : start + _BATCH]
+                dumps = pool.map(lambda member: _stacks(member.pid, deadline), batch)
+                readings += filter(None, map(self._read, batch, dumps))
+        return readings
+
+    def _read(self, member: psutil.Process, stacks: list[RawThread] | str) -> _Reading | None:
+        with closing(Memory(member.pid)) as memory:
+            if (view := procfs.read_process(member, memory)) is None:
+                return None
+            python = memory.python_version()
+            if isinstance(stacks, str):
+                return _Reading(view, python=python, gap=stacks if view.tasks and python else "")
+            describer = None
+            if python and not python.endswith("t"):
+                modules = self._channel.modules_address(member.pid) if self._channel else None
+                describer = HeapDescriber(Heap(memory, int(python.partition(".")[2])), self._fields, modules)
+            threads = python_threads(view, with_tids(view, stacks, memory), self._sources, describer, self._variables)
+            handles = {value.fields.get("sem") for value in _values(threads)}
+            handles |= {task.syscall.address for task in view.tasks if task.syscall}
+            semaphores = {address: inode for address, inode in memory.semaphores().items() if address in handles}
+            return _Reading(view, threads, python, semaphores)
+
+    def _process(
+        self,
+        reading: _Reading,
+        history: Process | None,
+        counters: dict[int, dict[int, Counters]],
+        descriptors: Descriptors,
+        wanted: set[str],
+    ) -> Process:
+        view = reading.view
+        by_tid = {thread.tid: thread for thread in reading.threads}
+        grown = self._meter.growth(descriptors.offsets(view))
+        threads = []
+        for task in view.tasks:
+            thread = by_tid.get(task.tid) or Thread()
+            counted = counters.get(view.pid, {}).get(task.tid, Counters())
+            call = task.syscall and replace(task.syscall, fds=descriptors.polled(view, task.syscall.fds))
+            activity = self._meter.measure(view, task, counted, thread.frames, grown)
+            thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=task.state)
+            threads.append(replace(thread, syscall=call, counters=counted, activity=activity))
+        history = history or Process(view.pid)
+        return replace(
+            history,
+            # A fork server's children belong to the process that asked for them.
+            parent=history.parent or view.parent,
+            command=view.command,
+            python=history.python or reading.python,
+            state=view.state,
+            started_at=view.started_at,
+            threads=(*threads, *(thread for thread in reading.threads if thread.tid is None)),
+            files=descriptors.describe(view, wanted),
+            file_locks=descriptors.file_locks(view, _lock_paths(reading)),
+            semaphores=reading.semaphores,
+            caught_signals=view.caught_signals,
+            tracer=view.tracer,
+            ending=view.ending and replace(view.ending, at=history.ending and history.ending.at),
+        )
+
+
+def family(roots: Sequence[int]) -> list[psutil.Process]:
+    """Return the roots and their descendants, less this process and its own children when it is one of them."""
+    members: dict[int, psutil.Process] = {}
+    for pid in roots:
+        if pid not in members:
+            with suppress(psutil.Error):
+                root = psutil.Process(pid)
+                members.update((member.pid, member) for member in (root, *root.children(recursive=True)))
+    if own := members.get(os.getpid()):
+        for member in (own, *own.children(recursive=True)):
+            members.pop(member.pid, None)
+    return list(members.values())
+
+
+def _stacks(pid: int, deadline: float) -> list[RawThread] | str:
+    """Return a process's Python stacks, or why there are none."""
+    if (seconds := min(deadline - time.monotonic(), pyspy.DEADLINE_S)) <= 0:
+        return f"the sample took over {SAMPLE_DEADLINE_S:g} s"
+    with closing(Memory(pid)) as memory:
+        if not memory.has_python():
+            return "it is not Python"
+    try:
+        return pyspy.dump(pid, round(seconds, 1))
+    except pyspy.NoStacks as error:
+        return str(error)
+
+
+def _values(threads: list[Thread]) -> Iterator[Value]:
+    return (value for thread in threads for frame in thread.frames for value in frame.values.values())
+
+
+def _involved(reading: _Reading, descriptors: Descriptors) -> set[str]:
+    """Return the targets that a process's threads wait on or refer to."""
+    view = reading.view
+    fds: list[object] = [fd for task in view.tasks if task.syscall for fd in descriptors.polled(view, task.syscall.fds)]
+    fds += [value.fields.get("fd") for value in _values(reading.threads)]
+    return {view.targets[fd] for fd in fds if isinstance(fd, int) and fd in view.targets}
+
+
+def _lock_paths(reading: _Reading) -> set[str]:
+    view = reading.view
+    calls = (task.syscall for task in view.tasks if task.syscall and task.syscall.name == "flock")
+    paths = {view.targets.get(call.fds[0]) for call in calls}
+    frames = (frame for thread in reading.threads for frame in thread.frames)
+    paths |= {frame.values["lock_filename"].text for frame in frames if "lock_filename" in frame.values}
+    return {path for path in paths if path}
+
+
+def _all_frames(process: Process) -> Iterator[Frame]:
+    records = (*process.thread_records, *(process.fork.left_behind if process.fork else ()))
+    for holders in (process.threads, process.failures, process.usages, process.creations, records):
+        yield from (frame for holder in holders for frame in holder.frames)
+    for stack in (
+        process.started_from,
+        process.fork.frames if process.fork else (),
+        *(r.started_from for r in records),
+    ):
+        yield from stack
+
+
+def _gaps(readings: list[_Reading]) -> tuple[str, ...]:
+    pids: dict[str, list[int]] = {}
+    for reading in readings:
+        if reading.gap:
+            pids.setdefault(reading.gap, []).append(reading.view.pid)
+    return tuple(
+        f"No Python stacks of {f'process {found[0]}' if len(found) == 1 else f'{len(found)} processes'}: {reason}."
+        for reason, found in list(pids.items())[:3]
+    )

@@ -1,0 +1,135 @@
+"""Answers questions about a frame's variables from the process's memory."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+from hangdoctor.collect.heap import Heap
+from hangdoctor.collect.memory import Unreadable
+from hangdoctor.collect.stacks import Fields, Question, RawFrame
+from hangdoctor.model.code import Value
+from hangdoctor.model.secrets import mask
+from hangdoctor.model.syntax import parse
+
+_MEMBERS = {
+    ("_thread.lock", "@handle"): 16,
+    ("_thread.RLock", "@handle"): 16,
+    ("_thread.RLock", "@owner"): 24,
+    ("_multiprocessing.SemLock", "@handle"): 16,
+}
+
+
+class HeapDescriber:
+    """Follows names, attributes and subscripts. Closure variables are out of reach."""
+
+    def __init__(self, heap: Heap, fields: Fields, modules: int | None) -> None:
+        self._heap = heap
+        self._fields = fields
+        self._modules = modules
+        self._module_of_file: dict[str, int | None] = {}
+        self._described: dict[int, Value] = {}
+
+    def describe(self, questions: Sequence[Question]) -> list[Value | None]:
+        if self._modules is None:
+            frames = (frame for question in questions for frame in question.thread.frames)
+            self._modules = self._find_modules(address for frame in frames for address in frame.variables.values())
+        return [self._answer(question) for question in questions]
+
+    def _answer(self, question: Question) -> Value | None:
+        heap, frame = self._heap, question.thread.frames[question.depth]
+        try:
+            address = heap.unwrapped(self._evaluate(_expression(question.expression), frame))
+            if question.literal and heap.is_a(address, "int"):
+                return Value(address, "int", number=heap.integer(address))
+            if question.literal and heap.is_a(address, "str"):
+                return Value(address, "str", text=mask(heap.string(address)))
+            if address not in self._described:
+                self._described[address] = self._value(address)
+            return self._described[address]
+        except Unreadable:
+            return None
+
+    def _evaluate(self, node: ast.expr | None, frame: RawFrame) -> int:
+        heap = self._heap
+        match node:
+            case ast.Name(id=name) if name in frame.variables:
+                return heap.unwrapped(frame.variables[name])
+            case ast.Name(id=name):
+                return heap.attribute(self._module(frame.file), name)
+            case ast.Attribute(value=value, attr=name):
+                return heap.attribute(self._evaluate(value, frame), name)
+            case ast.Call(func=ast.Attribute(value=value, attr="get_lock")):
+                return heap.attribute(self._evaluate(value, frame), "_lock")
+            case ast.Subscript(value=value, slice=ast.Constant(value=int() | str() as key)):
+                return heap.item(self._evaluate(value, frame), key)
+            case ast.Subscript(value=value, slice=index):
+                found = self._evaluate(index, frame)
+                subscript = heap.integer(found) if heap.is_a(found, "int") else heap.string(found)
+                return heap.item(self._evaluate(value, frame), subscript)
+        raise Unreadable
+
+    def _value(self, address: int) -> Value:
+        # Hugging Face's `multiprocess` is a copy of multiprocessing.
+        lineage = [name.replace("multiprocess.", "multiprocessing.") for name in self._heap.lineage(address)]
+        if not lineage:
+            raise Unreadable
+        known = next((name for name in lineage if name in self._fields), lineage[0])
+        fields: dict[str, int | str | tuple[int, ...]] = {}
+        for name, path in self._fields.get(known, {}).items():
+            with suppress(Unreadable):
+                fields[name] = self._follow(address, path.split("."))
+        return Value(address, known, fields=fields)
+
+    def _follow(self, address: int, steps: list[str]) -> int | str | tuple[int, ...]:
+        heap = self._heap
+        for position, step in enumerate(steps):
+            if step.startswith("@"):
+                offset = _MEMBERS.get((heap.type_name(address).replace("multiprocess.", "multiprocessing."), step))
+                if offset is None:
+                    raise Unreadable
+                return heap.memory.word(address + offset)
+            address = heap.attribute(address, step.rstrip("[]#"))
+            if step.endswith("#"):
+                return heap.length(address)
+            if step.endswith("[]"):
+                found = (self._follow(item, steps[position + 1 :]) for item in heap.items(address))
+                return tuple(number for number in found if isinstance(number, int))
+        if heap.type_name(address) == "NoneType":
+            raise Unreadable
+        if heap.is_a(address, "str"):
+            return mask(heap.string(address))
+        return heap.integer(address) if heap.is_a(address, "int") else address
+
+    def _find_modules(self, addresses: Iterable[int]) -> int | None:
+        for address in addresses:
+            with suppress(Unreadable):
+                return self._heap.modules_from(address)
+        return None
+
+    def _module(self, file: str) -> int:
+        if file not in self._module_of_file:
+            self._module_of_file[file] = self._find_module(file)
+        if (module := self._module_of_file[file]) is None:
+            raise Unreadable
+        return module
+
+    def _find_module(self, file: str) -> int | None:
+        if self._modules is None:
+            return None
+        parts = file.removesuffix(".py").removesuffix("/__init__").split("/")
+        for name in ("__main__", "__mp_main__", *(".".join(parts[-count:]) for count in range(1, 7))):
+            with suppress(Unreadable):
+                module = self._heap.item(self._modules, name)
+                if self._heap.string(self._heap.attribute(module, "__file__"), 4096) == file:
+                    return module
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _expression(text: str) -> ast.expr | None:
+    tree = parse(text)
+    statement = tree.body[0] if tree and tree.body else None
+    return statement.value if isinstance(statement, ast.Expr) else None

@@ -1,0 +1,69 @@
+"""The other end of each socket, from the kernel's sock_diag interface. procfs does not tell it."""
+
+from __future__ import annotations
+
+import socket
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_NETLINK_SOCK_DIAG, _DUMP_BY_FAMILY, _DUMP_FLAGS = 4, 20, 0x301
+_ALL_STATES, _TIME_WAIT = 0xFFFFFFFF, 1 << 6
+_UNIX_SHOW_PEER, _UNIX_PEER, _INET_INFO = 4, 2, 2
+# tcpi_bytes_acked and tcpi_bytes_received in struct tcp_info.
+_TCP_BYTES = 120
+
+
+class Connection(NamedTuple):
+    peer: int = 0
+    peer_address: str = ""
+    bytes_moved: int = 0
+
+
+def connections() -> dict[int, Connection]:
+    """Return the Unix and TCP sockets of this network namespace by inode; nothing where the kernel will not say."""
+    found: dict[int, Connection] = {}
+    for message in _ask(struct.pack("BBHIII8x", socket.AF_UNIX, 0, 0, _ALL_STATES, 0, _UNIX_SHOW_PEER)):
+        if peer := _attribute(message[16:], _UNIX_PEER):
+            found[struct.unpack_from("I", message, 4)[0]] = Connection(struct.unpack("I", peer)[0])
+    ends: dict[tuple[str, str], tuple[int, int]] = {}
+    for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
+        request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << _INET_INFO - 1, _ALL_STATES ^ _TIME_WAIT)
+        for message in _ask(request):
+            ports = struct.unpack_from("!HH", message, 4)
+            here, there = (
+                f"{socket.inet_ntop(family, message[start : start + size]).removeprefix('::ffff:')}:{port}"
+                for start, port in zip((8, 24), ports, strict=True)
+            )
+            details = _attribute(message[72:], _INET_INFO)
+            moved = sum(struct.unpack_from("QQ", details, _TCP_BYTES)) if len(details) >= _TCP_BYTES + 16 else 0
+            if ports[1]:
+                ends[here, there] = struct.unpack_from("I", message, 68)[0], moved
+    for (here, there), (inode, moved) in ends.items():
+        found[inode] = Connection(ends.get((there, here), (0, 0))[0], there, moved)
+    return found
+
+
+def _ask(request: bytes) -> Iterator[bytes]:
+    try:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link:
+            link.settimeout(1)
+            link.send(struct.pack("IHH8x", 16 + len(request), _DUMP_BY_FAMILY, _DUMP_FLAGS) + request)
+            while data := link.recv(1 << 16):
+                while data:
+                    length, kind = struct.unpack_from("IH", data)
+                    if kind != _DUMP_BY_FAMILY:
+                        return
+                    yield data[16:length]
+                    data = data[(length + 3) & ~3 :]
+    except OSError:
+        return
+
+
+def _attribute(data: bytes, wanted: int) -> bytes:
+    while len(data) >= 4:
+        length, kind = struct.unpack_from("HH", data)
+        if kind == wanted:
+            return data[4:length]
+        data = data[max((length + 3) & ~3, 4) :]
+    return b""

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.liveness import computes
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import finding
+from hangdoctor.rules.gil_held import REGEX_FIX, is_regex
+
+
+def match(job: Job) -> Finding | None:
+    # One look cannot tell a loop that spins from one that works.
+    if job.snapshot.origin == "text":
+        return None
+    for node in job.chain:
+        spinning = node.kind in (Kind.RUNNING, Kind.GIL) or (node.wait.polling and computes(node))
+        if node.gone or not (spinning or node.kind is Kind.SLEEP) or (node.wait.polling and not job.is_root(node)):
+            continue
+        if found := _finding(job, node, spinning):
+            return found
+    return None
+
+
+def _finding(job: Job, node: Node, spinning: bool) -> Finding | None:
+    loops = [(frame, loop) for frame in node.frames for loop in frame.loops if frame.user or not node.user_frames]
+    endless = next(((frame, loop) for frame, loop in loops if loop.open_ended), None)
+    if spinning and is_regex(node) and node.thread.activity and not node.thread.activity.moved:
+        return finding(job, RULE.name, node, "one regular expression has been matching all along.", fixes=[REGEX_FIX])
+    moving = bool(node.thread.activity and node.thread.activity.moved)
+    if not (endless or (spinning and node.user_frames and (loops or moving))):
+        return None
+    frame, loop = endless or (loops[0] if loops else (None, None))
+    head = job.location_of(frame.file, loop.line, frame.function) if frame and loop else None
+    return finding(
+        job,
+        RULE.name,
+        node,
+        f"a loop {'spins' if spinning else 'sleeps and retries'} without making progress.",
+        cause="goes round this loop" if head else "",
+        cause_at=head,
+        also=[job.location(frame) if frame else None],
+        fixes=[
+            Fix(
+                "bound the loop, and raise when it runs out, to see why it never succeeds:",
+                "for attempt in range(100):",
+            ),
+            Fix("if this is honest work that takes this long, raise --busy-timeout or call hangdoctor.progress()."),
+        ],
+        unsure=not endless,
+    )
+
+
+RULE = Rule(
+    name="busy-loop",
+    kind="hang",
+    what="A loop spins or retries for ever without progress.",
+    why="A retry that can never succeed, rejection sampling with no valid sample, or cycling over an empty loader "
+    "keeps a core busy or sleeps on, and looks alive from outside.",
+    recognised="The thread at the end of the wait chain keeps to the same lines inside a loop with no bound. An "
+    "endless loop cannot be told from a long one, so a loop that computes is reported only after the busy timeout, "
+    "and never as proven.",
+    references=(
+        ("RecBole: negative sampling loops for ever", "https://github.com/RUCAIBox/RecBole/issues/2193"),
+        ("Villa: a patch retry hangs workers", "https://github.com/ScrollPrize/villa/issues/1482"),
+    ),
+    match=match,
+)

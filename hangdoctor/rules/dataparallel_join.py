@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.objects import number
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import created_at, finding, waits
+
+_DDP = Fix("use DistributedDataParallel, which runs one process per GPU and shares no Python objects between them.")
+
+
+def match(job: Job) -> Finding | None:
+    for main in job.waiting(Kind.THREAD):
+        if not find(main.frames, "torch.nn.parallel.parallel_apply:parallel_apply"):
+            continue
+        replica = next((node for node in job.parties(main) if not node.gone), None)
+        summary = "DataParallel waits for a replica whose forward() does not return."
+        if replica is None:
+            missing = "The replica threads are not in this evidence; `hangdoctor attach` shows what they wait for."
+            return finding(job, RULE.name, main, summary, evidence=[missing], fixes=[_DDP])
+        running = [node for node in job.census.threads(main.process) if node.role is Role.REPLICA]
+        parties = number(replica.wait.value, "parties")
+        fixes = [
+            Fix("do not wait for other replicas inside forward(): one that raises or gets no data never comes."),
+            _DDP,
+        ]
+        evidence = ""
+        if parties and parties > len(running):
+            evidence = f"The barrier needs {parties} replicas, and this batch was split over only {len(running)}."
+            fixes.insert(0, Fix("drop the short last batch:", "DataLoader(..., drop_last=True)"))
+        return finding(
+            job,
+            RULE.name,
+            replica,
+            summary,
+            cause=waits(job, replica),
+            cause_at=created_at(job, replica),
+            evidence=[evidence],
+            fixes=fixes if replica.kind in (Kind.SIGNAL, Kind.GET, Kind.FUTURE) else [_DDP],
+        )
+    return None
+
+
+RULE = Rule(
+    name="dataparallel-join",
+    kind="hang",
+    what="`DataParallel` waits for a replica thread that does not return.",
+    why="`parallel_apply` runs each replica's `forward()` in a thread and joins them all. Layers that make replicas "
+    "wait for each other, such as hand-written synchronised batch norm, hang when one replica raised, or when a short "
+    "last batch starts fewer replicas than the layer expects.",
+    recognised="The training thread joins a thread inside `parallel_apply`, and that replica's own wait has no more "
+    "specific cause.",
+    references=(
+        (
+            "Synchronized batch norm sticks at the last batch",
+            "https://github.com/vacancy/Synchronized-BatchNorm-PyTorch/issues/44",
+        ),
+    ),
+    match=match,
+)

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+import shlex
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import finding
+
+
+def match(job: Job) -> Finding | None:
+    for node in job.waiting(Kind.FILE_LOCK):
+        # A holder that is itself blocked on something else is the deeper cause.
+        if any(other.kind in (Kind.IO, Kind.INPUT) for other in job.parties(node)):
+            continue
+        lock = next(iter(node.process.file_locks), None)
+        path = lock.path if lock else str(node.wait.value.fields.get("path", "")) if node.wait.value else ""
+        named = f"the lock file {path}" if path else "a lock file"
+        if lock and lock.holder_pid == node.process.pid:
+            cause = "held by this same process, through another open file"
+            fixes = [Fix("share one lock object instead of opening the file again; a second one waits for the first.")]
+        elif lock and lock.holder_pid:
+            cause = f"held by pid {lock.holder_pid}" + (f" ({lock.holder_command})" if lock.holder_command else "")
+            if job.census.process(node.process, lock.holder_pid):
+                fixes = [Fix("release the lock before starting, or waiting for, the processes that need it.")]
+            elif lock.holder_command:
+                fixes = [Fix(f"wait for pid {lock.holder_pid} or end it, or give this job a lock file of its own.")]
+            else:
+                cause += ", which has ended; a child that it forked keeps the file open"
+                fixes = [
+                    Fix("release the lock explicitly, not only by closing the file, and end the child that has it.")
+                ]
+        else:
+            cause = "the file exists, and no holder shows: it may be left over from a run that was killed"
+            fixes = [
+                Fix("if no other job uses it, delete the lock file.", f"rm -- {shlex.quote(path)}" if path else "")
+            ]
+            fixes.append(Fix("use a lock that the kernel releases when its holder dies:", "filelock.FileLock(path)"))
+        return finding(job, RULE.name, node, f"the job waits for {named}.", cause=cause, fixes=fixes)
+    return None
+
+
+RULE = Rule(
+    name="file-lock",
+    kind="hang",
+    what="The job waits for a file lock, or for a stale lock file to vanish.",
+    why="Caches, downloads and torch's extension builds guard themselves with lock files. The holder may be another "
+    "job, a parent that waits for this child, or a run that was killed and left its marker file behind.",
+    recognised="A thread is in `flock` or `lockf`, in `filelock` or torch's `FileBaton`, or polls for a file that is "
+    "named like a lock. The kernel's lock table names the holder.",
+    references=(
+        ("filelock: a thread that deadlocks itself", "https://github.com/tox-dev/filelock/pull/481"),
+        ("filelock: stale locks", "https://github.com/tox-dev/filelock/pull/476"),
+    ),
+    match=match,
+)

@@ -1,0 +1,151 @@
+"""Builds a hang's finding: the chain from the training thread to the cause, the user's lines, and how sure it is."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.locks import Hold
+from hangdoctor.analyze.mentions import calls_named
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.model.report import Confidence, Finding, Fix, Location, Step
+from hangdoctor.rules import phrases
+
+MAX_STEPS = 6
+
+
+def finding(
+    job: Job,
+    rule: str,
+    node: Node,
+    summary: str,
+    *,
+    cause: str = "",
+    cause_at: Location | None = None,
+    also: Iterable[Location | None] = (),
+    evidence: Iterable[str] = (),
+    fixes: Iterable[Fix] = (),
+    unsure: bool = False,
+) -> Finding:
+    """Return the finding for a cause at a node. `cause` is a last step of the chain; without one, the node is it."""
+    path = job.path_to(node)
+    steps = chain(job, path)
+    if cause:
+        steps.append(Step(len(steps), cause, cause_at, cause=True))
+    else:
+        steps[-1] = Step(steps[-1].depth, steps[-1].text, steps[-1].location, cause=True)
+    lines = [job.user_location(node.frames), cause_at, *also, *(job.user_location(n.frames) for n in reversed(path))]
+    unique = {(line.file, line.line): line for line in reversed(lines) if line}
+    ordered = dict.fromkeys((line.file, line.line) for line in lines if line)
+    return Finding(
+        rule,
+        _confidence(job, path, unsure),
+        summary,
+        tuple(unique[place] for place in ordered)[:6],
+        tuple(steps),
+        (*phrases.sample(job, node), *filter(None, evidence)),
+        tuple(fixes),
+    )
+
+
+def chain(job: Job, path: Sequence[Node]) -> list[Step]:
+    """Return a path as steps, with threads that are stuck alike told as one."""
+    texts: list[tuple[str, Location | None]] = []
+    count = 1
+    for waiter, node in zip([None, *path], path, strict=False):
+        group = alike(job, node)
+        text = phrases.who(job, group)
+        if waiter:
+            guessed = node not in job.parties(waiter)
+            text = f"{'may be waiting for' if guessed else phrases.link(waiter, count)} {text}"
+        texts.append((f"{text}, which {phrases.fate(job, node)}" if node.gone else text, place(job, node)))
+        count = len(group)
+    if len(texts) > MAX_STEPS:
+        texts[2 : 3 - MAX_STEPS] = [(f"through {len(texts) - MAX_STEPS + 1} more waits", None)]
+    return [Step(depth, text, location) for depth, (text, location) in enumerate(texts)]
+
+
+def signature(node: Node) -> Hashable:
+    """Return what is equal for threads that stand at the same place for the same reason."""
+    frames = node.user_frames or node.frames[-4:]
+    program = () if node.frames else (node.process.command[:1], node.gone and node.gone.abnormal)
+    return node.role, node.kind, program, tuple((frame.file, frame.line) for frame in frames)
+
+
+def alike(job: Job, node: Node) -> list[Node]:
+    """Return a thread and its siblings that are stuck the same way."""
+    census = job.census
+    parent = census.parent(node.process)
+    if node.gone or (node.thread.main and not parent) or node.role is Role.NATIVE:
+        return [node]
+    siblings = census.children(parent) if parent and (node.thread.main or node.role is Role.FEEDER) else [node.process]
+    others = (other for sibling in siblings for other in census.threads(sibling) if other is not node)
+    return [node, *(other for other in others if other.role is node.role and signature(other) == signature(node))]
+
+
+def waits(job: Job, node: Node) -> str:
+    """Return what a thread, together with those like it, does."""
+    return phrases.doing(job, node, len(alike(job, node)))
+
+
+def place(job: Job, node: Node) -> Location | None:
+    """Return the user's line where a thread stands or last stood; failing that, where it was started."""
+    own = job.user_location(node.frames)
+    if own or node.gone:
+        return own or started_at(job, node)
+    return job.location(node.frames[0]) if node.frames else None
+
+
+def started_at(job: Job, node: Node) -> Location | None:
+    """Return the user's line that started a thread or a process."""
+    process = node.process
+    if node.gone and node.gone.started_from:
+        return job.user_location(node.gone.started_from)
+    if node.thread.main:
+        return job.user_location(
+            (*process.started_from, *(process.fork.frames if process.fork else ()), *node.inherited)
+        )
+    parent = job.census.parent(process)
+    records = (
+        parent.thread_records if parent and node.gone and node.gone.what == "left behind" else process.thread_records
+    )
+    own = (record for record in reversed(records) if record.ident == node.thread.ident)
+    return next((job.user_location(record.started_from) for record in own), None)
+
+
+def created_at(job: Job, node: Node) -> Location | None:
+    """Return the user's line that made the object that a thread waits on."""
+    keys = {node.wait.key, f"object:{node.wait.value.address}" if node.wait.value else ""} - {""}
+    for process in (node.process, *job.census.ancestors(node.process)):
+        for creation in reversed(process.creations):
+            if creation.resource in keys:
+                return job.user_location(creation.frames)
+    return None
+
+
+def taken_at(job: Job, hold: Hold) -> Location | None:
+    """Return the user's line at which a holder took its lock, or else where it stands."""
+    if hold.frame and hold.call and hold.frame.user:
+        return job.location_of(hold.frame.file, hold.call.line, hold.frame.function)
+    return job.user_location(hold.node.frames)
+
+
+def lines_calling(job: Job, name: str, *methods: str) -> list[Location]:
+    """Return the user's lines that call some methods on a receiver of that name."""
+    calls = calls_named(job.snapshot, name, methods) if name else ()
+    return [job.location_of(file, call.line, call.function) for file, call in calls]
+
+
+def at(location: Location | None) -> str:
+    """Return ` at train.py:12`, to end a phrase, or nothing."""
+    return f" at {location.file}:{location.line}" if location else ""
+
+
+def _confidence(job: Job, path: Sequence[Node], unsure: bool) -> Confidence:
+    if unsure:
+        return "possible"
+    waiters = [node for node in path if not node.gone and node.role is not Role.LAUNCHER]
+    if path[-1] in job.chain and waiters and all(node in job.deadlocked for node in waiters):
+        return "proven"
+    return "likely"

@@ -1,0 +1,154 @@
+from __future__ import annotations
+
+from hangdoctor.analyze import locks
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.locks import Hold
+from hangdoctor.analyze.mentions import Match
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import alike, at, finding, lines_calling, started_at, taken_at
+from hangdoctor.rules.phrases import link, resource, who
+
+_OF_A_THREAD = (Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.THREAD, Kind.POOL, Kind.SEMAPHORE)
+
+
+def match(job: Job) -> Finding | None:
+    for node in job.suspects:
+        if node.gone or node.at_rest or not job.census.is_forked(node.process):
+            continue
+        if node.kind is Kind.LOCK and not node.wait.shared and (found := _copied_lock(job, node)):
+            return found
+        if node.kind in _OF_A_THREAD and (found := _missing_thread(job, node)):
+            return found
+        if node.kind is Kind.NATIVE and (found := _copied_hidden_lock(job, node)):
+            return found
+    return None
+
+
+def spawn_fix(node: Node) -> Fix:
+    """Return the way to start this kind of process without fork."""
+    if node.role is Role.LOADER_WORKER:
+        return Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
+    if node.role is Role.POOL_WORKER and node.process.target.endswith("_process_worker"):
+        return Fix("start the workers without fork:", 'ProcessPoolExecutor(mp_context=mp.get_context("spawn"))')
+    maker = "Pool" if node.role is Role.POOL_WORKER else "Process"
+    return Fix("start the children without fork:", f'multiprocessing.get_context("spawn").{maker}(...)')
+
+
+def _copied_lock(job: Job, node: Node) -> Finding | None:
+    census = job.census
+    holds = locks.holders(census, node)
+    if holds:
+        gone = holds[0].node.gone
+        return _lock_finding(job, node, holds[0]) if gone and gone.what == "left behind" else None
+    if own := locks.held_across_fork(node, census.threads(node.process)[0]):
+        return finding(
+            job,
+            RULE.name,
+            node,
+            f"{resource(node)} was copied while locked: the fork happened inside its own `with` block.",
+            cause="held across the fork by the thread that forked",
+            cause_at=taken_at(job, own),
+            fixes=[Fix(f"start the process after leaving the block{at(taken_at(job, own))}."), spawn_fix(node)],
+        )
+    if node.wait.noun == "native mutex" and not node.process.fork:
+        # Its owner is a thread that is in neither process any more.
+        return _lock_finding(job, node, None)
+    absent = census.left_behind(node.process)
+    holding = [Hold(o, Match.METHOD, f, f.holds[0]) for o in absent if not o.at_rest for f in o.frames if f.holds]
+    # Only a bare acquire() can lose a lock within one process.
+    leakable = bool(lines_calling(job, node.wait.name, "acquire"))
+    if node.process.fork and holding:
+        return _lock_finding(job, node, holding[0])
+    if node.wait.noun != "native mutex" and not leakable and (absent or not node.process.fork):
+        return _lock_finding(job, node, None)
+    return None
+
+
+def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
+    forked_at = _forked_at(job, node)
+    owner = who(job, [hold.node]) if hold else "a thread of the parent"
+    held_at = hold and taken_at(job, hold)
+    thread_start = hold and started_at(job, hold.node)
+    evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
+    second = Fix(f"start {owner} after the fork, or let it finish first.")
+    if hold and hold.node.role in (Role.FEEDER, Role.SHARER):
+        evidence.append(f"That thread exists because of the put(){at(thread_start)}." if thread_start else "")
+        second = Fix("start every process before the first put() on any queue.")
+    elif node.role is Role.LOADER_WORKER:
+        second = Fix(f"start {owner} after the workers, and keep them with persistent_workers=True.")
+    if node.wait.noun == "native mutex":
+        evidence.append("The mutex is inside a library, as is the one around torch's random generator.")
+    return finding(
+        job,
+        RULE.name,
+        node,
+        f"{resource(node)} was copied while locked when the process forked.",
+        cause=f"held at the fork by {owner}, which the fork did not copy",
+        cause_at=held_at or (job.location(hold.frame) if hold and hold.frame else None)
+        if node.user_frames
+        else held_at,
+        also=[forked_at, thread_start],
+        evidence=evidence,
+        fixes=[spawn_fix(job.census.threads(node.process)[0]), second],
+    )
+
+
+def _missing_thread(job: Job, node: Node) -> Finding | None:
+    parties = job.parties(node)
+    absent = [other for other in parties if other.gone and other.gone.what == "left behind"]
+    if not absent or any(not other.gone and not other.at_rest for other in parties if other.kind is not node.kind):
+        return None
+    owner = absent[0]
+    return finding(
+        job,
+        RULE.name,
+        node,
+        "a forked child waits for a thread of its parent, and a fork copies no threads.",
+        cause=f"{link(node, len(alike(job, node)))} {who(job, [owner])}, which the fork did not copy",
+        cause_at=started_at(job, owner) or job.user_location(owner.frames),
+        also=[_forked_at(job, node)],
+        evidence=[f"The fork was{at(_forked_at(job, node))}." if _forked_at(job, node) else ""],
+        fixes=[
+            Fix("create the object that owns this thread inside the child, on first use, not before the fork."),
+            spawn_fix(job.census.threads(node.process)[0]),
+        ],
+    )
+
+
+def _copied_hidden_lock(job: Job, node: Node) -> Finding | None:
+    """Find a lock inside a C call, such as a file's buffer: a thread stood in the same kind of call at the fork."""
+    writes = {"print", "write", "flush", "writelines", "read", "readline"}
+
+    def methods(other: Node) -> set[str]:
+        return {"write" if call.method in writes else call.method for f in other.frames[:1] for call in f.calls}
+
+    if not node.process.fork or node.wait.timed or node.wait.name.startswith("libgomp"):
+        return None
+    twins = (other for other in job.census.left_behind(node.process) if methods(other) & methods(node))
+    return next((_lock_finding(job, node, Hold(twin, Match.METHOD)) for twin in twins), None)
+
+
+def _forked_at(job: Job, node: Node) -> Location | None:
+    return started_at(job, job.census.threads(node.process)[0])
+
+
+RULE = Rule(
+    name="fork-in-thread",
+    kind="hang",
+    what="A forked child waits for a lock, queue or thread that belonged to a thread of its parent.",
+    why="A fork copies all memory but only the calling thread. A lock that another thread held at that instant stays "
+    "locked for ever in the child, and a queue or future that another thread served is never served. The lock need not "
+    "be yours: imports, `tempfile` and torch's random generator have their own, and a `multiprocessing.Queue` starts a "
+    "thread at its first `put()`.",
+    recognised="The probe records where every other thread stood at each fork. A thread in the child waits for a lock "
+    "that one of them owned or was inside the `with` block of, or for something that only one of them would deliver.",
+    references=(
+        ("PyTorch: multiprocessing best practices", "https://pytorch.org/docs/2.0/notes/multiprocessing.html"),
+        ("Ultralytics: fork-inherited decoder deadlocks", "https://github.com/ultralytics/ultralytics/pull/26085"),
+    ),
+    match=match,
+)

@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+import re
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import finding
+from hangdoctor.rules.phrases import plural
+
+_REGEX_METHODS = {"match", "fullmatch", "search", "findall", "finditer", "sub", "subn"}
+
+
+def match(job: Job) -> Finding | None:
+    for node in job.suspects:
+        if not node.thread.holds_gil or not node.frames or not _keeps_gil(job, node):
+            continue
+        starved = [other for other in job.census.threads(node.process) if other.kind is Kind.GIL]
+        if not starved:
+            continue
+        fixes = [Fix("make this call in a separate process, which has a GIL of its own and can be given a timeout.")]
+        if is_regex(node):
+            fixes.insert(0, REGEX_FIX)
+        return finding(
+            job,
+            RULE.name,
+            node,
+            "one native call keeps the GIL, so no other Python thread of its process can run.",
+            evidence=[f"{plural(len(starved), 'thread')} cannot get the GIL; Ctrl-C may not work either."],
+            fixes=fixes,
+        )
+    return None
+
+
+def is_regex(node: Node) -> bool:
+    """Return whether a thread's innermost call is a regular expression's."""
+    native = any(re.search("sre_", frame.function) for frame in node.thread.frames if frame.native)
+    return native or any(call.method in _REGEX_METHODS for frame in node.frames[:1] for call in frame.calls)
+
+
+def _keeps_gil(job: Job, node: Node) -> bool:
+    """Python code hands the GIL over every few milliseconds, and each time counts as a wake-up."""
+    if job.snapshot.origin == "text":
+        return is_regex(node) or any(frame.native for frame in node.thread.frames[:1])
+    activity = node.thread.activity
+    return bool(activity and not activity.moved and not activity.wakeups)
+
+
+REGEX_FIX = Fix(
+    "rewrite the pattern without nested repetition such as (a+)+, which backtracks for ever on a near miss."
+)
+
+RULE = Rule(
+    name="gil-held",
+    kind="hang",
+    what="Native code holds the GIL and starves the other threads.",
+    why="Python hands the GIL over between bytecodes. A single call into C that does not release it, such as a regular "
+    "expression that backtracks or a huge integer operation, stops every other thread and all signal handlers.",
+    recognised="A thread waits for the GIL, and its holder has neither left its line nor let go once between two "
+    "samples. The holder computes, so this is reported after the busy timeout.",
+    references=(
+        ("CPython: join with a timeout does not return", "https://github.com/python/cpython/issues/127665"),
+        (
+            "smolagents: a timeout cannot interrupt one operation",
+            "https://github.com/huggingface/smolagents/issues/2473",
+        ),
+    ),
+    match=match,
+)

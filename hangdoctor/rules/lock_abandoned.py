@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from hangdoctor.analyze import locks
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.parties import in_reach
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import at, finding, lines_calling, place, started_at, taken_at
+from hangdoctor.rules.phrases import error, fate, resource, who
+
+
+def match(job: Job) -> Finding | None:
+    for node in job.suspects:
+        if node.kind not in (Kind.LOCK, Kind.SEMAPHORE) or job.snapshot.origin == "text":
+            continue
+        holds = locks.holders(job.census, node)
+        if any(not hold.node.gone for hold in holds):
+            continue
+        leaks = lines_calling(job, node.wait.name, "acquire")
+        if node.kind is Kind.SEMAPHORE and not holds and not _is_used_as_lock(job, node):
+            continue
+        holder = holds[0].node if holds else _likely_holder(job, node)
+        if holder is None and node not in job.chain:
+            continue
+        own_line = job.user_location(node.frames)
+        others = [line for line in leaks if not own_line or (line.file, line.line) != (own_line.file, own_line.line)]
+        held_at = taken_at(job, holds[0]) if holds else next(iter(others), None)
+        name = node.wait.name or "lock"
+        if holder and holder.gone and holder.gone.what == "process" and not holder.gone.failure:
+            fixes = [
+                Fix("do not kill a process that may be using a shared lock or queue: ask it to stop, then join().")
+            ]
+            fixes.append(Fix("if it crashed or ran out of memory, fix that; nothing releases a dead process's locks."))
+        else:
+            fixes = [
+                Fix(
+                    f"release it on every path, also after an exception or an early return{at(held_at)}:",
+                    f"with {name}:",
+                )
+            ]
+        failure = holder and holder.gone and holder.gone.failure
+        return finding(
+            job,
+            RULE.name,
+            node,
+            f"{resource(node)} was taken and never released.",
+            cause=f"held by {who(job, [holder])}, which {fate(job, holder)}" if holder else "no live thread holds it",
+            cause_at=held_at or (place(job, holder) if holder else None),
+            also=[job.user_location(holder.frames), *others, started_at(job, holder)] if holder else others,
+            evidence=[f"{error(failure)}{at(job.user_location(failure.frames))}" if failure else ""],
+            fixes=fixes,
+            unsure=not (holder or leaks),
+        )
+    return None
+
+
+def _is_used_as_lock(job: Job, node: Node) -> bool:
+    """A semaphore that one thread acquires and another releases is a signal, unless its releaser failed."""
+    parties = job.parties(node)
+    if any(not other.gone and other.kind is not Kind.SEMAPHORE for other in parties):
+        return False
+    releases = lines_calling(job, node.wait.name, "release")
+    takers = {line.function for line in lines_calling(job, node.wait.name, "acquire", "__enter__")}
+    failed = any(other.gone and (other.gone.abnormal or other.gone.failure) for other in parties)
+    return (
+        failed
+        or (not releases and bool(takers) and node.wait.timed is False and "with" in _line(node))
+        or any(line.function in takers for line in releases)
+    )
+
+
+def _line(node: Node) -> str:
+    return node.user_frames[0].source if node.user_frames else ""
+
+
+def _likely_holder(job: Job, node: Node) -> Node | None:
+    """Return a party that is gone and may have taken the lock: one whose code does, else the last to be killed."""
+    takers = {line.function for line in lines_calling(job, node.wait.name, "acquire")}
+    gone = [other for other in (*job.parties(node), *in_reach(job.census, node)) if other.gone]
+    gone.sort(key=lambda other: -(other.gone.at or 0) if other.gone else 0)
+    for other in gone:
+        functions = {f.function.rpartition(".")[2] for f in other.user_frames}
+        if other.gone and takers & {*functions, other.gone.target.rpartition(".")[2]}:
+            return other
+    killed = (other for other in gone if other.gone and other.gone.what == "process" and other.gone.abnormal)
+    return next(killed, None) if node.wait.shared else next(iter(job.parties(node)), None)
+
+
+RULE = Rule(
+    name="lock-abandoned",
+    kind="hang",
+    what="The holder of a lock ended without releasing it.",
+    why="An exception or early return between a bare `acquire()` and its `release()` leaves the lock taken. A process "
+    "that is killed releases none of its `multiprocessing` locks, and that includes the ones inside a queue: a worker "
+    "killed during `get()` locks out every other reader.",
+    recognised="A thread waits for a lock that no live thread holds. The probe's record of ended threads, failed tasks "
+    "and dead processes tells who took it.",
+    references=(
+        ("CPython: when a process with a Lock dies", "https://github.com/python/cpython/issues/88304"),
+        ("BirdNET: a killed worker deadlocks the survivors", "https://github.com/birdnet-team/birdnet/issues/73"),
+    ),
+    match=match,
+)

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from hangdoctor.analyze import locks
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import at, finding, taken_at
+from hangdoctor.rules.phrases import doing, resource, who
+
+
+def match(job: Job) -> Finding | None:
+    # The farthest first, so that the chain shows the whole cycle.
+    for node in reversed(job.suspects):
+        if node.kind not in (Kind.LOCK, Kind.SEMAPHORE):
+            continue
+        holds = [hold for hold in locks.holders(job.census, node) if not hold.node.gone]
+        cyclic = [hold for hold in holds if node in job.reach([hold.node])]
+        # A semaphore has several holders, and any one that goes on frees it.
+        if not cyclic or (node.kind is Kind.SEMAPHORE and len(cyclic) < len(holds)):
+            continue
+        hold = next((hold for hold in cyclic if hold.node is node), cyclic[0])
+        holder, held_at = hold.node, taken_at(job, hold)
+        if holder is node:
+            summary = f"a thread waits for {resource(node)}, which it holds itself."
+            cause = "already holds it"
+            fixes = _self_fixes(node)
+        else:
+            summary = "threads or processes wait for each other, and one of them for the other's lock."
+            cause = f"{doing(job, node)}, held by {who(job, [holder])}: a cycle"
+            fixes = [Fix(f"leave the block{at(held_at)} before waiting for the other thread or process.")]
+            if holder.kind is Kind.LOCK and node.wait.name and holder.wait.name:
+                summary = f"{node.wait.name} and {holder.wait.name} are taken in opposite orders."
+                order = f"with {node.wait.name}, {holder.wait.name}:"
+                fixes = [Fix("take the locks in the same order everywhere, for instance", order)]
+                if node.wait.name == holder.wait.name:
+                    summary = f"threads take their locks ({node.wait.name}) in different orders."
+                    fixes = [Fix("take the locks in one fixed order, such as sorted by id().")]
+        return finding(
+            job,
+            RULE.name,
+            node,
+            summary,
+            cause=cause,
+            cause_at=held_at,
+            also=[job.user_location(holder.frames)],
+            fixes=fixes,
+        )
+    return None
+
+
+def _self_fixes(node: Node) -> list[Fix]:
+    fixes = [Fix("if the same thread may take it twice, make it re-entrant:", f"{node.wait.name or 'lock'} = RLock()")]
+    return [*fixes, Fix("in a signal handler or __del__, take no lock: set a flag, and act on it in the main loop.")]
+
+
+RULE = Rule(
+    name="lock-cycle",
+    kind="hang",
+    what="Threads or processes wait for each other's locks, or a thread for its own.",
+    why="Each party holds a lock that the next one needs, so none can reach its release. A plain `Lock` also blocks "
+    "its own holder, which is easy to hit from a callback, a signal handler or `__del__`.",
+    recognised="The holder of an awaited lock waits, directly or through others, for the waiter. Holders are read from "
+    "the lock where it records an owner, and otherwise from the `with` blocks and `acquire()` calls around each "
+    "thread's line.",
+    references=(
+        ("CPython: a deadlock between logging's locks", "https://github.com/python/cpython/issues/96727"),
+        ("Loguru: a deadlock at garbage collection", "https://github.com/Delgan/loguru/issues/712"),
+    ),
+    match=match,
+)

@@ -1,0 +1,57 @@
+"""What the rules for queues and signals share: these waits have no owner, so the cause is where the parties went."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Location
+from hangdoctor.rules.findings import alike, at, place, waits
+from hangdoctor.rules.phrases import doing, error, link, who
+
+SIGNALS = (Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.EVENT_LOOP)
+
+
+def deepest_open_wait(job: Job) -> Node | None:
+    """Return the wait for an item or a signal that is farthest from the training thread and no victim of another."""
+    roots = [node for node in job.waiting(Kind.GET, *SIGNALS) if job.is_root(node) and not node.at_rest]
+    if job.snapshot.origin == "text":
+        # Text often lacks the other side of a wait, and a library's own wait then says nothing.
+        roots = [node for node in roots if node.wait.name and len(job.census.live) > 1]
+    # A producer that has done its part and parks on an event is not why its consumer starves.
+    active = [node for node in roots if not _is_parked(job, node)] or roots
+    return max(active, key=lambda node: len(job.path_to(node)), default=None)
+
+
+def whereabouts(job: Job, node: Node, party: str) -> tuple[str, Location | None]:
+    """Return the last step of a chain: who should end a wait, and what they do instead."""
+    parties = [other for other in job.parties(node) if other is not node]
+    if not parties:
+        known = job.snapshot.origin == "run" or node in job.deadlocked
+        return f"{waits(job, node)}, and {f'it has no {party}' if known else f'no {party} is in sight'}", None
+    first = min(parties, key=lambda other: (not (other.gone and other.gone.failure), bool(other.gone)))
+    group = [other for other in parties if other.gone and other.gone.what == "process"]
+    group = group if first in group and not any(other.gone and other.gone.failure for other in group) else [first]
+    group = group if first.gone else alike(job, first)
+    text = f"{link(node, len(alike(job, node)))} {who(job, group)}, which {doing(job, first, len(group))}"
+    return text, place(job, first)
+
+
+def failures(job: Job, node: Node) -> list[str]:
+    """Return the exception that a party's pool kept to itself."""
+    failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
+    return [f"{error(failure)}{at(job.user_location(failure.frames))}" for failure in failed][:1]
+
+
+def _is_parked(job: Job, node: Node) -> bool:
+    waiter = job.chain[node]
+    if node.kind is not Kind.SIGNAL or not waiter or waiter.kind is not Kind.GET or not node.user_frames:
+        return False
+    frame = node.user_frames[0]
+    source = job.snapshot.sources.get(frame.file)
+    puts = (
+        [c for c in source.calls if c.function == frame.function.rpartition(".")[2] and "put" in c.method]
+        if source
+        else []
+    )
+    return bool(puts) and not frame.loops and all(call.line < frame.line for call in puts)

@@ -1,0 +1,137 @@
+"""The words for threads, waits and endings, so that every rule says them alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.objects import variable
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.history import Failure
+
+# What a thread does, and how that reads on when the one it waits for is named. `{}` is the resource.
+_WAITS = {
+    Kind.LOCK: ("waits for {}", "waits for {}, held by"),
+    Kind.SEMAPHORE: ("waits for {}", "waits for {}, to be released by"),
+    Kind.GET: ("waits for an item on {}", "waits on {}, fed by"),
+    Kind.PUT: ("waits for room in {}", "waits for room in {}, read by"),
+    Kind.TASKS: ("waits for every task_done() of {}", "waits for a task_done() from"),
+    Kind.SIGNAL: ("waits for {}", "waits for {}, due from"),
+    Kind.FUTURE: ("waits for {}", "waits for {}, due from"),
+    Kind.THREAD: ("waits for a thread to end", "waits for"),
+    Kind.ALL_THREADS: ("waits at exit for the other threads", "waits at exit for"),
+    Kind.PROCESS: ("waits for a process to end", "waits for"),
+    Kind.BATCH: ("waits for a batch", "waits for a batch from"),
+    Kind.POOL: ("waits for a pool's result", "waits for a result from"),
+    Kind.IO: ("waits on {}", "waits on {}, served by"),
+    Kind.ACCEPT: ("waits for a connection", ""),
+    Kind.FILE_LOCK: ("waits for {}", "waits for {}, held by"),
+    Kind.INPUT: ("waits for input", ""),
+    Kind.OUTPUT: ("waits for its output to be read", ""),
+    Kind.EVENT_LOOP: ("has an event loop with nothing to run", "awaits"),
+    Kind.GIL: ("waits for the GIL", "waits for the GIL, held by"),
+    Kind.NATIVE: ("waits inside native code", ""),
+    Kind.SLEEP: ("sleeps", ""),
+    Kind.PAUSE: ("waits for a signal", ""),
+    Kind.RUNNING: ("runs", ""),
+    Kind.STOPPED: ("is stopped", ""),
+    Kind.UNKNOWN: ("stands here", ""),
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+
+
+def who(job: Job, nodes: Sequence[Node]) -> str:
+    """Return a name for one thread, or for several that are alike."""
+    node = nodes[0]
+    process, gone = node.process, node.gone
+    if len(nodes) > 1:
+        return plural(len(nodes), "child process" if node.role is Role.MAIN else node.role.value)
+    pid = f" {process.pid}" if process.pid > 0 else ""
+    if gone and gone.what == "task":
+        return "a pool's task"
+    if not node.thread.main:
+        name = node.thread.name or node.thread.os_name
+        return str(node.role.value) + (f' "{name}"' if name and node.role is not Role.FEEDER else "")
+    if node.role is Role.LOADER_WORKER and (worker := variable(node.frames, "worker_id")):
+        return f"DataLoader worker {worker.number}" + (f" (pid{pid})" if pid else "")
+    if node.role is not Role.MAIN:
+        return f"{node.role.value}{pid}"
+    if process.rank is not None:
+        return f"rank {process.rank}" + (f" (pid{pid})" if pid else "")
+    if not job.census.parent(process) and (process.pid in job.snapshot.roots or not process.name):
+        return f"main process{pid}"
+    program = "" if process.python or not process.command else process.command[0].rpartition("/")[2]
+    label = process.target.rpartition(".")[2] or program or process.name
+    return f"process{pid}" + (f" ({label})" if label else "")
+
+
+def resource(node: Node) -> str:
+    """Return what a thread waits on: `the lock self.guard`."""
+    wait = node.wait
+    if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
+        return f"the connection to {peer}"
+    noun = wait.noun.removeprefix("raw ") or "descriptor"
+    return f"the {noun} {wait.name}" if wait.name else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def doing(job: Job, node: Node, count: int = 1) -> str:
+    """Return what a thread does, or what became of it, as a predicate."""
+    if node.gone:
+        return fate(job, node)
+    return _agreeing(_WAITS[node.kind][0].format(resource(node)), count)
+
+
+def link(node: Node, count: int = 1) -> str:
+    """Return the words between a waiter and the name of whom it waits for."""
+    return _agreeing(_WAITS[node.kind][1].format(resource(node)) or "may be waiting for", count)
+
+
+def fate(job: Job, node: Node) -> str:
+    """Return how a party went: `was killed by SIGKILL 12 s ago`."""
+    gone, ending = node.gone, node.process.ending
+    if gone is None:
+        return "is alive"
+    if gone.what == "left behind":
+        return "does not exist after the fork"
+    now = job.snapshot.taken_at
+    when = f" {duration(now - gone.at)} ago" if now and gone.at and now > gone.at else ""
+    if gone.failure:
+        return f"{'raised' if gone.what == 'task' else 'died of'} {gone.failure.type or 'an exception'}{when}"
+    if gone.what == "process" and ending and ending.signal:
+        return f"was killed by {ending.signal}{when}"
+    if gone.what == "process" and ending and ending.status:
+        return f"exited with status {ending.status}{when}"
+    return f"ended{when}"
+
+
+def error(failure: Failure) -> str:
+    return f"{failure.type}: {failure.message}" if failure.message else failure.type
+
+
+def sample(job: Job, node: Node) -> tuple[str, ...]:
+    """Return a line of evidence on the sample that a DataLoader worker is loading, where that is readable."""
+    index = variable(tuple(frame for frame in node.frames if frame.file.endswith("/fetch.py")), "idx")
+    if index is None or index.number is None:
+        return ()
+    subject = who(job, [node])
+    return (f"{subject[0].upper()}{subject[1:]} is loading sample {index.number} of the dataset.",)
+
+
+def _agreeing(predicate: str, count: int) -> str:
+    if count == 1:
+        return predicate
+    verb, space, rest = predicate.partition(" ")
+    return {"is": "are", "has": "have", "may": "may"}.get(verb, verb.removesuffix("s")) + space + rest

@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.objects import number
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import at, finding, lines_calling
+from hangdoctor.rules.open_waits import whereabouts
+
+
+def match(job: Job) -> Finding | None:
+    node = next((node for node in job.waiting(Kind.TASKS) if job.is_root(node)), None)
+    if node is None:
+        return None
+    name = node.wait.name or "queue"
+    done_at = next(iter(lines_calling(job, name, "task_done")), None)
+    unfinished, queued = number(node.wait.value, "unfinished"), number(node.wait.value, "size")
+    cause, cause_at = whereabouts(job, node, "consumer")
+    fixes = [
+        Fix(
+            f"call task_done() once for every get(), the sentinel's too, whatever happens in between{at(done_at)}:",
+            f"try:\n    handle(item)\nfinally:\n    {name}.task_done()",
+        )
+    ]
+    if queued:
+        fixes.insert(0, Fix("keep a consumer running until the queue is empty, and put no more sentinels than it has."))
+    return finding(
+        job,
+        RULE.name,
+        node,
+        f"{name}.join() waits for a task_done() that will never come.",
+        cause=cause,
+        cause_at=cause_at,
+        also=[done_at],
+        evidence=[f"Items not marked done: {unfinished}, of which still queued: {queued or 0}." if unfinished else ""],
+        fixes=fixes,
+    )
+
+
+RULE = Rule(
+    name="queue-task-done",
+    kind="hang",
+    what="`Queue.join()` waits for a `task_done()` that will never come.",
+    why="`join()` returns when `task_done()` has been called once for every `put()`. A `continue`, a `break` on the "
+    "sentinel or a caught exception that skips the call leaves the count above zero for good.",
+    recognised="A thread is in a queue's `join()`, and every consumer has ended or waits for a new item.",
+    references=(("DeepFilterNet: call task_done() after get()", "https://github.com/Rikorose/DeepFilterNet/pull/245"),),
+    match=match,
+)

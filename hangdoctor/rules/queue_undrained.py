@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.objects import number
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import at, finding
+from hangdoctor.rules.open_waits import whereabouts
+from hangdoctor.rules.phrases import resource
+
+# multiprocessing's "no limit".
+_UNBOUNDED = 32767
+
+
+def match(job: Job) -> Finding | None:
+    flushing = (node for node in job.waiting(Kind.THREAD) if _is_flushing(node) and not job.parties(node))
+    node = next((node for node in job.waiting(Kind.PUT) if job.is_root(node)), None) or next(flushing, None)
+    if node is None:
+        return None
+    at_exit = node.role is Role.FEEDER or node.kind is Kind.THREAD
+    put_at = _first_put(job, node)
+    joiner = next(
+        (other for other in job.path_to(node) if other.kind in (Kind.PROCESS, Kind.THREAD) and other.user_frames), None
+    )
+    joined_at = job.user_location(joiner.frames if joiner else ())
+    cause, cause_at = whereabouts(job, node, "reader")
+    size = number(node.wait.value, "maxsize")
+    if joiner:
+        fixes = [Fix(f"get() every item before the join(){at(joined_at)}.")]
+    else:
+        fixes = [Fix("keep reading until the producer is done, or tell it to stop and then empty the queue.")]
+    if at_exit:
+        fixes.append(Fix("if the items may be lost, let the producer exit without them:", "queue.cancel_join_thread()"))
+    elif node.wait.noun == "queue":
+        fixes.append(Fix("put() with a timeout, and give up when the consumer has gone."))
+    return finding(
+        job,
+        RULE.name,
+        node,
+        "a process cannot finish until what it put on a queue is read, and nobody reads it."
+        if at_exit
+        else f"{resource(node)} is full, and nobody reads it.",
+        cause=cause,
+        cause_at=(joined_at if at_exit else None) or cause_at,
+        also=[put_at, joined_at],
+        evidence=[
+            f"It holds at most {size} items." if size and size < _UNBOUNDED else "",
+            f"The first put() was{at(put_at)}; a pipe holds about 64 KiB." if at_exit and put_at else "",
+        ],
+        fixes=fixes,
+    )
+
+
+def _is_flushing(node: Node) -> bool:
+    return find(node.frames, "multiprocessing.queues:_finalize_join") is not None
+
+
+def _first_put(job: Job, node: Node) -> Location | None:
+    puts = (usage for usage in node.process.usages if usage.resource == node.wait.key and usage.action == "put")
+    return next(filter(None, (job.user_location(usage.frames) for usage in puts)), None)
+
+
+RULE = Rule(
+    name="queue-undrained",
+    kind="hang",
+    what="A producer is stuck in `put()`, or cannot exit, because nobody reads.",
+    why="A bounded queue blocks its producer once it is full. A `multiprocessing.Queue` also blocks at exit: the "
+    "process cannot end until its items have passed through a pipe of about 64 KiB, so joining it before reading its "
+    "results deadlocks as soon as they outgrow that.",
+    recognised="A thread waits for room in a queue or pipe, and every reader has ended or waits for that thread.",
+    references=(
+        ("CPython: a deadlock with many objects in a Queue", "https://github.com/python/cpython/issues/78321"),
+        ("nats.py: a hang on a full queue at stop", "https://github.com/nats-io/nats.py/pull/899"),
+    ),
+    match=match,
+)

@@ -1,0 +1,36 @@
+"""What happened when: starts, forks, deaths, exceptions and the stall."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import has_ended
+from hangdoctor.model.report import Moment
+from hangdoctor.rules.phrases import error, who
+
+MAX_MOMENTS = 200
+
+
+def timeline(job: Job) -> tuple[Moment, ...]:
+    """Return the job's start and its latest moments, in order."""
+    started_at = job.snapshot.watch.started_at
+    latest = sorted(_moments(job), key=lambda moment: moment.at)[-MAX_MOMENTS:]
+    return (Moment(started_at, "start", "the job started"), *latest) if started_at else tuple(latest)
+
+
+def _moments(job: Job) -> Iterator[Moment]:
+    snapshot, watch = job.snapshot, job.snapshot.watch
+    for process in snapshot.processes:
+        nodes = job.census.threads(process)
+        name = who(job, nodes[:1]) if nodes else f"process {process.pid}"
+        began = process.fork.at if process.fork else process.started_at
+        if began and job.census.parent(process):
+            yield Moment(began, "fork", f"{name} was {'forked' if process.fork else 'started'}")
+        if has_ended(process) and (ending := process.ending) and ending.at and (ending.signal or ending.status):
+            yield Moment(ending.at, "death", f"{name} ended with {ending.signal or f'status {ending.status}'}")
+        yield from (Moment(f.at, "exception", f"in {name}: {error(f)}") for f in process.failures if f.at)
+    if snapshot.taken_at:
+        if watch.stalled_s is not None and watch.verdict == "hang":
+            yield Moment(snapshot.taken_at - watch.stalled_s, "stall", "progress stopped")
+        yield Moment(snapshot.taken_at, "snapshot", "this snapshot was taken")

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.frames import module_of
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import finding
+
+
+def match(job: Job) -> Finding | None:
+    node = next(job.waiting(Kind.INPUT), None)
+    if node is None:
+        return None
+    if any(module_of(frame) in ("pdb", "bdb") for frame in node.frames):
+        summary = "a debugger waits for a command."
+        fixes = [Fix("remove the breakpoint, or turn breakpoint() off for unattended runs:", "PYTHONBREAKPOINT=0")]
+    elif not node.frames:
+        summary = "a program that the job started waits for input."
+        fixes = [Fix("give it its input, or none at all:", "stdin=subprocess.DEVNULL")]
+    else:
+        summary = "the job waits for someone to type, and nobody does."
+        fixes = [Fix("take the answer from an option, and ask only when a person is there:", "if sys.stdin.isatty():")]
+    stdin = node.process.files.get(0)
+    return finding(
+        job,
+        RULE.name,
+        node,
+        summary,
+        evidence=[f"Its input is a {stdin.kind} that is open but silent." if stdin and stdin.kind != "other" else ""],
+        fixes=[*fixes, Fix("run the job with `< /dev/null`, so that a prompt fails at once.")],
+    )
+
+
+RULE = Rule(
+    name="waiting-for-input",
+    kind="hang",
+    what="`input()`, a debugger or a prompt waits for a person.",
+    why="In CI, under a scheduler or behind a redirect nobody sees the question, and standard input stays open.",
+    recognised="A thread on the wait chain reads standard input or stands in a debugger. At a terminal that is no "
+    "hang, except under `--ci`.",
+    references=(("wandb requires an interactive prompt", "https://github.com/wandb/wandb/issues/592"),),
+    match=match,
+)

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.liveness import crashed_workers
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import at, finding, place
+from hangdoctor.rules.phrases import error, fate
+
+
+def match(job: Job) -> Finding | None:
+    for node in job.chain:
+        if node.gone or not (dead := crashed_workers(job, node)):
+            continue
+        last = next((other for other in reversed(dead) if other.gone and other.gone.failure), dead[-1])
+        failure = last.gone.failure if last.gone else None
+        failed_at = place(job, last)
+        return finding(
+            job,
+            RULE.name,
+            node,
+            "workers die as they start, and are replaced for ever.",
+            cause=f"waits for workers, of which at least {len(dead)} have died; the last {fate(job, last)}",
+            cause_at=failed_at,
+            evidence=[error(failure) if failure else ""],
+            fixes=[
+                Fix(f"fix the error{at(failed_at)}; calling the initializer once in the parent shows it at once."),
+                Fix("use a pool that fails instead of retrying:", "concurrent.futures.ProcessPoolExecutor(...)"),
+            ],
+        )
+    return None
+
+
+RULE = Rule(
+    name="worker-crash-loop",
+    kind="hang",
+    what="Workers die at start and are respawned for ever.",
+    why="`multiprocessing.Pool` replaces every worker that exits. If its initializer raises, or the worker cannot "
+    "import what it needs, each replacement dies the same way and no task ever runs.",
+    recognised="Since the last progress, at least three workers of a waiting process have died abnormally, later ones "
+    "were started after earlier ones died, and the deaths go on.",
+    references=(("CPython: an error in Pool's initializer", "https://github.com/python/cpython/issues/87472"),),
+    match=match,
+)

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+from hangdoctor.analyze.job import OPEN_KINDS, Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.report import Finding, Fix
+from hangdoctor.rules.base import Rule
+from hangdoctor.rules.findings import alike, at, finding, place, started_at
+from hangdoctor.rules.phrases import error, fate, link, who
+
+SIGNAL_HINTS = {
+    "SIGKILL": "SIGKILL with no message usually comes from the out-of-memory killer; check `dmesg`.",
+    "SIGSEGV": "To see the line of the crash, run again with PYTHONFAULTHANDLER=1.",
+    "SIGABRT": "To see the line of the crash, run again with PYTHONFAULTHANDLER=1.",
+    "SIGBUS": "SIGBUS often means that /dev/shm is full.",
+}
+
+
+def match(job: Job) -> Finding | None:
+    for dead, waiter in job.suspects.items():
+        if waiter and dead.gone and dead.gone.abnormal and _is_missed(job, dead, waiter):
+            return _finding(job, dead, waiter)
+    return None
+
+
+def _is_missed(job: Job, dead: Node, waiter: Node) -> bool:
+    if dead not in job.chain:
+        # On a guess, only the job's own workers count, and not a helper program that failed.
+        own = dead.gone and (dead.gone.what == "thread" or dead.process.target or dead.process.name)
+        return bool(own) and waiter.kind in OPEN_KINDS
+    # While a live party is stuck on something of its own, an earlier death may well have been dealt with.
+    return job.is_root(waiter) or (waiter.kind in (Kind.BATCH, Kind.POOL) and not _others_are_stuck(job, waiter))
+
+
+def _others_are_stuck(job: Job, waiter: Node) -> bool:
+    return any(not other.gone and other.kind not in (Kind.GET, Kind.SIGNAL) for other in job.parties(waiter))
+
+
+def _finding(job: Job, dead: Node, waiter: Node) -> Finding:
+    failure = dead.gone.failure if dead.gone else None
+    signal = dead.process.ending.signal if dead.process.ending and dead.thread.main else ""
+    failed_at = job.user_location(dead.frames)
+    name = who(job, [dead])
+    guessed = dead not in job.chain
+    fixes = [Fix(f"fix or handle the {failure.type}{at(failed_at)}.")] if failure else []
+    if dead.role is Role.POOL_WORKER:
+        pool = "concurrent.futures.ProcessPoolExecutor(...)"
+        fixes.append(Fix("use a pool that raises when a worker dies; multiprocessing.Pool never does:", pool))
+    elif waiter.wait.noun == "pipe":
+        fixes.append(
+            Fix("close the child's end of the Pipe in the parent after start(), so that recv() raises EOFError.")
+        )
+    else:
+        fixes.append(
+            Fix("wait with a timeout, and check the worker's is_alive() each time, so that a death is an error.")
+        )
+    return finding(
+        job,
+        RULE.name,
+        waiter,
+        f"{name} {fate(job, dead)}, and the job still waits for it.",
+        cause=f"{'may be waiting for' if guessed else link(waiter, len(alike(job, waiter)))} {name}, which is dead",
+        cause_at=place(job, dead),
+        also=[started_at(job, dead)],
+        evidence=[error(failure) if failure else SIGNAL_HINTS.get(signal, "")],
+        fixes=fixes,
+    )
+
+
+RULE = Rule(
+    name="zombie-worker",
+    kind="hang",
+    what="A worker process or thread died, and others still wait for it.",
+    why="Queues, pipes, events and `multiprocessing.Pool` do not notice that the other side has gone. After a crash, a "
+    "kill or an uncaught exception, whoever waits for the worker's result waits for ever.",
+    recognised="A party that a wait depends on ended by a signal, a failing status or an exception. The probe records "
+    "how children and threads end and who used which queue; without it, a zombie still shows its status.\n\n"
+    "A DataLoader notices by itself and raises an error. The report then says how its worker died or, after a "
+    "`timeout=`, what the worker was doing.",
+    references=(
+        ("CPython: Pool is stuck when a child is killed", "https://github.com/python/cpython/issues/96062"),
+        ("Triage: a hang when the OS kills a worker", "https://github.com/dssg/triage/issues/501"),
+    ),
+    match=match,
+)

@@ -1,0 +1,296 @@
+"""Decides when to look at a job, and when what it sees is a hang.
+
+While the counters move, a tick only reads them. Once they stop, the job is sampled: soon and often if it has gone
+quiet, which is how a deadlock looks, and ever more rarely while it computes.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from hangdoctor.collect.channel import Channel
+from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
+from hangdoctor.supervise.progress import Progress
+
+if TYPE_CHECKING:
+    from hangdoctor.supervise.examiner import Examination, Examiner
+
+TICK_S = 0.5
+DEFAULT_STALL_S = 120.0
+BUSY_FACTOR = 10
+# A default timeout stretches to this many times the longest such gap that the job has survived.
+_STRETCH = 3
+# A longer pause between ticks means that hangdoctor was suspended too, and does not count.
+_LONGEST_STEP_S = 2.0
+_FIRST_LOOK_S = 1.0
+_FIRST_BUSY_LOOK_S = 3.0
+_LONGEST_INTERVAL_S = 30.0
+# Below this share of a core, the whole job counts as quiet.
+_QUIET_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A timeout of None is the default, which stretches; one that is given is exact."""
+
+    stall_s: float | None = None
+    busy_s: float | None = None
+    ci: bool = False
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """A new `stall_snapshot` was kept."""
+
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Hang:
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """The job went on after this hang was reported."""
+
+    snapshot: Snapshot
+
+
+def watch_job(
+    roots: Callable[[], list[int]], channel: Channel | None, command: Sequence[str], cwd: str, limits: Limits
+) -> Watchdog:
+    def examiner() -> Examiner:
+        from hangdoctor.supervise.examiner import Examiner
+
+        return Examiner(roots, channel, command, cwd)
+
+    return Watchdog(roots, channel, examiner, limits)
+
+
+class Watchdog:
+    def __init__(
+        self,
+        roots: Callable[[], list[int]],
+        channel: Channel | None,
+        make_examiner: Callable[[], Examiner],
+        limits: Limits,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._roots, self._channel, self._make_examiner, self._clock = roots, channel, make_examiner, clock
+        self._limits, self._label, self._phase = limits, "", ("", 0.0)
+        self._started_at = time.time()
+        self._progress = Progress()
+        self._now, self._read_at = 0.0, clock()
+        self._held_by_signal = False
+        self._longest_idle_s = self._longest_stall_s = 0.0
+        self._hang: Snapshot | None = None
+        self._sign = ""
+        self.stall_snapshot: Snapshot | None = None
+        # The last counted progress, the last progress of any kind, and the last sign of work.
+        self._counted_at = self._progressed_at = self._worked_at = 0.0
+        self._state: ChainState = "progressing"
+        self._looked_at: float | None = None
+        self._looks_in_state = 0
+        self._checked_at = 0.0
+        self._cpu: tuple[float, float] | None = None
+        self._loud_at = 0.0
+
+    def tick(self) -> Hang | Stalled | Recovered | None:
+        self._advance()
+        if self._held_by_signal:
+            return None
+        if sign := self._read_counters():
+            return self._on_counted(sign)
+        if not self._is_look_due():
+            return None
+        return self._on_examined(self._examine())
+
+    def hold(self) -> None:
+        """Stop the clocks for good: whoever sent SIGTERM owns the deadline."""
+        self._held_by_signal = True
+
+    def restart(self, limits: Limits, label: str, since: float | None = None) -> None:
+        """Begin a new test or cell. What failed or ended before `since` is no longer evidence."""
+        self._advance()
+        self._limits, self._label, self._hang = limits, label, None
+        self._read_counters()
+        self._examiner.ignore_before(time.time() - 1 if since is None else since, self._progress.pulse)
+        self._longest_idle_s = self._longest_stall_s = 0.0
+        self._start_over("")
+
+    def watch(self, verdict: Verdict = "unknown") -> Watch:
+        return Watch(
+            verdict,
+            self._state,
+            self._started_at,
+            stalled_s=round(self._now - self._progressed_at, 2),
+            usual_gap_s=self._progress.usual_gap_s,
+            last_progress=self._sign,
+            progress=self._progress.points,
+            label=self._label or self._phase[0],
+        )
+
+    def look(self) -> Snapshot:
+        """Return the job as it stands when its time has run out."""
+        examined = self._examine()
+        if examined.state in ("idle", "deadlocked") and self._looked_at is not None:
+            self._on_examined(examined)
+        stuck = self._hang is not None or self._looks_stuck()
+        return replace(examined.snapshot, watch=self.watch("hang" if stuck else "timeout"))
+
+    def final(self, exit_status: int) -> Snapshot:
+        """Return the history of a job that has ended. If it failed during a stall, with its threads as last seen."""
+        snapshot = self._examiner.history()
+        if exit_status and (stall := self.stall_snapshot):
+            seen = {process.pid: process for process in stall.processes if process.threads}
+            processes = (
+                replace(p, threads=was.threads, files=was.files) if (was := seen.get(p.pid)) else p
+                for p in snapshot.processes
+            )
+            snapshot = replace(snapshot, processes=tuple(processes), sources=snapshot.sources | stall.sources)
+        return replace(snapshot, watch=self.watch("failed" if exit_status else "ok"))
+
+    @cached_property
+    def _examiner(self) -> Examiner:
+        return self._make_examiner()
+
+    @property
+    def _stall_s(self) -> float:
+        stall_s = self._limits.stall_s or max(DEFAULT_STALL_S, _STRETCH * self._longest_idle_s)
+        return max(stall_s, self._phase[1])
+
+    @property
+    def _busy_s(self) -> float:
+        busy_s = BUSY_FACTOR * (self._limits.stall_s or DEFAULT_STALL_S)
+        if self._limits.stall_s is None:
+            busy_s = max(busy_s, _STRETCH * self._longest_stall_s, self._stall_s)
+        return max(self._limits.busy_s or busy_s, self._phase[1])
+
+    def _advance(self) -> None:
+        read_at = self._clock()
+        self._now += min(read_at - self._read_at, _LONGEST_STEP_S)
+        self._read_at = read_at
+
+    def _read_counters(self) -> str:
+        return self._progress.update(self._channel.pulse(), self._now, self._roots()) if self._channel else ""
+
+    def _on_counted(self, sign: str) -> Hang | Recovered | None:
+        """Some training thread moved. Another may still be deadlocked, which only a proof may say."""
+        proven = self._hang is not None and self._hang.watch.state == "deadlocked"
+        standstill = self._progress.newest_standstill(
+            self._now, 3 * max(self._progress.usual_gap_s or 0, _FIRST_LOOK_S)
+        )
+        recovered = None if proven and standstill is not None else self._on_progress(sign)
+        self._start_over(sign)
+        # Checks thin out as the standstill ages: at 3 s, 6 s, 12 s and so on.
+        if recovered or standstill is None or proven or 2 * (self._checked_at - standstill) > self._now - standstill:
+            return recovered
+        self._checked_at = self._now
+        self._examine()
+        time.sleep(TICK_S / 2)
+        examined = self._examine()
+        self._examiner.forget()
+        if examined.state != "deadlocked":
+            return None
+        watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - standstill, 2))
+        self._hang = replace(examined.snapshot, watch=watch)
+        return Hang(self._hang)
+
+    def _on_progress(self, sign: str) -> Recovered | None:
+        self._longest_stall_s = max(self._longest_stall_s, self._now - self._progressed_at)
+        self._on_work()
+        self._progressed_at, self._sign, self._state = self._now, sign, "progressing"
+        self.stall_snapshot = None
+        hang, self._hang = self._hang, None
+        return Recovered(hang) if hang else None
+
+    def _on_work(self) -> None:
+        if self._state == "idle" and self._looked_at is not None:
+            self._longest_idle_s = max(self._longest_idle_s, self._looked_at - self._worked_at)
+        self._worked_at = self._now
+
+    def _start_over(self, sign: str) -> None:
+        if self._looked_at is not None or self._cpu:
+            self._examiner.forget()
+        self._counted_at = self._progressed_at = self._worked_at = self._loud_at = self._now
+        self._sign, self._state, self._looked_at, self._cpu = sign, "progressing", None, None
+        self.stall_snapshot = None
+
+    def _is_look_due(self) -> bool:
+        silent_s = self._now - self._counted_at
+        usual_s = self._progress.usual_gap_s or 0.0
+        longest_s = min(self._stall_s / 4, self._busy_s / 4, _LONGEST_INTERVAL_S)
+        if silent_s < min(max(_FIRST_LOOK_S, 2 * usual_s), self._stall_s / 2, self._busy_s / 2) - TICK_S:
+            return False
+        quiet = self._is_quiet()
+        if self._looked_at is None:
+            return quiet or silent_s >= min(max(_FIRST_BUSY_LOOK_S, 2 * usual_s), 2 * longest_s)
+        # Two looks at a job that has just gone quiet are what a proof takes.
+        if quiet and (
+            self._looked_at <= self._loud_at + TICK_S or (self._state == "idle" and self._looks_in_state < 3)
+        ):
+            return True
+        if not self._hang and self._is_overdue():
+            return True
+        return self._now - self._looked_at >= min(max(silent_s / 3, _FIRST_LOOK_S), longest_s)
+
+    def _is_quiet(self) -> bool:
+        earlier, self._cpu = self._cpu, (self._now, self._examiner.cpu_seconds())
+        if earlier is None:
+            return False
+        # The total falls when a process ends, which is activity too.
+        if not 0 <= self._cpu[1] - earlier[1] < _QUIET_SHARE * (self._now - earlier[0]):
+            self._loud_at = self._now
+        return self._loud_at < self._now
+
+    def _examine(self) -> Examination:
+        phases = self._channel.phases() if self._channel else []
+        self._phase = max(((phase.name, phase.seconds) for phase in phases), key=lambda p: p[1], default=("", 0.0))
+        examined = self._examiner.examine(self.watch(), prompts_are_held=not self._limits.ci)
+        self._advance()
+        return examined
+
+    def _on_examined(self, examined: Examination) -> Hang | Stalled | Recovered | None:
+        state, first = examined.state, self._looked_at is None
+        # A sample takes time, and a batch that came meanwhile outdates it.
+        if state != "deadlocked" and (sign := self._read_counters()):
+            return self._on_counted(sign)
+        recovered = None
+        if state == "progressing":
+            recovered = self._on_progress(examined.sign)
+        elif state == "held":
+            self._progressed_at = self._worked_at = self._now
+            self.stall_snapshot = None
+        elif state == "busy":
+            self._on_work()
+        elif first:
+            self._worked_at = max(self._worked_at, self._loud_at)
+        self._looks_in_state = self._looks_in_state + 1 if state == self._state and not first else 1
+        self._state, self._looked_at = state, self._now
+        if state in ("progressing", "held"):
+            return recovered
+        if not self._hang and (state == "deadlocked" or (self._is_overdue() and not first)):
+            self._hang = self.stall_snapshot = replace(examined.snapshot, watch=self.watch("hang"))
+            return Hang(self._hang)
+        verdict: Verdict = "hang" if self._hang or self._looks_stuck() else "unknown"
+        self.stall_snapshot = replace(examined.snapshot, watch=self.watch(verdict))
+        return None if self._hang else Stalled(self.stall_snapshot)
+
+    def _is_overdue(self) -> bool:
+        if self._state == "idle" and self._now - self._worked_at >= self._stall_s:
+            return True
+        return self._state in ("idle", "busy") and self._now - self._progressed_at >= self._busy_s
+
+    def _looks_stuck(self) -> bool:
+        """Return whether a job that is cut short now is better called stuck than slow."""
+        unusual_s = max(
+            2 * _FIRST_LOOK_S, 3 * (self._progress.usual_gap_s or 0), 2 * self._longest_idle_s, self._phase[1]
+        )
+        return self._state == "deadlocked" or (self._state == "idle" and self._now - self._worked_at >= unusual_s)
