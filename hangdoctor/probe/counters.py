@@ -51,9 +51,7 @@ local = _Local()
 def begin(path: str | None) -> None:
     """Count from zero, in a new file if there is a path. The old map is left alone: after a fork it is the parent's."""
     global page, local
-    page, local = Page(bytearray(layout.COUNTERS_BYTES)), _Local()
-    if path:
-        page, local = Page(_map_new_file(path)), _Local()
+    page, local = Page(_map_new_file(path) if path else bytearray(layout.COUNTERS_BYTES)), _Local()
 
 
 def _map_new_file(path: str) -> mmap:

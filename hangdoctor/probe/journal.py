@@ -95,6 +95,9 @@ def _json(value: object) -> str:
     if isinstance(value, str):
         text = value.replace("\\", "\\\\").replace('"', '\\"')
         return f'"{text if text.isprintable() else text.translate(_CONTROLS)}"'
+    if type(value) is tuple and len(value) == 3 and type(value[1]) is int:
+        # A frame, which most of a log is.
+        return f"[{_json(value[0])},{value[1]},{_json(value[2])}]"
     if isinstance(value, (list, tuple)):
         return f"[{','.join(map(_json, value))}]"
     if isinstance(value, dict):

@@ -33,6 +33,9 @@ _LONGEST_TICK_S = 3.0
 _FIRST_ADVICE_S, _ADVICE_EVERY_S = 120.0, 600.0
 _FETCHER = "/_utils/fetch.py"
 
+# Function, file and line, innermost first.
+_Stack = tuple[tuple[str, str, int], ...]
+
 
 @dataclass
 class _Tally:
@@ -46,8 +49,8 @@ class _Tally:
     attempts: int = 0
     failures: int = 0
     sampled_at: float = 0.0
-    seen: Counter[tuple[Frame, ...]] = field(default_factory=Counter)
-    running: Counter[tuple[Frame, ...]] = field(default_factory=Counter)
+    seen: Counter[_Stack] = field(default_factory=Counter)
+    running: Counter[_Stack] = field(default_factory=Counter)
     scheduled: dict[tuple[int, int], tuple[float, cores.Scheduling]] = field(default_factory=dict)
     cpu_s: float = 0.0
     queued_s: float = 0.0
@@ -55,7 +58,7 @@ class _Tally:
     cores: float | None = None
 
     def starvation(self) -> Starvation | None:
-        samples = tuple(Sample(frames, count, self.running[frames]) for frames, count in self.seen.most_common())
+        samples = tuple(Sample(_frames(stack), count, self.running[stack]) for stack, count in self.seen.most_common())
         if not self.starved_s:
             return None
         return Starvation(self.starved_s, samples, self.cpu_s, self.queued_s, self.watched_s, self.cores)
@@ -158,14 +161,18 @@ class LoadingWatch:
         tally.cores = cores.usable_cores(pid) or tally.cores
 
 
-def _fetching_stack(pid: int, tid: int) -> tuple[Frame, ...]:
+def _frames(stack: _Stack) -> tuple[Frame, ...]:
+    return tuple(Frame(function, file, line, is_user_file(file)) for function, file, line in stack)
+
+
+def _fetching_stack(pid: int, tid: int) -> _Stack:
     threads = pyspy.dump(pid, _DEADLINE_S)
     # Up to Python 3.10 py-spy gives no thread ids without pausing.
     for thread in [thread for thread in threads if thread.tid == tid] or threads:
         frames = [frame for frame in thread.frames if "/hangdoctor/probe/" not in frame.file]
         depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(_FETCHER)), None)
         if depth is not None:
-            inside = [Frame(raw.function, raw.file, raw.line, is_user_file(raw.file)) for raw in frames[:depth]]
+            inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]
             return tuple(inside if len(inside) <= 24 else inside[:12] + inside[-12:])
     return ()
 

@@ -38,7 +38,7 @@ class Probed:
         return process
 
     def total(self, counter):
-        return sum(getattr(one, counter) for threads in self.channel.pulse().values() for one in threads.values())
+        return sum(getattr(one, counter) for life in self.channel.lives() for one in life.counters.threads.values())
 
 
 def source(frames):

@@ -10,6 +10,8 @@ _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 
 if sys.hexversion >= 0x03090000 and "_hangdoctor_probe" not in sys.modules:
+    # Compiling the probe in every process would cost ten times as much as loading it. The job's files are unaffected.
+    _dont_write_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         # Loaded by path and under another name: the job's environment may have no hangdoctor, or a different one.
         _machinery = sys.modules["_frozen_importlib_external"]
@@ -21,6 +23,8 @@ if sys.hexversion >= 0x03090000 and "_hangdoctor_probe" not in sys.modules:
         _probe.install_from_environment()
     except Exception:
         sys.modules.pop("_hangdoctor_probe", None)
+    finally:
+        sys.dont_write_bytecode = _dont_write_bytecode
 
 # If there is no other, `site` takes the ImportError as it would have without us.
 _self = sys.modules.pop("sitecustomize")

@@ -1,0 +1,25 @@
+"""The reads are as slow, but the steps are slower, so the next batch is always ready."""
+
+import time
+
+from torch.utils.data import DataLoader, Dataset
+
+
+def download(key):
+    time.sleep(0.06)  # stands for a request to an object store
+    return f"image {key}"
+
+
+class Images(Dataset):
+    def __len__(self):
+        return 96
+
+    def __getitem__(self, index):
+        image = download(index)
+        return image.upper()
+
+
+if __name__ == "__main__":
+    for batch in DataLoader(Images(), batch_size=4, num_workers=2, multiprocessing_context="fork"):
+        time.sleep(0.2)  # stands for a training step
+        print("trained on", len(batch), "images")

@@ -1,0 +1,13 @@
+"""Workers start anew for every epoch, but a fork makes that quick."""
+
+import time
+
+from torch.utils.data import DataLoader
+
+time.sleep(1.5)  # stands for importing large libraries
+
+if __name__ == "__main__":
+    captions = [f"caption {number}" for number in range(64)]
+    loader = DataLoader(captions, batch_size=8, num_workers=1, multiprocessing_context="fork")
+    for epoch in range(4):
+        print("epoch", epoch, "saw", sum(len(batch) for batch in loader), "captions")
