@@ -15,7 +15,11 @@ from hangdoctor.model.history import Collective, Ending
 
 # By Linux's numbers, whatever machine reads the log.
 _SIGNALS = {1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL", 11: "SEGV", 15: "TERM"}
-_HINT = re.compile(r"rror|RROR|NCCL|ill|oom|OOM|emory|xit|ault|bort|imed out|imeout|aiting|what\(\)|rank  |open files")
+# Every line that the patterns below can match holds one of these, and few other lines do.
+_HINT = re.compile(
+    r"rror|RROR|NCCL|ill|oom|OOM|emory|xit|ault|bort|imed out|imeout|aiting|what\(\)|rank  |An attempt|CANCELLED"
+    r"|exceeded|MEMLIMIT|Illegal|last enqueued|Exception|StopIteration"
+)
 _WATCHDOG = re.compile(
     r"(?:\[Rank (?P<rank>\d{1,6})\] )?(?:Watchdog caught|Caught) collective operation timeout: Work\w+\("
     r"(?:SeqNum=(?P<sequence>\d{1,18}), )?(?:OpType=(?P<operation>\w+))?"
@@ -73,7 +77,7 @@ class NoticeReader:
     def feed(self, line: Line) -> None:
         """Record what the line says, if anything."""
         text = line.text
-        if (_HINT.search(text) or "CANCELLED" in text or "exceeded" in text) and self._trouble(line):
+        if _HINT.search(text) and self._trouble(line):
             return
         if _PROGRESS.search(text, 0, 300):
             self._evidence.progress.setdefault(line.writer.file, []).append(line.position)
