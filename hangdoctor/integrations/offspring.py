@@ -37,6 +37,11 @@ def mark() -> Mark:
         close(fd)
 
 
+def time_of(moment: Mark) -> float:
+    """Return a mark in seconds since the epoch. The watched process cannot: its clock may be frozen by a test."""
+    return time.time() - (mark()[0] - moment[0])
+
+
 def orphans(root: int, known: Iterable[int]) -> list[int]:
     """Return the known processes that neither the root nor another known process leads to any more."""
     family = {root, *known}

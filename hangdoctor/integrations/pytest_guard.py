@@ -215,5 +215,4 @@ def _message(notice: Notice) -> str:
 
 
 def _fail(notice: Notice) -> NoReturn:
-    __tracebackhide__ = True
     raise pytest.fail.Exception(_message(notice), pytrace=False) from None

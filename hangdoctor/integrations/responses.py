@@ -31,6 +31,7 @@ _INTERRUPT = getattr(signal, "SIGURG", None)
 _HEARING_S = 3.0
 # Each `finally` or `__exit__` on the way out may block again.
 _INTERRUPTS = 4
+_TIMER = re.compile(r"--((?:stall|busy)-timeout)")
 _DEBUGGER = re.compile(r"/(bdb|pdb|pydevd)\.py$")
 
 
@@ -47,7 +48,7 @@ class Responder:
         if _awaits_a_person(snapshot):
             return False
         snapshot = _with_cell_names(snapshot, self._sidecar.cell_names)
-        report = self._reporter.diagnose(snapshot)
+        report = self._diagnose(snapshot)
         if not self._sidecar.outlasts(self._task, 0):
             return False
         self._reported = True
@@ -74,12 +75,18 @@ class Responder:
             return
         self._reporter.folder.set_aside()
         snapshot = amend(_with_cell_names(snapshot, self._sidecar.cell_names), recovered=True)
-        self._reporter.save(snapshot, self._reporter.diagnose(snapshot))
+        self._reporter.save(snapshot, self._diagnose(snapshot))
         text = f"{self._task.label or 'the job'} is making progress again"
         if self._task.response == "relay":
             self._relay(Notice(self._task.serial, text, f"hangdoctor: {visible(text)}\n"))
         else:
             self._sidecar.console.say(text)
+
+    def _diagnose(self, snapshot: Snapshot) -> Report:
+        """Return the report, with the timers named as they are set here and not as `hangdoctor run` takes them."""
+        report = self._reporter.diagnose(snapshot)
+        timer = r"--hangdoctor-\1" if self._task.response in ("interrupt", "exit") else r"\1 in [tool.hangdoctor]"
+        return msgspec.structs.replace(report, next_steps=tuple(_TIMER.sub(timer, step) for step in report.next_steps))
 
     def _notice(self, report: Report, *notes: str) -> Notice:
         page = self._reporter.folder.path / "report.html"
@@ -132,7 +139,7 @@ class Responder:
 
     def _end_all(self, snapshot: Snapshot, reason: str) -> None:
         snapshot = amend(snapshot, ended_by="hangdoctor")
-        report = self._reporter.diagnose(snapshot)
+        report = self._diagnose(snapshot)
         self._reporter.save(snapshot, report)
         # All is said first: in a container, the sidecar goes when the process does.
         ending = f"Ending {counted(len(members(self._sidecar.roots)), 'process', 'processes')}."

@@ -60,8 +60,8 @@ class Sidecar:
             if (task := self.board.task()) and self.outlasts(task, _PATIENCE_S):
                 self._watch(task)
             time.sleep(POLL_S)
-            if time.monotonic() - swept > _SWEEP_S:
-                # Reading the channel is what clears away the files of ended processes.
+            if task or time.monotonic() - swept > _SWEEP_S:
+                # Reading the channel is what dates the end of a process, and clears away its files.
                 self.channel.pulse()
                 swept = time.monotonic()
 
@@ -94,13 +94,15 @@ class Sidecar:
         self._read_sources()
         limits = Limits(task.stall_s, task.busy_s, self.settings.ci)
         self._watchdog = self._watchdog or watch_job(self.roots, self.channel, self._command, self.cwd, limits)
-        self._watchdog.restart(limits, task.label)
+        # A test stands alone. A cell has no mark, because it builds on what earlier cells did.
+        since = max(1.0, offspring.time_of(task.since))
+        self._watchdog.restart(limits, task.label, since)
         responder = Responder(self, task)
         while self.outlasts(task, TICK_S):
             try:
                 event = self._watchdog.tick()
                 if isinstance(event, Hang) and not responder.hang(event.snapshot):
-                    self._watchdog.restart(limits, task.label)
+                    self._watchdog.restart(limits, task.label, since)
                 elif isinstance(event, Recovered):
                     responder.recovered(event.snapshot)
             except Exception as error:
