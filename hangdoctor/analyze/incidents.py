@@ -82,6 +82,10 @@ def _behind_crash(job: Job) -> Iterator[Incident]:
         if fatal or own.signal or (process.ending and process.ending.status):
             yield own
         if fatal and not is_echo(fatal):
+            # Text holds no errors that the job went on from, and does not say which process wrote what.
+            if snapshot.origin == "text":
+                yield from (Incident(process, failure, noticed=own) for failure in process.failures if not failure.type)
+                pending += [(child, own) for child in job.census.children(process)]
             continue
         noticed = own if fatal else noticed
         for failure in reversed(process.failures):

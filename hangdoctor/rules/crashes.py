@@ -43,14 +43,14 @@ def crash_finding(
         text = f"{'because ' if steps else ''}{_event(job, incident)}"
         steps.append(Step(len(steps), text, own or (None if steps else started), cause=not origin))
     if origin:
-        text = "over what is defined at" if incident.circumstances.attribute else "passed on from"
+        text = "the function is defined here" if incident.circumstances.attribute else "first raised here"
         steps.append(Step(len(steps), text, origin, cause=True))
     lines = [*map(job.location, first), origin, own, *(step.location for step in reversed(steps)), started]
     unique: dict[tuple[str, int], Location] = {}
     for line in filter(None, lines):
         unique.setdefault((line.file, line.line), line)
     # Under `run`, the error that ended the job stands right above the report.
-    in_sight = job.snapshot.origin == "run" and not steps[1:] and not incident.waiter
+    in_sight = job.snapshot.origin == "run" and not noticed and not incident.waiter and _is_fatal(incident)
     quoted = () if in_sight or not incident.text else (_quoted(incident.text),)
     return Finding(
         rule.name, confidence, summary, tuple(unique.values()), tuple(steps), (*quoted, *evidence), tuple(fixes)
@@ -68,6 +68,10 @@ def size(count: int) -> str:
         if count >> shift:
             return f"{count / (1 << shift):.{1 if count >> shift < 10 else 0}f} {unit}"
     return f"{count} bytes"
+
+
+def _is_fatal(incident: Incident) -> bool:
+    return incident.failure is not None and incident.failure.scope == "process"
 
 
 def _event(job: Job, incident: Incident) -> str:

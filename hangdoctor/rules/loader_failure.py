@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.incidents import Incident, incidents
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.roles import Role, process_role
 from hangdoctor.model.report import Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
 from hangdoctor.rules import findings, phrases
@@ -35,8 +35,15 @@ def match(job: Job) -> Finding | None:
     for incident in incidents(job):
         if death := _DEATH.search(incident.text):
             return _death(job, incident, int(death[1]))
+        # A worker that dies while its tensor is fetched shows only as a broken connection.
+        if incident.noticed and incident.signal not in ("", "SIGTERM") and _is_worker(incident.process):
+            return _death(job, incident.noticed, incident.process.pid)
     timeout = _timeout(job)
     return _no_answer(job, timeout) if timeout and job.snapshot.origin != "text" else None
+
+
+def _is_worker(process: Process) -> bool:
+    return process_role(process) is Role.LOADER_WORKER
 
 
 def _alive(process: Process) -> Process:
@@ -55,7 +62,7 @@ def _death(job: Job, incident: Incident, pid: int) -> Finding | None:
     signal = (ending and ending.signal) or (_SIGNAL_NAMES.get(stated[1], stated[1]) if stated else "")
     if worker is None and job.snapshot.origin == "text":
         # A worker's traceback has no pid.
-        worker = next((p for p in job.snapshot.processes if p.target == "_worker_loop" and p.ending), None)
+        worker = next((p for p in job.snapshot.processes if _is_worker(p) and p.ending), None)
     failure = next((f for f in worker.failures if f.scope == "process"), None) if worker else None
     fate = f"was killed by {signal}" if signal else f"died of {failure.type}" if failure else "ended"
     if not signal and not failure:
@@ -85,4 +92,4 @@ def _no_answer(job: Job, incident: Incident) -> Finding:
     steps = findings.chain(stalled, stalled.path_to(busy[0]))
     steps.append(Step(len(steps), findings.waits(stalled, busy[0]), cause=True))
     places = tuple(step.location for step in reversed(steps) if step.location)
-    return Finding(RULE.name, "possible", summary, places, tuple(steps), phrases.sample(busy[0]), (longer,))
+    return Finding(RULE.name, "possible", summary, places, tuple(steps), phrases.sample(stalled, busy[0]), (longer,))

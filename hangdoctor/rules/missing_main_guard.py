@@ -19,7 +19,8 @@ _FIX = Fix(
 
 
 def match(job: Job) -> Finding | None:
-    for incident in incidents(job):
+    # A log may hold the message both in a traceback and alone.
+    for incident in sorted(incidents(job), key=lambda incident: not incident.frames):
         frames = incident.frames
         top_level = [frame for frame in user_frames(frames) if function_of(frame) == "<module>"][-1:]
         if _MESSAGE in incident.text or find(frames[:1], _CHECK):

@@ -57,7 +57,10 @@ def _finding(job: Job, incident: Incident, mount: SharedMemory | None, confidenc
             f"num_workers={shape.workers} and prefetch_factor={shape.prefetch} keep up to {count} batches{each} there"
             f"{total}."
         )
-    fewer = Fix("keep less there: fewer workers, smaller batches, or:", "DataLoader(..., prefetch_factor=1)")
+    fewer = Fix(
+        "keep less there, with fewer workers, smaller batches or less prefetching:",
+        "DataLoader(..., prefetch_factor=1)",
+    )
     limit = next((each.file_size_limit for each in seen if each.file_size_limit), None)
     if "File too large" in incident.text:
         stated = f", {size(limit)}" if limit else ""

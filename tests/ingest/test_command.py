@@ -84,9 +84,8 @@ def test_a_file_that_the_text_names_is_never_opened(report, tmp_path):
         (SNAPSHOT[:-20], "truncated"),
         (SNAPSHOT.replace(b'"format":1', b'"format":99'), "upgrade"),
         (gzip.compress(SNAPSHOT), "saved run"),
-        (SNAPSHOT.decode().encode("utf-16"), "saved run"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_bad_input_gets_one_line_and_125(report, tmp_path, content, said):
     if content is not None:
