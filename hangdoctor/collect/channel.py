@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +27,14 @@ class Phase(NamedTuple):
     pid: int
     name: str
     seconds: float
+
+
+class Responder(NamedTuple):
+    """A process's thread that answers requests."""
+
+    tid: int
+    # The path of the process's files, less their suffix.
+    stem: str
 
 
 class Channel:
@@ -86,6 +95,17 @@ class Channel:
         with self._lock:
             member = self._refreshed().members.get(pid)
             return (member.read_counters().modules_address or None) if member else None
+
+    def responders(self) -> dict[int, Responder]:
+        """Return the responder of each live process that has one."""
+        with self._lock:
+            members = self._refreshed().members.items()
+            return {pid: Responder(tid, m.stem) for pid, m in members if (tid := m.read_counters().responder_tid)}
+
+    def summon_responders(self) -> None:
+        """Have each process start its responder: a new one at once, a running one at its next thread or child."""
+        with suppress(OSError):
+            (self.folder / layout.SUMMONS).touch()
 
     def phases(self) -> list[Phase]:
         """Return the `hangdoctor.expect` blocks that are open in live processes."""

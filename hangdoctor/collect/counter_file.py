@@ -40,6 +40,7 @@ class CounterFile:
     phases: tuple[tuple[str, float], ...] = ()
     meters: tuple[Meter, ...] = ()
     modules_address: int = 0
+    responder_tid: int = 0
     exiting: bool = False
     failed: bool = False
     last_words: bytes = b""
@@ -64,6 +65,7 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
         phases=_phases(data) if header[layout.HAS_PHASES] else (),
         meters=_meters(data, max(0, min(header[layout.METERS_USED], layout.METERS))),
         modules_address=header[layout.MODULES_ADDRESS],
+        responder_tid=header[layout.RESPONDER],
         exiting=bool(header[layout.EXITING]),
         failed=bool(header[layout.FAILED]),
         last_words=data[layout.LAST_WORDS_AT : layout.LAST_WORDS_AT + header[layout.LAST_WORDS_LENGTH]],

@@ -62,7 +62,7 @@ class Member:
         )
 
     def delete(self) -> None:
-        for suffix in (layout.COUNTERS_SUFFIX, layout.LOG_SUFFIX, layout.LOG_SUFFIX + ".new"):
+        for suffix in (layout.COUNTERS_SUFFIX, layout.LOG_SUFFIX, layout.LOG_SUFFIX + ".new", layout.ANSWER_SUFFIX):
             with contextlib.suppress(OSError):
                 os.unlink(self.stem + suffix)
 

@@ -1,7 +1,8 @@
 """Runs inside the job: progress counters, and the history that stacks cannot show.
 
 In a job this package is `sys.modules["_hangdoctor_probe"]`, so its modules import each other relatively. It must not
-change the job: it owns no signal, thread or descriptor, wraps no lock, and imports only modules written in C.
+change the job: it owns no signal or descriptor, wraps no lock, and imports only modules written in C. Its one thread,
+the responder, runs only where nothing else works.
 Importing it does nothing; `install` starts it.
 """
 
@@ -58,8 +59,22 @@ def uninstall() -> None:
 
 def _watch() -> None:
     # All are imported now: a later import could be cut in two by a fork, and leave its lock taken in the child.
-    from . import creations, forks, imports, loaders, processes, queues, ranks, steps, tasks, threads, workers
+    from . import (
+        creations,
+        forks,
+        handover,  # noqa: F401
+        imports,
+        loaders,
+        processes,
+        queues,
+        ranks,
+        responder,
+        steps,
+        tasks,
+        threads,
+        workers,
+    )
 
     # Each has PATCHES: by the name of a module, what to do once the job has imported it.
     watchers = (creations, forks, lifetime, loaders, processes, queues, ranks, steps, tasks, threads, workers)
-    imports.watch([watcher.PATCHES for watcher in watchers])
+    imports.watch([watcher.PATCHES for watcher in (*watchers, responder)])

@@ -5,9 +5,10 @@ from __future__ import annotations
 import _thread
 import gc
 import sys
+from _thread import get_ident
 from time import time
 
-from . import journal, lifetime, stacks
+from . import journal, lifetime, responder, stacks
 from .patching import attempt
 
 TYPE_CHECKING = False
@@ -26,13 +27,13 @@ _collector_paused_by: set[int] = set()
 def _before() -> None:
     if journal.path() is None:
         return
-    fork = _pending[_thread.get_ident()] = {"at": time(), "frames": stacks.here()}
+    fork = _pending[get_ident()] = {"at": time(), "frames": stacks.here()}
     if _thread._count():
         fork["left_behind"] = _other_threads()
 
 
 def _other_threads() -> list[dict[str, object]]:
-    me = _thread.get_ident()
+    me = get_ident()
     known = dict(getattr(sys.modules.get("threading"), "_active", {}))
     # A collection inside _current_frames can deadlock the interpreter (CPython gh-106883).
     if gc.isenabled():
@@ -44,6 +45,7 @@ def _other_threads() -> list[dict[str, object]]:
         if getattr(sys, "_is_gil_enabled", lambda: True)():
             frames = sys._current_frames()
         frames.pop(me, None)
+        frames.pop(responder.ident() or me, None)
         # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
         places: dict[object, int] = {}
         for ident, frame in frames.items():
@@ -64,14 +66,14 @@ def _identity(thread: Any) -> dict[str, object]:
 
 
 def _in_parent() -> None:
-    _pending.pop(_thread.get_ident(), None)
+    _pending.pop(get_ident(), None)
 
 
 def _in_child() -> None:
     if _collector_paused_by:
         _collector_paused_by.clear()
         gc.enable()
-    fork = _pending.get(_thread.get_ident())
+    fork = _pending.get(get_ident())
     _pending.clear()
     lifetime.restart()
     if fork:

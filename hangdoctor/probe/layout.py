@@ -12,13 +12,20 @@ import sys
 VARIABLE = "HANGDOCTOR_PROBE"
 COUNTERS_SUFFIX = ".counters"
 LOG_SUFFIX = ".log"
+# Only while the process's responder is being asked: `(number, kind, argument)` in marshal's format, and a log line.
+REQUEST_SUFFIX, ANSWER_SUFFIX = ".request", ".answer"
+# A file of this name in the folder tells every process to start its responder.
+SUMMONS = "respond"
+RESPONDER_NAME = "hangdoctor"
 # A log that outgrows this is rewritten with only the records that are still kept.
 LOG_BYTES = 512 * 1024
 
 WORD = 8
 # The header's words.
 MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH, METERS_USED = range(7)
-HEADER_BYTES = 8 * WORD
+# The responder's thread id, or 0; and the number of the latest request, the one word that the supervisor writes.
+RESPONDER, REQUEST = 8, 9
+HEADER_BYTES = 16 * WORD
 
 # One slot per thread. The first, with thread id 0, has the counts of threads that gave theirs up or found none.
 TID, ASKED, BATCHES, STEPS, MARKS, ITEMS = range(6)

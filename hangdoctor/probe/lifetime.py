@@ -7,13 +7,12 @@ import os
 import sys
 from time import time_ns
 
-from . import counters, failures, journal, layout
+from . import counters, failures, journal, layout, native
 from .patching import attempt, observe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
     from .patching import Patches
 
@@ -70,9 +69,8 @@ def _admit_tracer(supervisor: int) -> None:
     # Under Yama only ancestors may read a process, and py-spy is the supervisor's child. Not inherited by a fork.
     if sys.platform != "linux" or (os.path.isdir("/proc/sys/kernel") and not os.path.isdir("/proc/sys/kernel/yama")):
         return
-    # `ctypes` itself takes several times as long to import.
-    native: Any = __import__("_ctypes")
-    native.call_function(native.dlsym(native.dlopen(None), "prctl"), (_PR_SET_PTRACER, supervisor, 0, 0, 0))
+    native.load()
+    native.prctl(_PR_SET_PTRACER, supervisor)
 
 
 def begin_exit() -> None:

@@ -1,0 +1,179 @@
+"""A thread that answers the supervisor's requests, for what cannot be read from outside.
+
+It polls a word of the counter file. Waiting on a pipe or a socket instead would tie up one of the job's descriptors.
+"""
+
+from __future__ import annotations
+
+import atexit
+import marshal
+import os
+import sys
+from _thread import _local, allocate_lock, get_ident, start_new_thread
+from time import monotonic
+
+from . import counters, fork_warning, journal, layout, lifetime, native
+from .patching import attempt, observe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .patching import Patches
+
+# By the kind of request. A handler gets plain data and returns what JSON can hold. It must import nothing.
+HANDLERS: dict[str, Callable[[Any], object]] = {}
+
+# Requests come in runs, so the thread is alert for a moment after each.
+_IDLE_S, _ALERT_S, _ALERT_FOR_S = 0.25, 0.01, 0.5
+_EXIT_PATIENCE_S = 0.05
+_PR_SET_NAME = 15
+# The newest Python that py-spy is known to read.
+_NEWEST_READABLE = (3, 14)
+
+
+class _Responder:
+    def __init__(self, stem: str) -> None:
+        self.ident: int | None = None
+        self.pid = os.getpid()
+        self._stem, self._header = stem, counters.page.header
+        self._dismissal, self._end = allocate_lock(), allocate_lock()
+        self._dismissal.acquire()
+        self._end.acquire()
+
+    def launch(self) -> None:
+        # A thread inherits its mask, so no signal can ever pick this one.
+        signals: Any = sys.modules.get("_signal")
+        if not hasattr(signals, "pthread_sigmask"):
+            self.ident = start_new_thread(self._serve, ())
+            return
+        mask = signals.pthread_sigmask(signals.SIG_BLOCK, ())
+        try:
+            signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())
+            self.ident = start_new_thread(self._serve, ())
+        finally:
+            signals.pthread_sigmask(signals.SIG_SETMASK, mask)
+
+    def dismiss(self, patience_s: float = 0.0) -> None:
+        if self.pid == os.getpid() and self._dismissal.locked():
+            self._dismissal.release()
+            self._end.acquire(True, patience_s)
+
+    def _serve(self) -> None:
+        header, answered, alert_until = self._header, 0, 0.0
+        try:
+            header[layout.RESPONDER] = counters.native_id()
+            attempt(native.prctl, _PR_SET_NAME, layout.RESPONDER_NAME.encode())
+            while not self._dismissal.acquire(True, _ALERT_S if monotonic() < alert_until else _IDLE_S):
+                if header[layout.REQUEST] != answered:
+                    answered = header[layout.REQUEST]
+                    attempt(self._answer, answered)
+                    alert_until = monotonic() + _ALERT_FOR_S
+        except BaseException:
+            # Python would print it on the job's stderr.
+            pass
+        finally:
+            header[layout.RESPONDER] = 0
+            self._end.release()
+
+    def _answer(self, number: int) -> None:
+        with open(self._stem + layout.REQUEST_SUFFIX, "rb", buffering=0) as file:
+            asked, kind, argument = marshal.loads(file.readall())
+        if asked == number:
+            answer = attempt(HANDLERS[kind], argument) if kind in HANDLERS else None
+            line = journal.encode(kind, number, {"answer": answer})
+            with open(self._stem + layout.ANSWER_SUFFIX, "wb", buffering=0) as file:
+                file.write(line + b"\n")
+
+
+class _Tether:
+    """Ends the responder with the thread that forked. Such a child exits only when its last thread has."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def __del__(self) -> None:
+        try:
+            if self._pid == os.getpid():
+                # The dismissed responder keeps its place, so that no other starts.
+                _running.setdefault(None, _Responder("")).dismiss()
+        except Exception:
+            pass
+
+
+# At most one entry: `setdefault` settles a race between two starts without a lock that a fork could copy.
+_running: dict[None, _Responder] = {}
+_forker = _local()
+_first_pid = os.getpid()
+
+
+def start() -> None:
+    """Start answering in this process, unless it does already. A forked child does not inherit this."""
+    log = journal.path()
+    if _running or log is None or counters.page.header[layout.EXITING]:
+        return
+    responder = _Responder(log.removesuffix(layout.LOG_SUFFIX))
+    if _running.setdefault(None, responder) is responder:
+        attempt(native.load)
+        responder.launch()
+
+
+def ident() -> int | None:
+    """Return the responder's thread ident, if there is one."""
+    responder = _running.get(None)
+    return responder.ident if responder else None
+
+
+def _start_if_summoned(*_: object) -> None:
+    if _running or (log := journal.path()) is None:
+        return
+    summons = os.path.join(os.path.dirname(log), layout.SUMMONS)
+    if sys.version_info[:2] > _NEWEST_READABLE or os.access(summons, os.F_OK):
+        start()
+
+
+def _stop() -> None:
+    # A thread that wakes while Python finalises is ended by force, which can abort the process (bpo-44434).
+    if responder := _running.pop(None, None):
+        responder.dismiss(_EXIT_PATIENCE_S)
+
+
+def _begin() -> None:
+    _stop()
+    fork_warning.unmute()
+    if os.getpid() != _first_pid and getattr(_forker, "pid", None) != os.getpid():
+        _forker.pid, _forker.tether = os.getpid(), _Tether()
+    if not _is_about_to_exec():
+        _start_if_summoned()
+
+
+def _is_about_to_exec() -> bool:
+    """Return whether this is `subprocess` running a `preexec_fn`, which may need to be the only thread."""
+    frame: Any = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(layout.PROBE_FOLDER):
+        frame = frame.f_back
+    return bool(frame and frame.f_code.co_name == "_execute_child")
+
+
+def _before_fork() -> None:
+    if _running and ident() != get_ident() and not _is_about_to_exec():
+        fork_warning.mute()
+
+
+def _watch_forks(module: Any) -> None:
+    if hasattr(module, "register_at_fork"):
+        module.register_at_fork(before=lambda: attempt(_before_fork))
+
+
+lifetime.ON_BEGIN.append(_begin)
+# The first to register runs last, so a job that hangs in a handler of its own still answers.
+atexit.register(attempt, _stop)
+
+# A summons may come after the start, once py-spy has failed. These are the moments at which a job can begin to hang.
+PATCHES: Patches = {
+    "os": _watch_forks,
+    "threading": lambda threading: observe(threading.Thread, "start", before=_start_if_summoned),
+    "multiprocessing.process": lambda module: observe(module.BaseProcess, "start", before=_start_if_summoned),
+    "torch": _start_if_summoned,
+}
