@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.proof import has_timer
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.snapshot import ChainState
@@ -52,6 +53,21 @@ def is_deadlocked(job: Job) -> bool:
     if stuck and all(node in job.deadlocked or node.role is Role.LAUNCHER for node in job.mains):
         return True
     return any(node.kind is Kind.LOCK and node in job.deadlocked for node in job.reach(stuck))
+
+
+def may_be_only_slow(job: Job) -> bool:
+    """Return whether an idle job waits for something that time may yet bring: a timer, or the world outside."""
+    for node in job.chain:
+        if node.gone or node.at_rest or not job.is_root(node):
+            continue
+        if node.kind is Kind.FILE_LOCK:
+            outside = any(lock.holder_pid for lock in node.process.file_locks) and not job.parties(node)
+        else:
+            outside = node.kind in (Kind.IO, Kind.ACCEPT, Kind.SLEEP, Kind.UNKNOWN) and not job.parties(node)
+            outside = outside or bool(node.wait.timed and not node.wait.polling and not is_polling(node))
+        if outside or has_timer(job.snapshot, node.process):
+            return True
+    return False
 
 
 def computes(node: Node) -> bool:

@@ -17,6 +17,7 @@ from hangdoctor.analyze.mentions import Match, calls_of
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.snapshot import Process, Snapshot
 
 _UNOWNED = {Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.POOL, Kind.ALL_THREADS}
 _PROVABLE = _UNOWNED | {Kind.LOCK, Kind.THREAD, Kind.PROCESS, Kind.BATCH, Kind.NATIVE}
@@ -32,8 +33,7 @@ _RETRY_PERIOD_S = 2.0
 
 
 def deadlocked(census: Census, parties: Callable[[Node], list[Node]]) -> set[Node]:
-    sources = census.snapshot.sources.values()
-    if any(call.method in _TIMERS for source in sources for call in source.calls):
+    if _sets_timer(census.snapshot):
         return set()
     woken_by: dict[Hashable, list[Node]] = defaultdict(list)
     free, stuck = [], set()
@@ -52,6 +52,15 @@ def deadlocked(census: Census, parties: Callable[[Node], list[Node]]) -> set[Nod
             stuck.difference_update(woken)
             free += woken
     return stuck
+
+
+def has_timer(snapshot: Snapshot, process: Process) -> bool:
+    """Return whether an alarm may be pending. The kernel shows only that a handler exists."""
+    return _sets_timer(snapshot) or not _TIMER_SIGNALS.isdisjoint(process.caught_signals)
+
+
+def _sets_timer(snapshot: Snapshot) -> bool:
+    return any(call.method in _TIMERS for source in snapshot.sources.values() for call in source.calls)
 
 
 def _is_inert(node: Node) -> bool:
