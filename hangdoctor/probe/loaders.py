@@ -235,6 +235,8 @@ def _watch_loaders(module: Any) -> None:
     replace(module._BaseDataLoaderIter, "__next__", lambda original: _wrap_next(original, untimed))
     replace(module.DataLoader, "__iter__", _wrap_iter)
     observe(module.DataLoader, "__init__", after=_note_creation)
+    # Frameworks rebuild loaders from their arguments, and `getfullargspec` does not look through a wrapper.
+    module.DataLoader.__init__.__signature__ = __import__("inspect").signature(module.DataLoader.__init__)
 
 
 def _watch_stateful_loaders(module: Any) -> None:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     Patches = dict[str, Callable[[Any], None]]
     Result = TypeVar("Result")
 
+_ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"
+
 
 def attempt(action: Callable[..., Result], *args: object) -> Result | None:
     """Run a piece of the probe's own work. Its failure costs evidence, never the job."""
@@ -53,8 +55,9 @@ def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None
     original = defined.__func__ if isinstance(defined, staticmethod) else defined
     wrapper: Any = wrap(original)
     # The names let it be pickled by reference, as the original was.
-    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
-        setattr(wrapper, attribute, getattr(original, attribute))
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__", _ANNOTATIONS):
+        if hasattr(original, attribute):
+            setattr(wrapper, attribute, getattr(original, attribute))
     wrapper.__dict__.update(getattr(original, "__dict__", {}), __wrapped__=original)
     setattr(owner, name, staticmethod(wrapper) if isinstance(defined, staticmethod) else wrapper)
 

@@ -6,6 +6,9 @@ def test_batches_steps_and_waits_are_counted_and_loader_plumbing_is_not(probed):
         """
         import torch
         from torch.utils.data import DataLoader
+        import inspect
+        assert "num_workers" in inspect.getfullargspec(DataLoader.__init__).args
+        assert "num_workers" in DataLoader.__init__.__annotations__
         weight = torch.zeros(1, requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=0.1)
         loader = DataLoader(range(6), batch_size=2, num_workers=2, multiprocessing_context="fork")
