@@ -93,6 +93,7 @@ class Watchdog:
         self._hang: Snapshot | None = None
         self._sign = ""
         self.stall_snapshot: Snapshot | None = None
+        self._before_failure: Snapshot | None = None
         # The last counted progress, the last progress of any kind, and the last sign of work.
         self._counted_at = self._progressed_at = self._worked_at = 0.0
         self._state: ChainState = "progressing"
@@ -148,7 +149,7 @@ class Watchdog:
     def final(self, exit_status: int) -> Snapshot:
         """Return the history of a job that has ended. If it failed during a stall, with its threads as last seen."""
         snapshot = self._examiner.history()
-        if exit_status and (stall := self.stall_snapshot):
+        if exit_status and (stall := self._before_failure or self.stall_snapshot):
             seen = {process.pid: process for process in stall.processes if process.threads}
             processes = (
                 replace(p, threads=was.threads, files=was.files) if (was := seen.get(p.pid)) else p
@@ -221,7 +222,7 @@ class Watchdog:
             self._examiner.forget()
         self._counted_at = self._progressed_at = self._worked_at = self._loud_at = self._now
         self._sign, self._state, self._looked_at, self._cpu = sign, "progressing", None, None
-        self.stall_snapshot = None
+        self.stall_snapshot = self._before_failure = None
 
     def _is_look_due(self) -> bool:
         silent_s = self._now - self._counted_at
@@ -262,6 +263,9 @@ class Watchdog:
         # A sample takes time, and a batch that came meanwhile outdates it.
         if state != "deadlocked" and (sign := self._read_counters()):
             return self._on_counted(sign)
+        # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
+        if not any(f.scope == "process" for p in examined.snapshot.processes if p.threads for f in p.failures):
+            self._before_failure = None if state in ("progressing", "held") else examined.snapshot
         recovered = None
         if state == "progressing":
             recovered = self._on_progress(examined.sign)
