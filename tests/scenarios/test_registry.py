@@ -18,10 +18,12 @@ every_rule = pytest.mark.parametrize("rule", CATALOG, ids=lambda rule: rule.name
 
 def test_every_rule_file_is_in_the_catalog_once():
     names = [module.name for module in pkgutil.iter_modules(hangdoctor.rules.__path__)]
-    modules = {name: importlib.import_module(f"hangdoctor.rules.{name}") for name in names}
-    defined = {name.replace("_", "-"): module.RULE.name for name, module in modules.items() if hasattr(module, "RULE")}
+    modules = {name.replace("_", "-"): importlib.import_module(f"hangdoctor.rules.{name}") for name in names}
+    rules = {name: module.RULE for name, module in modules.items() if hasattr(module, "RULE")}
+    # One module may import another's RULE, so this goes by the rule's name and not the file's.
+    defined = {rule.name for rule in rules.values()}
 
-    assert list(defined) == list(defined.values()), "name each rule's file after the rule"
+    assert all(rules.get(rule.name) is rule for rule in rules.values()), "name each rule's file after the rule"
     assert sorted(rule.name for rule in CATALOG) == sorted(defined), "list each RULE once in rules/catalog.py"
 
 
