@@ -49,30 +49,41 @@ class Lookout:
             from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
 
             limits = Limits(run.settings.stall_timeout, run.settings.busy_timeout, run.settings.ci)
-            self._watchdog = watch_job(run.job.roots, run.channel, run.command, run.cwd, limits)
+            self._watchdog = watch_job(self._roots, run.channel, run.command, run.cwd, limits)
         except Exception as error:
             console.warn_of(error, "the watchdog cannot start, so no hang will be noticed")
             return
         threading.Thread(target=self._tick, args=(self._watchdog, TICK_S), name="watchdog", daemon=True).start()
 
     def _tick(self, watchdog: Watchdog, tick_s: float) -> None:
-        # Loaded while the job runs, the rules do not hold up its exit. The reporter warns if this fails.
+        # Loaded while the job runs, these do not hold up its exit. Whoever needs them warns if this fails.
         with contextlib.suppress(Exception):
-            importlib.import_module("hangdoctor.rules")
+            importlib.import_module("hangdoctor.supervise.examiner")
         while not self._run.job.ended.wait(tick_s):
             try:
                 with self._turn:
                     if self._retired:
                         return
-                    self._meter.sample(self._pids)
                     event = watchdog.tick()
                 if event:
                     self._run.events.put(Sighting(type(event).__name__, self._with_loaders(event.snapshot)))
-                self._loading.tick()
-                if self._loading.advice_is_due() and not watchdog.stall_snapshot:
-                    self._run.events.put(Sighting("Advice", self._with_loaders(self.outline("ok"))))
             except Exception as error:
                 self._console.warn_of(error, "the watchdog failed, so a hang may go unnoticed")
+            self._measure()
+
+    def _measure(self) -> None:
+        try:
+            with self._turn:
+                self._meter.sample(self._pids)
+                self._loading.tick()
+                if self._loading.advice_is_due() and not self.stall_snapshot:
+                    self._run.events.put(Sighting("Advice", self._with_loaders(self.outline("ok"))))
+        except Exception as error:
+            self._console.warn_of(error, "memory and the loaders' timing are not measured")
+
+    def _roots(self) -> list[int]:
+        # During a stall, a missing orphan could pass for a dead owner.
+        return self._run.job.roots(fresh=self.stall_snapshot is not None)
 
     def _pids(self) -> set[int]:
         return {*self._run.job.roots(), *(self._run.channel.pulse() if self._run.channel else ())}

@@ -32,15 +32,17 @@ def copy_of_the_working_tree(folder):
 def test_the_wheel_the_sdist_and_a_git_url_each_diagnose_a_hang(jobs, tmp_path):
     source = copy_of_the_working_tree(tmp_path / "source")
     # The wheel is built from the sdist, so what the sdist lacks shows in both.
-    call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
     [wheel], [sdist] = tmp_path.glob("dist/*.whl"), tmp_path.glob("dist/*.tar.gz")
-    venv.create(tmp_path / "tool", with_pip=True, symlinks=True)
+    venv.create(tmp_path / "tool", symlinks=True)
     python, hangdoctor = tmp_path / "tool/bin/python", tmp_path / "tool/bin/hangdoctor"
+    pip = (sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check")
+    call(*pip, "install", "--no-compile", "hatchling")
     job = jobs.script("import importlib.util as u; print(sys.prefix, bool(u.find_spec('torch')), flush=True); hang()")
     users = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
 
     for number, package in enumerate([wheel, sdist, f"git+{source.as_uri()}"]):
-        call(python, "-m", "pip", "install", "--no-compile", package)
+        call(*pip, "install", "--no-compile", "--no-build-isolation", package)
         run = jobs.start(hangdoctor, "run", "--ci", "--stall-timeout", "1", "--report-dir", number, job, env=users)
         assert (run.finish(), run.out) == (124, f"{sys.prefix} True\n"), package
         assert "warning" not in run.err and "train.py:" in run.err
@@ -48,4 +50,4 @@ def test_the_wheel_the_sdist_and_a_git_url_each_diagnose_a_hang(jobs, tmp_path):
         assert "DataLoader(" in call(python, "-m", "hangdoctor", "explain", "fork-in-thread", cwd=jobs.folder)
         [site] = tmp_path.glob("tool/lib/*/site-packages")
         assert (site / "hangdoctor/py.typed").exists() and not (site / "torch").exists()
-        call(python, "-m", "pip", "uninstall", "--yes", "hangdoctor")
+        call(*pip, "uninstall", "--yes", "hangdoctor")

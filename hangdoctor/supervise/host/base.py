@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 # SIGUSR1, SIGUSR2, SIGURG and SIGXCPU are how schedulers ask for a checkpoint.
 _RELAYED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGURG", "SIGXCPU")
 RELAYED_SIGNALS = frozenset(int(getattr(signal, name)) for name in _RELAYED if hasattr(signal, name))
+# Looking for orphans costs more than all else that a healthy job's tick does.
+RESCAN_S = 2.0
 
 
 class HostedJob(abc.ABC):
@@ -43,7 +45,7 @@ class HostedJob(abc.ABC):
 
     @abc.abstractmethod
     def roots(self, fresh: bool = False) -> list[int]:
-        """Return the command's pid while it runs, then the job's orphans, up to two seconds old unless `fresh`."""
+        """Return the command's pid while it runs, then the job's orphans, up to RESCAN_S old unless `fresh`."""
 
     def kill(self) -> None:  # noqa: B027
         """End the whole job in one step, where the platform can. Teardown then kills each process that is left."""

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from hangdoctor.supervise.host.base import RELAYED_SIGNALS, HostedJob
+from hangdoctor.supervise.host.base import RELAYED_SIGNALS, RESCAN_S, HostedJob
 from hangdoctor.supervise.host.witness import Witness
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -130,13 +130,11 @@ class LinuxJob(HostedJob):
 
     def _list_orphans(self) -> None:
         requests = [self._requests.pop() for _ in range(len(self._requests))]
-        began = time.thread_time()
         pids = _pids()
         self._elders &= pids
         known = {self._witness.pid, self.pid if self.returncode is None else None}
         self._orphans = sorted(pid for pid in pids - self._elders if _is_child(pid, _THIS_THREAD) and pid not in known)
-        # On a machine with thousands of processes, a list is kept long enough to hold its cost near 0.1% of a core.
-        self._orphans_expire = time.monotonic() + min(2.0, 1000 * (time.thread_time() - began))
+        self._orphans_expire = time.monotonic() + RESCAN_S
         for listed in requests:
             listed.set()
 

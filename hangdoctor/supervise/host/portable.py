@@ -13,9 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import psutil
 
-from hangdoctor.supervise.host.base import RELAYED_SIGNALS, HostedJob
-
-_RESCAN_S = 2.0
+from hangdoctor.supervise.host.base import RELAYED_SIGNALS, RESCAN_S, HostedJob
 
 
 class PortableJob(HostedJob):
@@ -26,7 +24,7 @@ class PortableJob(HostedJob):
         self._released = threading.Event()
         self._seen: set[psutil.Process] = set()
         self._orphans: list[int] = []
-        self._scanned_at = -_RESCAN_S
+        self._scanned_at = -RESCAN_S
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(command, env=environment, close_fds=False)
@@ -57,7 +55,7 @@ class PortableJob(HostedJob):
         self._released.set()
 
     def roots(self, fresh: bool = False) -> list[int]:
-        if fresh or time.monotonic() - self._scanned_at >= _RESCAN_S:
+        if fresh or time.monotonic() - self._scanned_at >= RESCAN_S:
             self._scan()
         return [self.pid, *self._orphans] if self.returncode is None else self._orphans
 
