@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_record
+
 from hangdoctor.analyze.frames import find, function_of, module_of, site, user_frames
 from hangdoctor.analyze.objects import identity, noun_of, number, variable
 from hangdoctor.analyze.primitives import CALLS, POLLS, PROXY_METHODS, waiting_frames
 from hangdoctor.analyze.wait import Kind, Wait
 from hangdoctor.model.code import Call, Frame, Value
-from hangdoctor.model.snapshot import OpenFile, Process, Thread
+from hangdoctor.model.snapshot import OpenFile, Process, Syscall, Thread
 
 _NOUNS = {Kind.LOCK: "lock", Kind.SEMAPHORE: "semaphore", Kind.FUTURE: "future", Kind.FILE_LOCK: "lock file"}
 _QUEUE_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS)
@@ -31,7 +33,11 @@ def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wai
         return Wait(Kind.GIL)
     if thread.state == "running":
         return _polled(process, frames) or Wait(Kind.RUNNING)
+    if call and call.inferred:
+        return _inferred(process, thread, frames, call)
     files = tuple(process.files[fd] for fd in call.fds if fd in process.files) if call else ()
+    if thread.runs_on:
+        return _awaited(process, thread, frames)
     if call and call.futex == "mutex":
         return Wait(Kind.LOCK, "native mutex", key=f"object:{call.address}", timed=False, owner=call.owner_tid)
     wait = _in_library(process, thread, frames, files) or _in_own_call(process, thread, frames)
@@ -39,6 +45,34 @@ def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wai
     if wait.kind is Kind.SLEEP:
         return _polled(process, frames) or wait
     return replace(wait, files=files, timed=call.timed and not wait.retried) if call else wait
+
+
+def _awaited(process: Process, task: Thread, frames: tuple[Frame, ...]) -> Wait:
+    """Return an asyncio task's wait. Its connections are the ones that its loop watches."""
+    calls = (thread.syscall for thread in process.threads if thread.ident == task.runs_on and thread.syscall)
+    files = (process.files[fd] for call in calls for fd in call.fds if fd in process.files)
+    remote = tuple(file for file in files if file.peer_address)
+    wait = _in_library(process, task, frames, ())
+    if (wait and wait.kind is Kind.IO) or (not wait and remote and not module_of(frames[0]).startswith("asyncio.t")):
+        in_own_code = frames[0].user and not any(call.method.startswith("sock_") for call in frames[0].calls)
+        if not in_own_code:
+            return Wait(Kind.IO, "socket" if remote else "pipe", files=remote[:1])
+    return wait or Wait(Kind.FUTURE, "future")
+
+
+def _inferred(process: Process, thread: Thread, frames: tuple[Frame, ...], call: Syscall) -> Wait:
+    """Where the kernel shows only the family of the call, the frames say more, and they alone know of a timeout."""
+    blind, on_futex = replace_record(thread, syscall=None), call.name == "futex"
+    wait = _in_library(process, blind, frames, ())
+    if wait:
+        return replace(wait, queued=wait.queued and on_futex)
+    if on_futex:
+        return _in_own_call(process, blind, frames, on_futex) or Wait(Kind.NATIVE)
+    files = tuple(process.files[fd] for fd in call.fds if fd in process.files)
+    wait = _in_kernel(blind if call.name == "poll" else thread, frames, files)
+    if wait.kind is Kind.SLEEP:
+        return _polled(process, frames) or wait
+    return replace(wait, files=files, timed=False if call.name == "open" or wait.noun == "raw pipe" else None)
 
 
 def _in_library(
@@ -52,10 +86,11 @@ def _in_library(
     frame, kind = named[0] if named[0][1] is Kind.LOCK and module_of(named[0][0]) == "threading" else named[-1]
     inner = run[0][0]
     value = frame.values.get("self")
-    shared = module_of(inner).startswith(("multiprocessing", "selectors"))
+    shared = module_of(inner).startswith(("multiprocessing", "selectors")) and kind is not Kind.EVENT_LOOP
     if site(run[-1][0]) == "multiprocessing.managers:_callmethod":
         return _through_proxy(process, frames, run[-1][0])
-    if kind is Kind.EVENT_LOOP and (remote := [file for file in files if file.peer_address]):
+    has_tasks = any(other.runs_on == thread.ident for other in process.threads if other.runs_on)
+    if kind is Kind.EVENT_LOOP and not has_tasks and (remote := [file for file in files if file.peer_address]):
         return Wait(Kind.IO, "socket", key=remote[0].target)
     if function_of(frame) == "_feed":
         if module_of(inner) == "threading":
@@ -117,7 +152,7 @@ def _through_proxy(process: Process, frames: tuple[Frame, ...], frame: Frame) ->
 def _name(frames: tuple[Frame, ...], value: Value | None, library_depth: int) -> str:
     """Return the expression by which the user's line refers to what it waits on."""
     for frame in user_frames(frames)[:1]:
-        calls = [call for call in frame.calls if call.receiver and "…" not in call.receiver]
+        calls = [call for call in frame.calls if call.receiver and not re.search(r"…|(?<!get_lock)\(\)", call.receiver)]
         for call in calls:
             if value and (found := frame.values.get(call.receiver)) and found.address == value.address:
                 return call.receiver
@@ -127,7 +162,7 @@ def _name(frames: tuple[Frame, ...], value: Value | None, library_depth: int) ->
     return ""
 
 
-def _in_own_call(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wait | None:
+def _in_own_call(process: Process, thread: Thread, frames: tuple[Frame, ...], on_futex: bool = False) -> Wait | None:
     """Recognise a wait that is written in C, and so has no frame: `with lock:`, `SimpleQueue.get()`."""
     call = thread.syscall
     if not frames or (call and call.futex not in ("lock", "semaphore")):
@@ -136,7 +171,7 @@ def _in_own_call(process: Process, thread: Thread, frames: tuple[Frame, ...]) ->
     found: list[Wait] = []
     for asked in frame.calls:
         value = frame.values.get(asked.receiver)
-        noun = noun_of(value) or ("" if value else _guessed_noun(asked, call is not None))
+        noun = noun_of(value) or ("" if value else _guessed_noun(asked, on_futex or call is not None))
         if kind := CALLS.get((noun, asked.method)):
             noun = "lock" if kind is Kind.LOCK else noun
             shared = bool(call and call.futex == "semaphore") or number(value, "sem") is not None

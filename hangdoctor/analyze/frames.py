@@ -25,6 +25,11 @@ def module_of(frame: Frame) -> str:
     return "" if frame.user or frame.native else _module(frame.file)
 
 
+def short_path(frame: Frame) -> str:
+    """Return a library file's path from its package on."""
+    return _INSTALLED.sub("", frame.file)
+
+
 def function_of(frame: Frame) -> str:
     """Return the bare function name. Python 3.11 and later qualify it with its class."""
     return frame.function.rpartition(".")[2]

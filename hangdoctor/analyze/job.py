@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from hangdoctor.analyze import context, parties, proof
+from hangdoctor.analyze import collectives, context, cuda, parties, proof
 from hangdoctor.analyze.census import Census
 from hangdoctor.analyze.components import sink_components
 from hangdoctor.analyze.frames import function_of, user_frames
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.ranks import RANK_WAITS, Ranks
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.code import Frame
@@ -32,12 +33,19 @@ class Job:
     def census(self) -> Census:
         census = Census(self.snapshot)
         context.settle(census)
+        collectives.settle(census)
+        cuda.settle(census)
         return census
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks(self.census)
 
     def parties(self, node: Node) -> list[Node]:
         """Return whom a thread waits for, on evidence."""
         if node not in self._parties:
-            self._parties[node] = parties.parties(self.census, node)
+            for_ranks = node.kind in RANK_WAITS
+            self._parties[node] = self.ranks.parties(node) if for_ranks else parties.parties(self.census, node)
         return self._parties[node]
 
     @cached_property
@@ -50,14 +58,20 @@ class Job:
 
     @cached_property
     def starts(self) -> list[Node]:
-        """Return the training threads, or the main threads while there are none."""
+        """Return the training threads, or the main threads while there are none. Every rank counts as training."""
         training = [node for node in self.census.live if node.trains and not node.at_rest]
-        return training or self.mains
+        ranks = (node for process in self.ranks.members for node in self.ranks.standing_for(process) if node.frames)
+        return list(dict.fromkeys((*(training or self.mains), *(node for node in ranks if not node.gone))))
 
     @cached_property
     def chain(self) -> dict[Node, Node | None]:
         """Return every node that the job waits for, nearest first, each with the one that waits for it."""
-        chain = self.reach(self.starts)
+        # A rank that others wait for is reached through them, so that a report tells of both.
+        waiters = [node for node in self.starts if node.kind in RANK_WAITS]
+        awaited = {other for node in waiters for other in self.parties(node)}
+        chain: dict[Node, Node | None] = {}
+        for starts in ([node for node in waiters if node not in awaited], waiters, self.starts):
+            chain |= {node: waiter for node, waiter in self.reach(starts).items() if node not in chain}
         # What the main thread waits for matters too, but is blamed last.
         return chain | {node: waiter for node, waiter in self.reach(self.mains).items() if node not in chain}
 
@@ -108,7 +122,7 @@ class Job:
     @cached_property
     def deadlocked(self) -> set[Node]:
         """Return the threads of which it is proven that they can never move again."""
-        return proof.deadlocked(self.census, self.parties)
+        return proof.deadlocked(self.census, self.parties, self.ranks.clashes)
 
     def is_exiting(self, node: Node) -> bool:
         """Return whether a thread is a process's main thread, and has begun to shut the interpreter down."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hangdoctor.analyze.cuda import runs_kernel
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.proof import has_timer
@@ -14,6 +15,8 @@ from hangdoctor.model.snapshot import ChainState
 
 # The share of a core, time spent queueing for one included, from which a thread counts as computing.
 COMPUTING_SHARE = 0.1
+# A thread that naps in an endless loop may do a little arithmetic for its status line.
+_HEARTBEAT_SHARE = 0.5
 # A loop that sleeps less than this at a time is polling; a longer sleep is waited out.
 POLL_S = 2.5
 # Libraries give up after half an hour or so, which is no sleep to wait out.
@@ -70,11 +73,11 @@ def may_be_only_slow(job: Job) -> bool:
     return False
 
 
-def computes(node: Node) -> bool:
+def computes(node: Node, share: float = COMPUTING_SHARE) -> bool:
     activity = node.thread.activity
     if activity is None:
         return node.thread.state == "running"
-    return activity.cpu_s >= COMPUTING_SHARE * activity.seconds
+    return activity.cpu_s >= share * activity.seconds
 
 
 def is_polling(node: Node) -> bool:
@@ -103,6 +106,8 @@ def _loops_for_ever(node: Node) -> bool:
         return True
     # The loop that repeats a sleep is the nearest one, in the user's function or in the library's.
     loops = [frame.loops[0] for frame in node.user_frames[:3] if frame.loops]
+    if node.thread.runs_on and not loops:
+        return False
     if not node.user_frames:
         return bool(node.frames) and not node.thread.main and node.kind is not Kind.SIGNAL
     return (node.kind is Kind.EVENT_LOOP and not node.thread.main) or bool(loops and loops[0].open_ended)
@@ -142,9 +147,11 @@ def _others(job: Job, chain: list[Node]) -> list[Node]:
 
 def _progress(job: Job, node: Node, on_chain: bool) -> str:
     activity = node.thread.activity
+    if activity and activity.transferred and node.thread.os_name.startswith("gloo_tcp"):
+        return "data read or written"
     if activity is None or (node.role is Role.NATIVE and not on_chain):
         return ""
-    if not on_chain and (is_polling(node) or node.role is Role.HOUSEKEEPER):
+    if not on_chain and (_is_heartbeat(node) or node.role is Role.HOUSEKEEPER):
         return ""
     if activity.transferred:
         return "data read or written"
@@ -159,7 +166,7 @@ def _progress(job: Job, node: Node, on_chain: bool) -> str:
 
 def _is_working(node: Node) -> bool:
     activity, call = node.thread.activity, node.thread.syscall
-    if computes(node):
+    if computes(node) or (node.kind is Kind.GPU and runs_kernel(node)):
         return True
     if node.at_rest or node.role is Role.LAUNCHER or is_polling(node):
         return False
@@ -175,6 +182,12 @@ def _prints(node: Node) -> bool:
 
 def _does_real_work(node: Node) -> bool:
     """Return whether a thread off the chain works. One that sleeps in an endless loop is a heartbeat."""
-    if node.at_rest or node.role is Role.LAUNCHER or (_loops_for_ever(node) and node.wait.timed):
-        return computes(node) and node.role is not Role.LAUNCHER
-    return _is_working(node)
+    if _is_heartbeat(node):
+        return computes(node, _HEARTBEAT_SHARE)
+    return node.role is not Role.LAUNCHER and _is_working(node)
+
+
+def _is_heartbeat(node: Node) -> bool:
+    loops = (loop for frame in node.user_frames[:3] for loop in frame.loops[:1] if loop.open_ended)
+    naps = any(call.method in ("sleep", "wait") for loop in loops for call in loop.calls)
+    return naps or bool(node.wait.timed and _loops_for_ever(node))

@@ -54,6 +54,8 @@ def _holds(waiter: Node, node: Node, frames: Iterable[Frame]) -> list[Hold]:
     found = []
     for frame in frames:
         for call in (*frame.holds, *_entered_before(node, frame)):
+            if node.kind is Kind.LOCK and call in frame.calls and call.receiver == node.wait.name:
+                continue
             key = identity(node.process, frame.values.get(call.receiver))
             sure = match(waiter, waiter.wait.key, node, frame, call)
             # Names are only telling among the user's code, or within one library file.

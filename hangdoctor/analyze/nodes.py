@@ -41,6 +41,8 @@ class Node:
     inherited: tuple[Frame, ...] = ()
     at_rest: bool = False
     gone: Departure | None = None
+    # It polls or spins while it waits, so its CPU time is no work.
+    spins: bool = False
 
     @property
     def kind(self) -> Kind:

@@ -31,6 +31,13 @@ KNOWN = {
     "_queue.SimpleQueue": Known("queue", {}),
     "concurrent.futures._base.Future": Known("future", {}),
     "concurrent.futures.thread._WorkItem": Known("task", {"future": "future"}),
+    "asyncio.queues.Queue": Known(
+        "queue", {"maxsize": "_maxsize", "size": "_queue#", "unfinished": "_unfinished_tasks"}
+    ),
+    "asyncio.locks.Lock": Known("lock", {}),
+    "asyncio.locks.Semaphore": Known("semaphore", {}),
+    "asyncio.locks.Event": Known("event", {}),
+    "asyncio.locks.Condition": Known("condition", {"lock": "_lock"}),
     "subprocess.Popen": Known("process", {"pid": "pid"}),
     "multiprocessing.process.BaseProcess": Known("process", {"pid": "_popen.pid"}),
     "multiprocessing.synchronize.Lock": Known("lock", _SEMAPHORE),
@@ -53,7 +60,7 @@ KNOWN = {
 }
 FIELDS = {name: known.fields for name, known in KNOWN.items()}
 # The only local variables that are read, and only in library frames.
-VARIABLES = ("self", "timeout", "worker_id", "idx", "send_bytes", "methodname", "lock_filename")
+VARIABLES = ("self", "timeout", "worker_id", "idx", "send_bytes", "methodname", "lock_filename", "src", "dst")
 
 _PROXY_NOUNS = {"rlock": "lock", "boundedsemaphore": "semaphore", "joinablequeue": "queue"}
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.census import Census, process_id
-from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.frames import site
 from hangdoctor.analyze.mentions import Match, calls_of
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
@@ -20,7 +20,7 @@ from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.snapshot import Process, Snapshot
 
 _UNOWNED = {Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.POOL, Kind.ALL_THREADS}
-_PROVABLE = _UNOWNED | {Kind.LOCK, Kind.THREAD, Kind.PROCESS, Kind.BATCH, Kind.NATIVE}
+_PROVABLE = _UNOWNED | {Kind.LOCK, Kind.THREAD, Kind.PROCESS, Kind.BATCH, Kind.NATIVE, Kind.EVENT_LOOP}
 _TIMERS = {"alarm", "setitimer", "dump_traceback_later"}
 _TIMER_SIGNALS = {"SIGALRM", "SIGVTALRM", "SIGPROF"}
 # A handler for one of these may be what sets an event or feeds a queue.
@@ -32,7 +32,7 @@ _INERT_NATIVE = re.compile(r"jemalloc_bg|cuda|pt_tcpstore|pt_nccl|gloo_tcp|ZMQbg
 _RETRY_PERIOD_S = 2.0
 
 
-def deadlocked(census: Census, parties: Callable[[Node], list[Node]]) -> set[Node]:
+def deadlocked(census: Census, parties: Callable[[Node], list[Node]], clashes: Callable[[Node], bool]) -> set[Node]:
     if _sets_timer(census.snapshot):
         return set()
     woken_by: dict[Hashable, list[Node]] = defaultdict(list)
@@ -40,6 +40,9 @@ def deadlocked(census: Census, parties: Callable[[Node], list[Node]]) -> set[Nod
     for node in census.live:
         if _is_inert(node):
             free += [node] if node.role is Role.NATIVE and not _is_still(node) else []
+        elif node.kind is Kind.COLLECTIVE and clashes(node) and not node.wait.timed:
+            # Two different operations under one number cannot complete, whatever anyone does.
+            stuck.add(node)
         elif (wakers := _wakers(census, node, parties)) is None:
             free.append(node)
         else:
@@ -82,6 +85,8 @@ def _is_still(node: Node) -> bool:
 def _wakers(census: Census, node: Node, parties: Callable[[Node], list[Node]]) -> list[Hashable] | None:
     """Return the powers any of which could end a thread's wait, or None if it may end by itself."""
     process, wait = node.process, node.wait
+    if node.thread.runs_on:
+        return [other for other in census.threads(process) if other.thread.ident == node.thread.runs_on]
     caught = set(process.caught_signals)
     if node.kind not in _PROVABLE or not _is_still(node) or caught & _TIMER_SIGNALS:
         return None
@@ -89,6 +94,9 @@ def _wakers(census: Census, node: Node, parties: Callable[[Node], list[Node]]) -
     is_worker = census.threads(process)[0].role is Role.LOADER_WORKER
     handles_requests = bool(caught & _REQUEST_SIGNALS - ({"SIGTERM"} if is_worker else set()))
     anyone: list[Hashable] = [("job",) if wait.shared else ("python", process_id(process))]
+    if node.kind is Kind.EVENT_LOOP:
+        # A loop that watches only its own wake-up socket is woken by other threads alone.
+        return None if len(wait.files) != 1 or handles_requests else [("job",)]
     if node.kind is Kind.NATIVE:
         return None if wait.shared else [("process", process_id(process))]
     if node.kind is Kind.LOCK:
@@ -121,11 +129,11 @@ def _powers(census: Census, node: Node) -> Iterator[Hashable]:
     """Yield what a thread that can move is able to do."""
     own = process_id(node.process)
     yield from (node, ("process", own))
-    if _is_inert(node):
+    if _is_inert(node) or node.thread.runs_on:
         return
     yield from (("python", own), ("job",))
     unreadable = node.thread.main and not node.frames
-    timer = find(node.frames, "threading:run") and find(node.frames[:3], "threading:wait") and not node.user_frames
+    timer = [site(frame) for frame in node.frames[1:3]] == ["threading:wait", "threading:run"]
     supervising = node.kind is Kind.PROCESS and node.wait.timed
     if unreadable or timer or supervising or next(calls_of(census.snapshot, node, _RESCUES), None):
         yield "rescue", own

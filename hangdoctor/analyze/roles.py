@@ -17,6 +17,7 @@ class Role(Enum):
     MAIN = "process"
     THREAD = "thread"
     NATIVE = "native thread"
+    COROUTINE = "asyncio task"
     LOADER_WORKER = "DataLoader worker"
     POOL_WORKER = "pool worker"
     POOL_THREAD = "pool thread"
@@ -76,6 +77,8 @@ _RESTING = {
 
 def role_of(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Role:
     """Return a thread's role, from its frames if it has any, else from what the probe knows of its process."""
+    if thread.runs_on:
+        return Role.COROUTINE
     if thread.main and any(map(_HELPER_PROGRAM.search, process.command)):
         return Role.HOUSEKEEPER
     for frame in reversed(frames):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from hangdoctor.model.code import Value
+from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import OpenFile
 
 
@@ -26,6 +27,10 @@ class Kind(Enum):
     # A DataLoader's next batch; a pool's result.
     BATCH = auto()
     POOL = auto()
+    # Other ranks: in a collective; before there is a process group. A CUDA call.
+    COLLECTIVE = auto()
+    RENDEZVOUS = auto()
+    GPU = auto()
     # A socket, FIFO, device or file system.
     IO = auto()
     ACCEPT = auto()
@@ -67,3 +72,4 @@ class Wait:
     files: tuple[OpenFile, ...] = ()
     # For a lock: its owner's thread ident or kernel id, where the lock records one.
     owner: int | None = None
+    collective: Collective | None = None

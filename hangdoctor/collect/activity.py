@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from hangdoctor.collect.kernel import KernelView, Task
 from hangdoctor.model.code import Frame
-from hangdoctor.model.snapshot import Activity, Counters
+from hangdoctor.model.snapshot import Activity, Counters, RunState
 
 _MAX_REMEMBERED = 20_000
 # Keep-alives and status polls move a few bytes too.
 _SOCKET_BYTES_PER_S = 256
 # A thread that wakes often queues for a core each time, which is not work. One that computes gets a share of a core.
 _QUEUED_PER_CPU = 15
+_RUNNING_SHARE = 0.5
 
 Line = tuple[str, int]
 
@@ -88,6 +89,12 @@ class ActivityMeter:
             # A spinning loop keeps showing rare lines for a long time, but none of them twice in a row.
             new_lines=not before.first_seen.isdisjoint(lines),
         )
+
+
+def run_state(task: Task, activity: Activity | None) -> RunState:
+    """Return a thread's state. Where the system tells none, one that used much of a core is running."""
+    computed = activity is not None and activity.cpu_s >= _RUNNING_SHARE * activity.seconds
+    return "running" if task.state == "unknown" and computed else task.state
 
 
 def _moves(view: KernelView, task: Task, before: Task, target: str) -> bool:

@@ -5,41 +5,43 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from dataclasses import replace as replace_view
 
 import psutil
 from msgspec.structs import replace
 
-from hangdoctor.collect import procfs, pyspy
-from hangdoctor.collect.activity import ActivityMeter
+from hangdoctor.collect.activity import ActivityMeter, run_state
 from hangdoctor.collect.channel import Channel
-from hangdoctor.collect.descriptors import Descriptors
+from hangdoctor.collect.gaps import Blindness, gaps
 from hangdoctor.collect.heap import Heap
 from hangdoctor.collect.kernel import KernelView
 from hangdoctor.collect.memory import Memory
 from hangdoctor.collect.objects import HeapDescriber
+from hangdoctor.collect.silence import LastSeen, with_gil
 from hangdoctor.collect.sources import Sources
-from hangdoctor.collect.stacks import Fields, RawThread
+from hangdoctor.collect.stack_reader import SAMPLE_DEADLINE_S, StackReader, Stacks
+from hangdoctor.collect.stacks import Fields
+from hangdoctor.collect.system import Descriptors, read_process
 from hangdoctor.collect.threads import python_threads, with_tids
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.code import Frame, Value
 from hangdoctor.model.secrets import mask_arguments, printable
 from hangdoctor.model.snapshot import Counters, Process, Snapshot, Thread
+from hangdoctor.probe.layout import RESPONDER_NAME
 
-# Past this, the remaining processes go without Python stacks, so that a py-spy that hangs cannot hold up the verdict.
-SAMPLE_DEADLINE_S = 30.0
+# Bounds the memory that the stacks take.
 _BATCH = 32
 
 
 @dataclass
 class _Reading:
     view: KernelView
+    blindness: Blindness
     threads: list[Thread] = field(default_factory=list)
     python: str = ""
     semaphores: dict[int, int] = field(default_factory=dict)
-    gap: str = ""
 
 
 class Collector:
@@ -61,6 +63,8 @@ class Collector:
         self._variables = variables
         self._sources = Sources()
         self._meter = ActivityMeter()
+        self._stack_reader = StackReader(channel, fields, variables)
+        self._last_seen = LastSeen()
 
     def forget(self) -> None:
         """Make the next sample a first one."""
@@ -69,6 +73,7 @@ class Collector:
     def sample(self) -> Snapshot:
         """Return the job as it stands, with its history."""
         self._meter.begin(time.monotonic())
+        self._last_seen.begin()
         taken_at, roots = time.time(), self._roots()
         counters = self._channel.pulse() if self._channel else {}
         readings = self._read_all(family(roots))
@@ -80,8 +85,9 @@ class Collector:
             self._process(reading, histories.pop(reading.view.pid, None), counters, descriptors, wanted)
             for reading in readings
         ]
+        unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
-        return self._snapshot(taken_at, roots, [*live, *ended], _gaps(readings))
+        return self._snapshot(taken_at, roots, [*live, *ended], unseen)
 
     def history(self) -> Snapshot:
         """Return only what the probe recorded, for a job that has ended."""
@@ -101,30 +107,29 @@ class Collector:
     def _read_all(self, members: list[psutil.Process]) -> list[_Reading]:
         deadline = time.monotonic() + SAMPLE_DEADLINE_S
         readings: list[_Reading] = []
-        # Only py-spy runs in parallel. Batches bound the memory that its output takes.
-        with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:
-            for start in range(0, len(members), _BATCH):
-                batch = members[start : start + _BATCH]
-                dumps = pool.map(lambda member: _stacks(member.pid, deadline), batch)
-                readings += filter(None, map(self._read, batch, dumps))
+        for start in range(0, len(members), _BATCH):
+            batch = members[start : start + _BATCH]
+            readings += filter(None, map(self._read, batch, self._stack_reader.read(batch, deadline)))
         return readings
 
-    def _read(self, member: psutil.Process, stacks: list[RawThread] | str) -> _Reading | None:
+    def _read(self, member: psutil.Process, stacks: Stacks) -> _Reading | None:
         with closing(Memory(member.pid)) as memory:
-            if (view := procfs.read_process(member, memory)) is None:
+            if (view := read_process(member, memory, stacks.threads)) is None:
                 return None
-            python = memory.python_version()
-            if isinstance(stacks, str):
-                return _Reading(view, python=python, gap=stacks if view.tasks and python else "")
-            describer = None
-            if python and not python.endswith("t"):
+            # Its own thread is no part of the job, and the name covers one that has only just started.
+            tasks = [t for t in view.tasks[1:] if t.tid != stacks.responder_tid and t.name != RESPONDER_NAME]
+            view = replace_view(view, tasks=view.tasks[:1] + tasks)
+            python, describer = memory.python_version(), stacks.describer
+            if not describer and python and not python.endswith("t"):
                 modules = self._channel.modules_address(member.pid) if self._channel else None
                 describer = HeapDescriber(Heap(memory, int(python.partition(".")[2])), self._fields, modules)
-            threads = python_threads(view, with_tids(view, stacks, memory), self._sources, describer, self._variables)
+            raws = with_tids(view, stacks.threads, memory)
+            threads = python_threads(view, raws, self._sources, describer, self._variables)
             handles = {value.fields.get("sem") for value in _values(threads)}
             handles |= {task.syscall.address for task in view.tasks if task.syscall}
             semaphores = {address: inode for address, inode in memory.semaphores().items() if address in handles}
-            return _Reading(view, threads, python, semaphores)
+            blindness = Blindness(view, replace_view(stacks, threads=stacks.threads[:1]), bool(python), memory.refused)
+            return _Reading(view, blindness, threads, python, semaphores)
 
     def _process(
         self,
@@ -135,7 +140,12 @@ class Collector:
         wanted: set[str],
     ) -> Process:
         view = reading.view
-        by_tid = {thread.tid: thread for thread in reading.threads}
+        history = history or Process(view.pid)
+        silent = reading.blindness.stacks.silent
+        known = self._last_seen.stand_ins(view, history) if silent else reading.threads
+        if reading.blindness.stacks.responder_tid:
+            self._last_seen.keep(view, known)
+        by_tid = {thread.tid: thread for thread in known}
         grown = self._meter.growth(descriptors.offsets(view))
         threads = []
         for task in view.tasks:
@@ -143,9 +153,10 @@ class Collector:
             counted = counters.get(view.pid, {}).get(task.tid, Counters())
             call = task.syscall and replace(task.syscall, fds=descriptors.polled(view, task.syscall.fds))
             activity = self._meter.measure(view, task, counted, thread.frames, grown)
-            thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=task.state)
+            state = run_state(task, activity)
+            thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=state)
             threads.append(replace(thread, syscall=call, counters=counted, activity=activity))
-        history = history or Process(view.pid)
+        threads = with_gil(threads) if silent else threads
         return replace(
             history,
             # A fork server's children belong to the process that asked for them.
@@ -176,19 +187,6 @@ def family(roots: Sequence[int]) -> list[psutil.Process]:
         for member in (own, *own.children(recursive=True)):
             members.pop(member.pid, None)
     return list(members.values())
-
-
-def _stacks(pid: int, deadline: float) -> list[RawThread] | str:
-    """Return a process's Python stacks, or why there are none."""
-    if (seconds := min(deadline - time.monotonic(), pyspy.DEADLINE_S)) <= 0:
-        return f"the sample took over {SAMPLE_DEADLINE_S:g} s"
-    with closing(Memory(pid)) as memory:
-        if not memory.has_python():
-            return "it is not Python"
-    try:
-        return pyspy.dump(pid, round(seconds, 1))
-    except pyspy.NoStacks as error:
-        return str(error)
 
 
 def _values(threads: list[Thread]) -> Iterator[Value]:
@@ -222,14 +220,3 @@ def _all_frames(process: Process) -> Iterator[Frame]:
         *(r.started_from for r in records),
     ):
         yield from stack
-
-
-def _gaps(readings: list[_Reading]) -> tuple[str, ...]:
-    pids: dict[str, list[int]] = {}
-    for reading in readings:
-        if reading.gap:
-            pids.setdefault(reading.gap, []).append(reading.view.pid)
-    return tuple(
-        f"No Python stacks of {f'process {found[0]}' if len(found) == 1 else f'{len(found)} processes'}: {reason}."
-        for reason, found in list(pids.items())[:3]
-    )

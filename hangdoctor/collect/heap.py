@@ -25,7 +25,7 @@ class Heap:
 
     def __init__(self, memory: Memory, minor_version: int) -> None:
         self.memory = memory
-        self._minor = minor_version
+        self.minor_version = minor_version
         self._types: dict[int, tuple[str, int]] = {}
         self._lineages: dict[int, list[str]] = {}
         self._keys: dict[int, str | int | None] = {}
@@ -48,7 +48,7 @@ class Heap:
         self._expect(address, "int")
         (size,) = self.memory.unpack("q", address + 16)
         # 3.12 packs the sign beside the number of digits (gh-101291).
-        count, negative = (size >> 3, size & 3 == 2) if self._minor >= 12 else (abs(size), size < 0)
+        count, negative = (size >> 3, size & 3 == 2) if self.minor_version >= 12 else (abs(size), size < 0)
         if not 0 <= count <= 3:
             raise Unreadable
         value = sum(digit << 30 * place for place, digit in enumerate(self.memory.unpack(f"{count}I", address + 24)))
@@ -61,7 +61,7 @@ class Heap:
         if not compact or width not in (1, 2, 4):
             raise Unreadable
         # 3.12 dropped the wchar_t members (PEP 623).
-        header = (40 if is_ascii else 56) if self._minor >= 12 else (48 if is_ascii else 72)
+        header = (40 if is_ascii else 56) if self.minor_version >= 12 else (48 if is_ascii else 72)
         data = self.memory.read(address + header, min(length, limit) * width)
         return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "replace")
 
@@ -80,7 +80,7 @@ class Heap:
             return self.memory.unpack(f"{count}Q", self.memory.word(address + 24))
         self._expect(address, "tuple")
         # 3.14 caches a tuple's hash before its items (gh-131525).
-        return self.memory.unpack(f"{count}Q", address + (32 if self._minor >= 14 else 24))
+        return self.memory.unpack(f"{count}Q", address + (32 if self.minor_version >= 14 else 24))
 
     def item(self, address: int, key: str | int) -> int:
         """Return `container[key]`."""
@@ -122,7 +122,7 @@ class Heap:
         if self.type_name(function) != "function":
             raise Unreadable
         # 3.10 moved the globals first (bpo-42990).
-        return self.memory.word(function + (16 if self._minor >= 10 else 24))
+        return self.memory.word(function + (16 if self.minor_version >= 10 else 24))
 
     def _type(self, address: int) -> tuple[str, int]:
         if address not in self._types:
@@ -171,24 +171,24 @@ class Heap:
         word = self.memory.word
         type_address = word(address + 8)
         flags = self._type(type_address)[1]
-        if self._minor < 11 or not flags & _MANAGED_DICT:
+        if self.minor_version < 11 or not flags & _MANAGED_DICT:
             (offset,) = self.memory.unpack("q", type_address + _DICTOFFSET)
             if offset <= 0:
                 raise Unreadable
             return self._entries(word(address + offset))
         # Since 3.11 an instance keeps bare values, named by keys that its class holds, until a dict is asked for.
         stored = word(address - 24)
-        if self._minor == 12 and stored & 1:
+        if self.minor_version == 12 and stored & 1:
             values = stored + 1
         elif stored:
             return self._entries(stored)
-        elif self._minor == 11:
+        elif self.minor_version == 11:
             values = word(address - 32)
         elif flags & _INLINE_VALUES:
             values = address + word(type_address + _BASICSIZE)
         else:
             raise Unreadable
-        return self._table(word(type_address + (872 if self._minor == 11 else 880)), values)
+        return self._table(word(type_address + (872 if self.minor_version == 11 else 880)), values)
 
     def _entries(self, address: int) -> Iterator[tuple[int, int]]:
         self._expect(address, "dict")
@@ -196,7 +196,7 @@ class Heap:
         return self._table(keys, values)
 
     def _table(self, keys: int, values: int) -> Iterator[tuple[int, int]]:
-        if self._minor >= 11:
+        if self.minor_version >= 11:
             _, log_index_bytes, kind, _, _, count = self.memory.unpack("BBBIqq", keys + 8)
             start, width = keys + 32 + (1 << min(log_index_bytes, 40)), 2 if kind else 3
         else:
@@ -208,6 +208,6 @@ class Heap:
         stored = words[width - 1 :: width]
         if values:
             # Since 3.13 the values start with their capacity (gh-115776).
-            count = min(count, self.memory.unpack("B", values)[0]) if self._minor >= 13 else count
-            stored = self.memory.unpack(f"{count}Q", values + (8 if self._minor >= 13 else 0))
+            count = min(count, self.memory.unpack("B", values)[0]) if self.minor_version >= 13 else count
+            stored = self.memory.unpack(f"{count}Q", values + (8 if self.minor_version >= 13 else 0))
         return ((key, value) for key, value in zip(words[width - 2 :: width], stored, strict=False) if key and value)

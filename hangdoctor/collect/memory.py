@@ -6,6 +6,7 @@ import bisect
 import os
 import re
 import struct
+import sys
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,14 +25,17 @@ class Mapping(NamedTuple):
 
 
 class Memory:
-    """One process's address space. Close it after a sample."""
+    """One process's address space. Close it after a sample. Outside Linux it is empty."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
+        self._fd: int | None = None
+        self.refused = False
         try:
-            self._fd: int | None = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
-        except OSError:
-            self._fd = None
+            if sys.platform == "linux":
+                self._fd = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+        except OSError as error:
+            self.refused = isinstance(error, PermissionError)
 
     def close(self) -> None:
         if self._fd is not None:
@@ -80,6 +84,8 @@ class Memory:
 
     @cached_property
     def _maps(self) -> str:
+        if sys.platform != "linux":
+            return ""
         try:
             with open(f"/proc/{self._pid}/maps", errors="replace") as file:
                 return file.read()

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+from hangdoctor.collect.coroutines import suspended_tasks
 from hangdoctor.collect.heap import Heap
 from hangdoctor.collect.memory import Unreadable
-from hangdoctor.collect.stacks import Fields, Question, RawFrame
+from hangdoctor.collect.stacks import Fields, Question, RawFrame, RawThread
 from hangdoctor.model.code import Value
 from hangdoctor.model.secrets import mask
 from hangdoctor.model.syntax import parse
@@ -33,10 +34,20 @@ class HeapDescriber:
         self._described: dict[int, Value] = {}
 
     def describe(self, questions: Sequence[Question]) -> list[Value | None]:
-        if self._modules is None:
-            frames = (frame for question in questions for frame in question.thread.frames)
-            self._modules = self._find_modules(address for frame in frames for address in frame.variables.values())
+        self._locate_modules({id(question.thread): question.thread for question in questions}.values())
         return [self._answer(question) for question in questions]
+
+    def tasks(self, threads: Sequence[RawThread]) -> list[RawThread]:
+        """Return the suspended asyncio tasks of some threads' loops."""
+        self._locate_modules(threads)
+        return [task for thread in threads for task in suspended_tasks(self._heap, self._modules, thread)]
+
+    def _locate_modules(self, threads: Iterable[RawThread]) -> None:
+        for address in (a for thread in threads for frame in thread.frames for a in frame.variables.values()):
+            if self._modules is not None:
+                return
+            with suppress(Unreadable):
+                self._modules = self._heap.modules_from(address)
 
     def _answer(self, question: Question) -> Value | None:
         heap, frame = self._heap, question.thread.frames[question.depth]
@@ -102,12 +113,6 @@ class HeapDescriber:
         if heap.is_a(address, "str"):
             return mask(heap.string(address))
         return heap.integer(address) if heap.is_a(address, "int") else address
-
-    def _find_modules(self, addresses: Iterable[int]) -> int | None:
-        for address in addresses:
-            with suppress(Unreadable):
-                return self._heap.modules_from(address)
-        return None
 
     def _module(self, file: str) -> int:
         if file not in self._module_of_file:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import signal
+from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
 
-from hangdoctor.collect import syscalls
+from hangdoctor.collect import syscalls, wchan
 from hangdoctor.collect.kernel import KernelView, Task
 from hangdoctor.collect.memory import Memory
+from hangdoctor.collect.stacks import RawThread
 from hangdoctor.model.history import Ending
 from hangdoctor.model.secrets import mask_arguments, printable
 from hangdoctor.model.snapshot import RunState
@@ -45,7 +47,7 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") if fields else 0.0
 
 
-def read_process(process: psutil.Process, memory: Memory) -> KernelView | None:
+def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawThread] = ()) -> KernelView | None:
     """Return the kernel's view of a process, or None once it is gone."""
     folder = f"/proc/{process.pid}"
     name, fields = _stat(folder)
@@ -57,7 +59,8 @@ def read_process(process: psutil.Process, memory: Memory) -> KernelView | None:
     if not fields:
         return None
     frozen = _is_frozen(process.pid)
-    tasks = [task for tid in tids if (task := _task(f"{folder}/task/{tid}", tid, memory, frozen))]
+    targets = _targets(folder)
+    tasks = [task for tid in tids if (task := _task(f"{folder}/task/{tid}", tid, memory, frozen, targets))]
     # A main thread that has exited shows as a zombie while the other threads run on.
     tasks = [task for task in tasks if task.state not in ("zombie", "gone")]
     status = read_text(f"{folder}/status")
@@ -70,7 +73,7 @@ def read_process(process: psutil.Process, memory: Memory) -> KernelView | None:
         started_at=started_at,
         cwd=_link(f"{folder}/cwd"),
         tasks=tasks,
-        targets=_targets(folder),
+        targets=targets,
         caught_signals=tuple(number.name for number in signal.Signals if caught >> number - 1 & 1),
         tracer=_numbers(status).get("TracerPid") or None,
         ending=None if tasks or len(fields) < 50 else _ending(int(fields[49])),
@@ -86,7 +89,7 @@ def _numbers(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in _NUMBER.findall(text)}
 
 
-def _task(folder: str, tid: int, memory: Memory, frozen: bool) -> Task | None:
+def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int, str]) -> Task | None:
     name, fields = _stat(folder)
     if not fields:
         return None
@@ -94,11 +97,14 @@ def _task(folder: str, tid: int, memory: Memory, frozen: bool) -> Task | None:
     numbers = _numbers(read_text(f"{folder}/status") + read_text(f"{folder}/io"))
     running_ns, queued_ns, *_ = [*map(int, read_text(f"{folder}/schedstat").split()), 0, 0]
     state = "running" if call.startswith("running") else _STATES.get(fields[0], "unknown")
+    syscall = syscalls.decode(call, memory) if state != "running" else None
+    if not call and state == "sleeping":
+        syscall = wchan.infer(read_text(f"{folder}/wchan"), folder, targets)
     return Task(
         tid,
         name,
         "frozen" if frozen and state != "zombie" else state,
-        syscalls.decode(call, memory) if state != "running" else None,
+        syscall,
         cpu_s=running_ns / 1e9 or (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),
         queued_s=queued_ns / 1e9,
         wakeups=numbers.get("voluntary_ctxt_switches", 0),

@@ -10,6 +10,7 @@ import sysconfig
 
 import msgspec
 
+from hangdoctor.collect.access import PY_SPY_VARIABLE
 from hangdoctor.collect.stacks import RawFrame, RawThread, shortened
 from hangdoctor.model.secrets import mask_message
 
@@ -42,7 +43,7 @@ class _Thread(msgspec.Struct):
 
 def executable() -> str | None:
     """Return py-spy's path. Under pipx it is beside this interpreter and not on PATH."""
-    if chosen := os.environ.get("HANGDOCTOR_PY_SPY"):
+    if chosen := os.environ.get(PY_SPY_VARIABLE):
         return chosen
     folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
     return shutil.which("py-spy", path=os.pathsep.join(filter(None, folders))) or shutil.which("py-spy")

@@ -32,6 +32,8 @@ class RawThread:
     holds_gil: bool
     # Innermost first.
     frames: list[RawFrame]
+    # For an asyncio task: the ident of the thread whose loop it belongs to.
+    runs_on: int | None = None
 
 
 class Question(NamedTuple):

@@ -37,7 +37,7 @@ def python_threads(
         question for raw, stack in zip(raws, stacks, strict=True) for question in _ask(raw, stack, sources, variables)
     ]
     values: dict[tuple[int, int], dict[str, Value]] = {}
-    for question, value in zip(questions, describer.describe(questions) if describer else (), strict=False):
+    for question, value in zip(questions, describer.describe(questions) if describer and raws else (), strict=False):
         if value:
             values.setdefault((id(question.thread), question.depth), {})[question.expression] = value
     return [
@@ -47,6 +47,7 @@ def python_threads(
             tid=raw.tid,
             ident=raw.ident,
             holds_gil=raw.holds_gil,
+            runs_on=raw.runs_on,
         )
         for raw, stack in zip(raws, stacks, strict=True)
     ]

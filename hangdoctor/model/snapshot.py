@@ -9,10 +9,11 @@ from __future__ import annotations
 from typing import Literal
 
 from hangdoctor.model.base import FORMAT, Record
+from hangdoctor.model.cluster import Gpu, Machine, Rendezvous
 from hangdoctor.model.code import Frame, SourceFile
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
-from hangdoctor.model.resources import Resources
 from hangdoctor.model.loading import Loader
+from hangdoctor.model.resources import Resources
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
 ChainState = Literal["progressing", "deadlocked", "idle", "busy", "held"]
@@ -36,6 +37,8 @@ class Syscall(Record, frozen=True):
     owner_tid: int | None = None
     # The shared object that made the call, such as libgomp.so.1.
     library: str = ""
+    # Only the kernel function that the thread sleeps in was readable: `timed` is not known, and `fds` is a guess.
+    inferred: bool = False
 
 
 class Counters(Record, frozen=True):
@@ -78,11 +81,13 @@ class Thread(Record, frozen=True):
     state: RunState = "unknown"
     syscall: Syscall | None = None
     holds_gil: bool = False
-    # Known from text only: the dump says that the thread waits for the GIL, or Ctrl-C arrived at this stack.
+    # Known without a system call: the thread waits for the GIL, or Ctrl-C arrived at this stack in a text.
     wants_gil: bool = False
     interrupted: bool = False
     counters: Counters = Counters()
     activity: Activity | None = None
+    # Set for a suspended asyncio task, which is listed like a thread: the ident of its loop's thread.
+    runs_on: int | None = None
 
 
 class OpenFile(Record, frozen=True):
@@ -143,7 +148,13 @@ class Process(Record, frozen=True):
     thread_records: tuple[ThreadRecord, ...] = ()
     creations: tuple[Creation, ...] = ()
     usages: tuple[Usage, ...] = ()
+    # Oldest first. `recorded`: the flight recorder was read, so that none is missing.
     collectives: tuple[Collective, ...] = ()
+    recorded: bool = False
+    rendezvous: Rendezvous | None = None
+    # Whether it has NVIDIA's driver open, and the devices that the driver says it uses.
+    cuda: bool = False
+    gpus: tuple[Gpu, ...] = ()
 
 
 class Survivor(Record, frozen=True):
@@ -193,6 +204,8 @@ class Snapshot(Record, frozen=True):
     gaps: tuple[str, ...] = ()
     loaders: tuple[Loader, ...] = ()
     resources: Resources | None = None
+    # Empty for a job that one supervisor sees whole. Several after a merge.
+    machines: tuple[Machine, ...] = ()
 
 
 def empty_snapshot(origin: Literal["run", "attach", "text"]) -> Snapshot:

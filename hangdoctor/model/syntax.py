@@ -69,7 +69,9 @@ def facts_at(tree: ast.Module, line: int) -> Facts:
         if isinstance(node, _LOOPS)
     ]
     holds = [*reversed(entered), *_unreleased(scope, name, path[-1].lineno)]
-    return Facts(tuple(_own_calls(path[-1], name))[:40], tuple(holds), tuple(loops))
+    # `with lock: step()` is two statements on one line.
+    calls = [call for node in path if node is path[-1] or node.lineno == line for call in _own_calls(node, name)]
+    return Facts(tuple(calls)[:40], tuple(holds), tuple(loops))
 
 
 def coordinating_calls(tree: ast.Module) -> tuple[Call, ...]:

@@ -56,7 +56,7 @@ def _finding(job: Job, main: Node, stayer: Node) -> Finding:
         stayer,
         f"the program has {'failed' if crash else 'finished'}, but "
         + ("its exit waits for ever." if stayer is main else f"{name} was never told to stop."),
-        cause=f"{waits(job, stayer)}" + (", and was started" if begun else ""),
+        cause=f"{waits(job, stayer)}" + ("; it was started here" if begun else ""),
         cause_at=begun,
         also=[job.user_location(main.frames)],
         evidence=[f"The main thread ended with {error(crash)}{at(job.user_location(crash.frames))}" if crash else ""],

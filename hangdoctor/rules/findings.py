@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 
+from hangdoctor.analyze.frames import short_path
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.locks import Hold
 from hangdoctor.analyze.mentions import calls_named
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.ranks import RANK_WAITS
 from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Confidence, Finding, Fix, Location, Step
 from hangdoctor.rules import phrases
 
 MAX_STEPS = 6
+# In these waits, the standard library's line says nothing that the words do not.
+_PLUMBING = (Kind.GET, Kind.PUT, Kind.THREAD, Kind.ALL_THREADS, Kind.PROCESS, Kind.POOL, Kind.BATCH)
 
 
 def finding(
@@ -76,6 +81,11 @@ def signature(node: Node) -> Hashable:
 def alike(job: Job, node: Node) -> list[Node]:
     """Return a thread and its siblings that are stuck the same way."""
     census = job.census
+    if node.kind in RANK_WAITS:
+        return [node, *(other for other in job.ranks.gathering(node).waiters if other is not node)]
+    if node.thread.main and node.process.rank is not None and not node.gone:
+        ranks = (other for process in job.ranks.members for other in census.threads(process)[:1] if other is not node)
+        return [node, *(other for other in ranks if signature(other) == signature(node))]
     parent = census.parent(node.process)
     if node.gone or (node.thread.main and not parent) or node.role is Role.NATIVE:
         return [node]
@@ -94,7 +104,10 @@ def place(job: Job, node: Node) -> Location | None:
     own = job.user_location(node.frames)
     if own or node.gone:
         return own or started_at(job, node)
-    return job.location(node.frames[0]) if node.frames else None
+    if node.frames and node.kind not in _PLUMBING:
+        frame = node.frames[0]
+        return Location(short_path(frame), frame.line, frame.function, frame.source)
+    return None
 
 
 def started_at(job: Job, node: Node) -> Location | None:
@@ -146,6 +159,8 @@ def _confidence(job: Job, path: Sequence[Node], unsure: bool) -> Confidence:
     if unsure:
         return "possible"
     waiters = [node for node in path if not node.gone and node.role is not Role.LAUNCHER]
+    # Ranks that wait for a deadlocked one add nothing to the proof.
+    waiters = [node for node in waiters if node.kind not in RANK_WAITS or node is path[-1]]
     if path[-1] in job.chain and waiters and all(node in job.deadlocked for node in waiters):
         return "proven"
     return "likely"

@@ -9,7 +9,7 @@ from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.rules.base import Rule
-from hangdoctor.rules.findings import alike, at, finding, lines_calling, started_at, taken_at
+from hangdoctor.rules.findings import alike, at, finding, lines_calling, started_at, taken_at, waits
 from hangdoctor.rules.phrases import link, resource, who
 
 _OF_A_THREAD = (Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.THREAD, Kind.POOL, Kind.SEMAPHORE)
@@ -87,7 +87,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
         RULE.name,
         node,
         f"{resource(node)} was copied while locked when the process forked.",
-        cause=f"held at the fork by {owner}, which the fork did not copy",
+        cause=f"{waits(job, node)}, held by {owner}, which the fork did not copy",
         cause_at=held_at or (job.location(hold.frame) if hold and hold.frame else None)
         if node.user_frames
         else held_at,

@@ -7,7 +7,7 @@ from hangdoctor.analyze.parties import in_reach
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
-from hangdoctor.rules.findings import at, finding, lines_calling, place, started_at, taken_at
+from hangdoctor.rules.findings import at, finding, lines_calling, place, started_at, taken_at, waits
 from hangdoctor.rules.phrases import error, fate, resource, who
 
 
@@ -36,7 +36,7 @@ def match(job: Job) -> Finding | None:
         else:
             fixes = [
                 Fix(
-                    f"release it on every path, also after an exception or an early return{at(held_at)}:",
+                    f"replace the acquire(){at(held_at)} by a block, which releases on every way out:",
                     f"with {name}:",
                 )
             ]
@@ -46,7 +46,9 @@ def match(job: Job) -> Finding | None:
             RULE.name,
             node,
             f"{resource(node)} was taken and never released.",
-            cause=f"held by {who(job, [holder])}, which {fate(job, holder)}" if holder else "no live thread holds it",
+            cause=f"{waits(job, node)}, held by {who(job, [holder])}, which {fate(job, holder)}"
+            if holder
+            else "no live thread holds it",
             cause_at=held_at or (place(job, holder) if holder else None),
             also=[job.user_location(holder.frames), *others, started_at(job, holder)] if holder else others,
             evidence=[f"{error(failure)}{at(job.user_location(failure.frames))}" if failure else ""],

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import variable
+from hangdoctor.analyze.ranks import RANK_WAITS
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.history import Failure
 
 # What a thread does, and how that reads on when the one it waits for is named. `{}` is the resource.
@@ -25,12 +27,15 @@ _WAITS = {
     Kind.PROCESS: ("waits for a process to end", "waits for"),
     Kind.BATCH: ("waits for a batch", "waits for a batch from"),
     Kind.POOL: ("waits for a pool's result", "waits for a result from"),
+    Kind.COLLECTIVE: ("waits in {}", "waits in {} for"),
+    Kind.RENDEZVOUS: ("waits in {}", "waits in {} for"),
+    Kind.GPU: ("waits for the GPU in {}", ""),
     Kind.IO: ("waits on {}", "waits on {}, served by"),
     Kind.ACCEPT: ("waits for a connection", ""),
     Kind.FILE_LOCK: ("waits for {}", "waits for {}, held by"),
     Kind.INPUT: ("waits for input", ""),
     Kind.OUTPUT: ("waits for its output to be read", ""),
-    Kind.EVENT_LOOP: ("has an event loop with nothing to run", "awaits"),
+    Kind.EVENT_LOOP: ("has an event loop with nothing to run", "runs an event loop for"),
     Kind.GIL: ("waits for the GIL", "waits for the GIL, held by"),
     Kind.NATIVE: ("waits inside native code", ""),
     Kind.SLEEP: ("sleeps", ""),
@@ -57,14 +62,20 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
     """Return a name for one thread, or for several that are alike."""
     node = nodes[0]
     process, gone = node.process, node.gone
+    if len(nodes) > 1 and all(other.thread.main and other.process.rank is not None for other in nodes):
+        return rank_list(other.process.rank or 0 for other in nodes)
+    if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
+        return plural(len(nodes), "rank")
     if len(nodes) > 1:
         return plural(len(nodes), "child process" if node.role is Role.MAIN else node.role.value)
-    pid = f" {process.pid}" if process.pid > 0 else ""
+    pid = (f" {process.pid}" if process.pid > 0 else "") + (f" on {process.node}" if process.node else "")
     if gone and gone.what == "task":
         return "a pool's task"
+    if node.role is Role.FEEDER:
+        return "a queue's feeder thread"
     if not node.thread.main:
         name = node.thread.name or node.thread.os_name
-        return str(node.role.value) + (f' "{name}"' if name and node.role is not Role.FEEDER else "")
+        return str(node.role.value) + (f' "{name}"' if name else "")
     if node.role is Role.LOADER_WORKER and (worker := variable(node.frames, "worker_id")):
         return f"DataLoader worker {worker.number}" + (f" (pid{pid})" if pid else "")
     if node.role is not Role.MAIN:
@@ -81,6 +92,10 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
 def resource(node: Node) -> str:
     """Return what a thread waits on: `the lock self.guard`."""
     wait = node.wait
+    if wait.kind is Kind.RENDEZVOUS:
+        return f"the {wait.noun}"
+    if wait.kind in (Kind.COLLECTIVE, Kind.GPU):
+        return wait.noun + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
     if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
         return f"the connection to {peer}"
     noun = wait.noun.removeprefix("raw ") or "descriptor"

@@ -19,7 +19,7 @@ def match(job: Job) -> Finding | None:
     cause, cause_at = whereabouts(job, node, "consumer")
     fixes = [
         Fix(
-            f"call task_done() once for every get(), the sentinel's too, whatever happens in between{at(done_at)}:",
+            f"reach the task_done(){at(done_at)} once for every get(), skipped items and the sentinel too:",
             f"try:\n    handle(item)\nfinally:\n    {name}.task_done()",
         )
     ]

@@ -12,7 +12,7 @@ from hangdoctor.analyze.liveness import judge
 from hangdoctor.analyze.objects import FIELDS, VARIABLES
 from hangdoctor.collect.channel import Channel
 from hangdoctor.collect.collector import Collector, family
-from hangdoctor.collect.procfs import cpu_seconds
+from hangdoctor.collect.system import cpu_seconds
 from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, Watch
 from hangdoctor.rules.diagnosis import root_cause
 from hangdoctor.supervise.progress import Pulse
