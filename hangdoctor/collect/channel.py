@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from hangdoctor.collect.access import needs_responders
 from hangdoctor.probe import layout
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Channel:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """Return `base` with what starts the probe in every Python process, and lets this one's children read it."""
+        if needs_responders():
+            self.summon_responders()
         return {**base, **layout.injection(str(self.folder), os.getpid(), base.get("PYTHONPATH", ""))}
 
     def pulse(self) -> dict[int, dict[int, Counters]]:

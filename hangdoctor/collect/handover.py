@@ -49,7 +49,7 @@ class Handover:
             place, expression = (frame.line, frame.function), _compiled(question.expression)
             asked.append((question.thread.ident, frame.height, place, expression, question.literal))
         fields = {name: dict(paths) for name, paths in self._fields.items()}
-        answers = ask(self._channel, "values", {self._pid: (fields, asked)}, list[Value | None]) if asked else {}
+        answers = ask(self._channel, "values", {self._pid: (fields, asked)}, list[Value | None])
         return [value and _masked(value) for value in answers.get(self._pid) or [None] * len(asked)]
 
 
@@ -58,7 +58,7 @@ def hand_over(
 ) -> dict[int, Handover]:
     """Return the stacks of those processes that answer."""
     limits = (MAX_FRAMES - _OUTER_FRAMES, _OUTER_FRAMES, list(variables))
-    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread])
+    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread], follows=True)
     return {pid: Handover(channel, pid, threads, fields) for pid, threads in answers.items() if threads is not None}
 
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -33,19 +33,24 @@ class _Envelope(msgspec.Struct, Generic[Answer]):
 
 
 def ask(
-    channel: Channel, kind: str, arguments: Mapping[int, object], shape: type[Answer], deadline_s: float = DEADLINE_S
+    channel: Channel,
+    kind: str,
+    arguments: Mapping[int, object],
+    shape: type[Answer],
+    deadline_s: float = DEADLINE_S,
+    follows: bool = False,
 ) -> dict[int, Answer | None]:
     """Ask several processes at once, each with its own argument, and return the answers by pid.
 
     A process is left out if it has no responder or is silent: stopped, or with its GIL held. None is a handler's
-    failure, or an answer that does not fit `shape`.
+    failure, or an answer that does not fit `shape`. `follows` says that another request comes at once.
     """
     responders = channel.responders()
     answers: dict[int, Answer | None] = {}
     with _turn:
         number = time.time_ns()
         stems = {pid: responders[pid].stem for pid in arguments if pid in responders}
-        waiting = {pid: stem for pid, stem in stems.items() if _send(stem, number, kind, arguments[pid])}
+        waiting = {pid: stem for pid, stem in stems.items() if _send(stem, (number, kind, arguments[pid], follows))}
         deadline = time.monotonic() + deadline_s
         while waiting and time.monotonic() < deadline:
             time.sleep(_POLL_S)
@@ -57,13 +62,13 @@ def ask(
     return answers
 
 
-def _send(stem: str, number: int, kind: str, argument: object) -> bool:
+def _send(stem: str, request: tuple[int, str, Any, bool]) -> bool:
     try:
         with open(stem + layout.REQUEST_SUFFIX, "wb") as file:
-            marshal.dump((number, kind, argument), file, _MARSHAL_VERSION)  # type: ignore[arg-type]
+            marshal.dump(request, file, _MARSHAL_VERSION)
         with open(stem + layout.COUNTERS_SUFFIX, "r+b", buffering=0) as counters:
             counters.seek(layout.REQUEST * layout.WORD)
-            counters.write(struct.pack("q", number))
+            counters.write(struct.pack("q", request[0]))
     except OSError:
         return False
     return True

@@ -12,7 +12,9 @@ import sys
 VARIABLE = "HANGDOCTOR_PROBE"
 COUNTERS_SUFFIX = ".counters"
 LOG_SUFFIX = ".log"
-# Only while the process's responder is being asked: `(number, kind, argument)` in marshal's format, and a log line.
+# One for the whole folder. It grows by a byte whenever a process goes to a rendezvous.
+RENDEZVOUS_MARKS = "rendezvous"
+# Only while the process's responder is being asked: marshalled `(number, kind, argument, follows)`; a log line.
 REQUEST_SUFFIX, ANSWER_SUFFIX = ".request", ".answer"
 # A file of this name in the folder tells every process to start its responder.
 SUMMONS = "respond"

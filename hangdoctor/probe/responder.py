@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 # By the kind of request. A handler gets plain data and returns what JSON can hold. It must import nothing.
 HANDLERS: dict[str, Callable[[Any], object]] = {}
 
-# Requests come in runs, so the thread is alert for a moment after each.
-_IDLE_S, _ALERT_S, _ALERT_FOR_S = 0.25, 0.01, 0.5
+# The thread is alert only after a request that says that another will follow.
+_IDLE_S, _ALERT_S, _ALERT_FOR_S = 0.25, 0.01, 3.0
 _EXIT_PATIENCE_S = 0.05
 _PR_SET_NAME = 15
 # The newest Python that py-spy is known to read.
@@ -68,8 +68,7 @@ class _Responder:
             while not self._dismissal.acquire(True, _ALERT_S if monotonic() < alert_until else _IDLE_S):
                 if header[layout.REQUEST] != answered:
                     answered = header[layout.REQUEST]
-                    attempt(self._answer, answered)
-                    alert_until = monotonic() + _ALERT_FOR_S
+                    alert_until = monotonic() + _ALERT_FOR_S if attempt(self._answer, answered) else 0.0
         except BaseException:
             # Python would print it on the job's stderr.
             pass
@@ -77,14 +76,15 @@ class _Responder:
             header[layout.RESPONDER] = 0
             self._end.release()
 
-    def _answer(self, number: int) -> None:
+    def _answer(self, number: int) -> bool:
         with open(self._stem + layout.REQUEST_SUFFIX, "rb", buffering=0) as file:
-            asked, kind, argument = marshal.loads(file.readall())
+            asked, kind, argument, follows = marshal.loads(file.readall())
         if asked == number:
             answer = attempt(HANDLERS[kind], argument) if kind in HANDLERS else None
             line = journal.encode(kind, number, {"answer": answer})
             with open(self._stem + layout.ANSWER_SUFFIX, "wb", buffering=0) as file:
                 file.write(line + b"\n")
+        return bool(follows)
 
 
 class _Tether:

@@ -1,0 +1,57 @@
+"""Says what a sample could not see, and what would show it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hangdoctor.collect import access
+from hangdoctor.collect.kernel import KernelView
+from hangdoctor.collect.stack_reader import Stacks
+
+_SHOWN = 3
+_SEE_CHECK = "`hangdoctor check` has the remedy"
+
+
+class Blindness(NamedTuple):
+    """What one process did not show."""
+
+    view: KernelView
+    stacks: Stacks
+    is_python: bool
+    memory_refused: bool
+
+
+def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]:
+    """Return one sentence for each kind of loss, however many processes share it."""
+    live = [process for process in processes if process.view.tasks]
+    refused = [process.view.pid for process in live if process.memory_refused]
+    obstacle = access.obstacle(refused[0], supervised=supervised) if refused else ""
+    pids: dict[tuple[str, str], list[int]] = {}
+    for process in live:
+        if loss := _loss(process, obstacle):
+            pids.setdefault(loss, []).append(process.view.pid)
+    sentences = [f"{what} of {_named(found)}: {why}." for (what, why), found in pids.items()][:_SHOWN]
+    if sys.platform != "linux":
+        sentences.append("System calls, open files and native locks: hangdoctor reads those on Linux only.")
+    return tuple(sentences)
+
+
+def _loss(process: Blindness, obstacle: str) -> tuple[str, str] | None:
+    stacks, refused = process.stacks, process.memory_refused
+    if stacks.silent:
+        reason = "it is stopped" if process.view.state in ("stopped", "traced", "frozen") else "its GIL is held"
+        cure = obstacle if refused else f"{stacks.failure}; {_SEE_CHECK}"
+        return "Current lines", f"{reason}, so threads stand at their last known line or their `def`, and {cure}"
+    if refused:
+        return "System calls, timeouts and native locks" if stacks.threads else "Stacks and system calls", obstacle
+    if stacks.failure and not stacks.threads and (process.is_python or sys.platform != "linux"):
+        return "No Python stacks", f"{stacks.failure}; {_SEE_CHECK}"
+    if stacks.failure and stacks.threads and sys.platform == "linux":
+        return "An outside view", f"{stacks.failure}, so the job handed over its own stacks; {_SEE_CHECK}"
+    return None
+
+
+def _named(pids: list[int]) -> str:
+    return f"process {pids[0]}" if len(pids) == 1 else f"{len(pids)} processes"

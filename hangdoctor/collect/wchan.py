@@ -1,0 +1,54 @@
+"""What a blocked thread does, from the kernel function that it sleeps in. For where its system call is refused.
+
+The names depend on the kernel's build, and tell neither arguments nor timeouts.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+
+from hangdoctor.model.snapshot import Syscall
+
+# Pattern, family, and what the descriptor must be. Up to Linux 5.5 `pipe_wait` stood for three of these.
+_FUNCTIONS = (
+    (r"futex", "futex", ""),
+    (r"nanosleep", "sleep", ""),
+    (r"poll|select", "poll", ""),
+    (r"pipe_read", "read", "pipe:"),
+    (r"pipe_write", "write", "pipe:"),
+    (r"wait_for_partner|fifo_open", "open", ""),
+    (r"do_wait$|kernel_wait", "wait", ""),
+    (r"locks_lock_inode_wait|flock|setlk|lock_file_wait", "flock", "/"),
+    (r"inet_csk_accept|wait_for_more_packets", "accept", ""),
+    (r"unix_stream_(data_wait|read)|sk_wait_data|tcp_recvmsg", "read", "socket:"),
+    (r"sock_alloc_send|sk_stream_wait_memory", "write", "socket:"),
+    (r"sigsuspend|pause|sigtimedwait", "pause", ""),
+)
+
+
+def infer(function: str, folder: str, targets: dict[int, str]) -> Syscall | None:
+    """Return the call that a thread must be in. It has descriptors only if few of the process's can be meant."""
+    for pattern, name, prefix in _FUNCTIONS:
+        if re.search(pattern, function):
+            fds = _likeliest(name, list(_open_for(name, prefix, folder, targets))) if prefix else ()
+            return Syscall(name, timed=name == "sleep", fds=fds, inferred=True)
+    return None
+
+
+def _open_for(name: str, prefix: str, folder: str, targets: dict[int, str]) -> Iterator[int]:
+    needed = {"read": stat.S_IRUSR, "write": stat.S_IWUSR}.get(name, stat.S_IRUSR | stat.S_IWUSR)
+    for fd, target in targets.items():
+        if target.startswith(prefix) and (name != "flock" or fd > 2):
+            try:
+                if os.lstat(f"{folder}/fd/{fd}").st_mode & needed:
+                    yield fd
+            except OSError:
+                continue
+
+
+def _likeliest(name: str, fds: list[int]) -> tuple[int, ...]:
+    # A program that was given pipes for its output, and has no other, writes to one of those.
+    return tuple(fds) if len(fds) == 1 or (name == "write" and set(fds) <= {1, 2}) else ()
