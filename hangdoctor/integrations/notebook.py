@@ -87,5 +87,5 @@ class _Cells:
             notice, (serial, request) = self._link.board.take_notice(), self._request
             if notice and notice.serial == serial and self._kernel:
                 # sys.stderr would file a thread's output under the cell that started the thread.
-                content = {"name": "stderr", "text": notice.text}
+                content = {"name": "stderr", "text": f"\n{notice.text}"}
                 self._kernel.session.send(self._kernel.iopub_socket, "stream", content, parent=request, ident=b"stream")

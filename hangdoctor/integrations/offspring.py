@@ -69,10 +69,11 @@ def started_since(since: Mark, root: int, known: Iterable[int], variable: tuple[
     for pid in orphans(root, [*known, *heirs]):
         with contextlib.suppress(psutil.Error):
             candidates.append(psutil.Process(pid))
-    return [process.pid for process in candidates if _began_after(process, since)]
+    return [process.pid for process in candidates if began_after(process, since)]
 
 
-def _began_after(process: psutil.Process, since: Mark) -> bool:
+def began_after(process: psutil.Process, since: Mark) -> bool:
+    """Return whether a process, or on Linux a thread, started after a mark."""
     moment, last_pid = since
     try:
         if sys.platform != "linux":

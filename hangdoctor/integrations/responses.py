@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import psutil
 
-from hangdoctor.integrations import offspring
+from hangdoctor.integrations import evidence, offspring
 from hangdoctor.integrations.board import Notice, Task
 from hangdoctor.model.report import Report
 from hangdoctor.model.snapshot import Snapshot
@@ -32,7 +32,6 @@ _HEARING_S = 3.0
 # Each `finally` or `__exit__` on the way out may block again.
 _INTERRUPTS = 4
 _TIMER = re.compile(r"--((?:stall|busy)-timeout)")
-_DEBUGGER = re.compile(r"/(bdb|pdb|pydevd)\.py$")
 
 
 class Responder:
@@ -45,12 +44,16 @@ class Responder:
 
     def hang(self, snapshot: Snapshot) -> bool:
         """Act on a hang. Return False if it is none after all."""
-        if _awaits_a_person(snapshot):
+        if evidence.awaits_a_person(snapshot):
             return False
-        snapshot = _with_cell_names(snapshot, self._sidecar.cell_names)
+        snapshot = evidence.with_cell_names(snapshot, self._sidecar.cell_names)
+        if self._task.response == "interrupt":
+            snapshot = evidence.without(snapshot, self._sidecar.stranded)
         report = self._diagnose(snapshot)
-        if not self._sidecar.outlasts(self._task, 0):
+        if not (task := self._sidecar.outlasts(self._task, 0)):
             return False
+        # Its mark moves on whenever a shared fixture is ready.
+        self._task = task
         self._reported = True
         self._reporter.save(snapshot, report)
         self._reporter.notify(report)
@@ -64,6 +67,7 @@ class Responder:
             case "exit":
                 self._exit(report)
             case "interrupt":
+                self._sidecar.stranded |= evidence.stranded(snapshot, self._task.since)
                 if not self._interrupt(self._notice(report)):
                     self._end_all(snapshot, f"{self._task.label} cannot be interrupted, so the run ends here.")
         if not self._sidecar.attended():
@@ -74,7 +78,7 @@ class Responder:
         if not self._reported:
             return
         self._reporter.folder.set_aside()
-        snapshot = amend(_with_cell_names(snapshot, self._sidecar.cell_names), recovered=True)
+        snapshot = amend(evidence.with_cell_names(snapshot, self._sidecar.cell_names), recovered=True)
         self._reporter.save(snapshot, self._diagnose(snapshot))
         text = f"{self._task.label or 'the job'} is making progress again"
         if self._task.response == "relay":
@@ -148,24 +152,3 @@ class Responder:
         self._reporter.wait()
         for survivor in tear_down(self._sidecar.roots, self._sidecar.settings.grace).survivors:
             self._sidecar.console.warn(f"pid {survivor.pid} could not be ended: {survivor.reason}")
-
-
-def _awaits_a_person(snapshot: Snapshot) -> bool:
-    """Return whether a debugger or a notebook's `input()` holds the job. Neither need read a terminal."""
-    return any(
-        (_DEBUGGER.search(frame.file) and frame.function.endswith(("interaction", "do_wait_suspend")))
-        or ("/ipykernel/" in frame.file and frame.function.endswith("_input_request"))
-        for process in snapshot.processes
-        for thread in process.threads
-        for frame in thread.frames
-    )
-
-
-def _with_cell_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
-    """Return the snapshot with `Cell In[3]` wherever the kernel's made-up file name stands."""
-    if not names:
-        return snapshot
-    data = msgspec.json.encode(snapshot)
-    for file, name in names.items():
-        data = data.replace(msgspec.json.encode(file), msgspec.json.encode(name))
-    return msgspec.json.decode(data, type=Snapshot)

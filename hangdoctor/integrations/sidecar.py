@@ -17,6 +17,7 @@ from hangdoctor.supervise.console import Console
 from hangdoctor.supervise.settings import Settings
 
 if TYPE_CHECKING:
+    from hangdoctor.integrations.evidence import Stand
     from hangdoctor.supervise.watchdog import Watchdog
 
 POLL_S = 0.1
@@ -50,6 +51,7 @@ class Sidecar:
         self.cwd: str = job["cwd"]
         # By file name, what to call code that is in no file.
         self.cell_names: dict[str, str] = {}
+        self.stranded: set[Stand] = set()
         self._command = tuple(job["command"])
         self._sources_read = 0
         self._watchdog: Watchdog | None = None

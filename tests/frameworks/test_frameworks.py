@@ -44,7 +44,7 @@ def test_results_are_bit_identical_and_hangdoctor_is_silent(jobs, command):
 
 
 def test_a_planted_hang_is_blamed_on_its_line(jobs, command):
-    flags = ("--on-hang", "kill", "--stall-timeout", "30s", "--report-dir", "reports")
+    flags = ("--on-hang", "kill", "--stall-timeout", "15s", "--busy-timeout", "45s", "--report-dir", "reports")
     process = jobs.hangdoctor("run", *flags, "--", *command, "--hang")
     assert process.finish(PATIENCE_S) == 124, process.err
     locations = jobs.report()["findings"][0]["locations"]

@@ -107,12 +107,12 @@ def test_collection_and_fixtures_are_guarded_and_a_shared_server_is_spared(jobs)
         import pytest
         @pytest.fixture(scope="module")
         def server():
-            process = subprocess.Popen(["sleep", "3600"])
+            process = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
             yield process
             process.kill()
         @pytest.fixture
         def never_ready():
-            subprocess.run("sleep 3600 &", shell=True)
+            subprocess.run(["sh", "-c", '"$0" -I -c "import signal; signal.pause()" &', sys.executable])
             hang()
         @pytest.fixture
         def never_done():
@@ -145,6 +145,27 @@ def test_a_test_fails_even_if_it_swallows_the_interruption_and_blocks_again(jobs
         env={"HANGDOCTOR_GRACE": "1"},
     )
     assert result.passed == {"test_next"} and "child.wait()" in result.failed["test_stubborn"]
+
+
+def test_what_a_hung_test_leaves_is_not_blamed_for_the_next_hang_and_does_not_hold_up_the_exit(jobs):
+    result = run(
+        jobs,
+        """
+        import asyncio, multiprocessing
+        from concurrent.futures import ThreadPoolExecutor
+        def stranded(): threading.Event().wait()
+        def test_threads(): ThreadPoolExecutor().submit(stranded).result()
+        def test_open_pool():
+            pool = multiprocessing.get_context("fork").Pool(2)
+            pool.apply(stranded)
+        def test_loop(): asyncio.run(asyncio.Event().wait())
+        def test_no_worker_came_back(): assert not multiprocessing.active_children()
+        """,
+        *GUARDED,
+    )
+    assert (result.status, result.passed) == (1, {"test_no_worker_came_back"})
+    assert "stranded" in result.failed["test_threads"] and "stranded" not in result.failed["test_loop"]
+    assert "pytest's exit" in result.err and "stranded" in result.err
 
 
 def test_a_hung_loader_does_not_fail_the_next_test(jobs):
