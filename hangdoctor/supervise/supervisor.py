@@ -106,10 +106,12 @@ class Supervisor:
         if self._settings.on_hang == "kill":
             self._end_job(snapshot, "hangdoctor")
             return ENDED_BY_US
-        count = len(members(self._roots))
-        ends = "it" if count <= 1 else f"all {count} processes"
-        self._reporter.show(report, [f"The job is still running; Ctrl-C ends {ends}."])
+        self._reporter.show(report, [self._still_running()])
         return None
+
+    def _still_running(self) -> str:
+        count = len(members(self._roots))
+        return f"The job is still running; Ctrl-C ends {'it' if count <= 1 else f'all {count} processes'}."
 
     def _on_recovery(self) -> None:
         if not (told := self._told):
@@ -149,11 +151,11 @@ class Supervisor:
         if report.verdict == "hang":
             self._reporter.notify(report)
         # The job's own traceback goes first.
-        self._job.ended.wait(0.7)
+        lingers = not self._job.ended.wait(0.7) and report.verdict == "hang"
         if report.verdict != "hang" and not self._settings.all:
             # It may only have been a slow step: say where it stood, without the stacks.
             report = replace(report, stacks=())
-        self._reporter.show(report)
+        self._reporter.show(report, [self._still_running()] if lingers else [])
         return None
 
     def _after_interruption(self) -> None:
