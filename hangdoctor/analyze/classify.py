@@ -31,6 +31,9 @@ def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wai
         return Wait(Kind.STOPPED)
     if thread.wants_gil or (call and call.futex == "gil"):
         return Wait(Kind.GIL)
+    if find(frames[:12], "datasets.utils.py_utils:iflatmap_unordered"):
+        # `datasets.map` polls a Manager's queue for what its pool's workers report.
+        return Wait(Kind.POOL, key="proxy:", shared=True, timed=True, polling=True)
     if thread.state == "running":
         return _polled(process, frames) or Wait(Kind.RUNNING)
     if call and call.inferred:

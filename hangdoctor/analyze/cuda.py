@@ -57,7 +57,7 @@ def runs_kernel(node: Node) -> bool:
 
 def _call(census: Census, node: Node) -> str:
     thread, frame = node.thread, node.frames[0]
-    if (thread.activity and thread.activity.moved) or thread.state == "disk" and not node.process.cuda:
+    if (thread.activity and thread.activity.moved) or (thread.state == "disk" and not node.process.cuda):
         return ""
     if known := SITES.get(f"{module_of(frame)}:{frame.function.rpartition('.')[2]}"):
         return known

@@ -16,6 +16,9 @@ def _module(file: str) -> str:
     if file.startswith("<frozen "):
         return file[8:-1]
     name = _INSTALLED.sub("", file).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    if name.startswith("filelock."):
+        # Its modules are renamed from release to release.
+        return "filelock"
     # Hugging Face's `multiprocess` and Celery's `billiard` are copies of multiprocessing.
     return re.sub(r"^(multiprocess|billiard)\.", "multiprocessing.", name)
 

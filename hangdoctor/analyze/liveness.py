@@ -22,6 +22,7 @@ POLL_S = 2.5
 # Libraries give up after half an hour or so, which is no sleep to wait out.
 _LONGEST_TIMED_WAIT_S = 600.0
 CRASH_LOOP_DEATHS = 3
+_RESPAWNERS = (Role.POOL_HANDLER, Role.HOUSEKEEPER)
 # The edges from these waits may miss whoever will end them.
 _UNFOLLOWABLE = {*OPEN_KINDS, Kind.LOCK, Kind.NATIVE, Kind.UNKNOWN, Kind.IO, Kind.FILE_LOCK, Kind.SLEEP, Kind.PAUSE}
 _UNFOLLOWABLE |= {Kind.ACCEPT, Kind.POOL, Kind.GIL}
@@ -39,10 +40,11 @@ def judge(job: Job, *, prompts_are_held: bool, with_proofs: bool = True) -> Judg
         return Judgement("held")
     if with_proofs and is_deadlocked(job):
         return Judgement("deadlocked")
-    chain = [node for node in job.reach(job.starts) if not node.gone and not _is_respawn(job, node)]
+    respawning = _respawning(job)
+    chain = [node for node in job.reach(job.starts) if not node.gone and node not in respawning]
     if any(_is_held(node, prompts_are_held) for node in (*chain, *job.mains)):
         return Judgement("held")
-    others = _others(job, chain)
+    others = [node for node in _others(job, chain) if node not in respawning]
     for nodes, on_chain in ((chain, True), (others, False)):
         if sign := next(filter(None, (_progress(job, node, on_chain) for node in nodes)), ""):
             return Judgement("progressing", sign)
@@ -75,6 +77,8 @@ def may_be_only_slow(job: Job) -> bool:
 
 def computes(node: Node, share: float = COMPUTING_SHARE) -> bool:
     activity = node.thread.activity
+    if node.spins:
+        return False
     if activity is None:
         return node.thread.state == "running"
     return activity.cpu_s >= share * activity.seconds
@@ -125,12 +129,16 @@ def _is_held(node: Node, prompts_are_held: bool) -> bool:
     return node.kind is Kind.OUTPUT
 
 
-def _is_respawn(job: Job, node: Node) -> bool:
-    """Return whether a thread is only the next try of a worker that keeps dying."""
-    if node.role is Role.POOL_HANDLER:
-        return bool(crashed_workers(job, node))
-    parent = job.census.parent(node.process) if node.role is Role.POOL_WORKER else None
-    return bool(parent and any(crashed_workers(job, main) for main in job.census.threads(parent)[:1]))
+def _respawning(job: Job) -> set[Node]:
+    """Return the threads that only make the next try of a worker that keeps dying."""
+    found: set[Node] = set()
+    for waiter in job.waiting(Kind.POOL, Kind.GET, Kind.FUTURE, Kind.SLEEP, Kind.PROCESS):
+        if not waiter.at_rest and (dead := crashed_workers(job, waiter)):
+            since = min(other.process.started_at or 0.0 for other in dead)
+            for process in job.census.family(waiter.process):
+                reborn = process is not waiter.process and (process.started_at or 0.0) >= since
+                found.update(n for n in job.census.threads(process) if reborn or n.role in _RESPAWNERS)
+    return found
 
 
 def _others(job: Job, chain: list[Node]) -> list[Node]:
@@ -142,7 +150,7 @@ def _others(job: Job, chain: list[Node]) -> list[Node]:
         # Native threads do the work of the Python thread that called them.
         natives = (other for node in chain for other in job.census.threads(node.process) if other.role is Role.NATIVE)
         candidates = (*job.reach(job.mains), *natives)
-    return [node for node in candidates if node not in on_chain and not node.gone and not _is_respawn(job, node)]
+    return [node for node in candidates if node not in on_chain and not node.gone]
 
 
 def _progress(job: Job, node: Node, on_chain: bool) -> str:
@@ -177,14 +185,17 @@ def _is_working(node: Node) -> bool:
 
 
 def _prints(node: Node) -> bool:
-    return bool(node.thread.activity and node.thread.activity.written and not node.at_rest)
+    # Each call on a Manager's proxy is a write too.
+    activity = node.thread.activity
+    return bool(activity and activity.written and not node.at_rest and not node.wait.key.startswith("proxy:"))
 
 
 def _does_real_work(node: Node) -> bool:
     """Return whether a thread off the chain works. One that sleeps in an endless loop is a heartbeat."""
     if _is_heartbeat(node):
         return computes(node, _HEARTBEAT_SHARE)
-    return node.role is not Role.LAUNCHER and _is_working(node)
+    plumbing = node.role is Role.LAUNCHER or (node.role is Role.MANAGER and not node.user_frames)
+    return not plumbing and _is_working(node)
 
 
 def _is_heartbeat(node: Node) -> bool:

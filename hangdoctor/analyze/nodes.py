@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from hangdoctor.analyze.classify import classify
 from hangdoctor.analyze.frames import split_inherited, user_frames
 from hangdoctor.analyze.roles import Role, is_at_rest, process_role, role_of
@@ -62,6 +64,14 @@ def has_ended(process: Process) -> bool:
     return process.state in ("zombie", "gone") or (process.ending is not None and not process.threads)
 
 
+def revived(process: Process) -> Process:
+    """Return a process that has ended since its threads were last seen, as it was then."""
+    if not process.threads:
+        return process
+    failures = tuple(failure for failure in process.failures if failure.scope != "process")
+    return replace(process, state="unknown", ending=None, exiting=False, failures=failures)
+
+
 def live_nodes(process: Process) -> list[Node]:
     """Return a node for each thread of a live process, the main one first."""
     nodes = []
@@ -75,7 +85,9 @@ def live_nodes(process: Process) -> list[Node]:
 def ended_process(process: Process) -> Node:
     ending = process.ending
     failure = next((failure for failure in process.failures if failure.scope == "process"), None)
-    abnormal = bool(failure or (ending and (ending.status or ending.signal)))
+    # The probe marks every orderly exit, so a worker that lacks the mark was killed or called os._exit().
+    vanished = process.probed and bool(process.target) and not process.exiting
+    abnormal = bool(failure or vanished or (ending and (ending.status or ending.signal)))
     at = ending.at if ending else None
     departure = Departure("process", abnormal, at, failure, process.target, process.started_from)
     frames = split_inherited(failure.frames)[0] if failure else ()

@@ -207,7 +207,8 @@ def _future_makers(census: Census, node: Node) -> list[Node]:
     if host := node.thread.runs_on:
         # It may await other tasks, or a call that runs in an executor.
         siblings = [other for other in own if other.thread.runs_on == host and other is not node]
-        return _users(census, node) + siblings + _pool_workers(census, node)
+        delegates = any(call.method == "run_in_executor" for frame in node.frames[:2] for call in frame.calls)
+        return _pool_workers(census, node) if delegates else _users(census, node) + siblings
     address = node.wait.value.address if node.wait.value else None
     running = [o for o in own if any(number(f.values.get("self"), "future") == address for f in o.frames if address)]
     if running:
@@ -222,7 +223,8 @@ def _future_makers(census: Census, node: Node) -> list[Node]:
 def _event_loop_work(census: Census, node: Node) -> list[Node]:
     if tasks := [other for other in census.threads(node.process) if other.thread.runs_on == node.thread.ident]:
         return tasks[:1] if find(node.frames, "asyncio.base_events:run_until_complete") else tasks
-    return [other for other in _pool_workers(census, node) if not other.gone] + _joined_processes(census, node)
+    own_pool = [other for other in _pool_workers(census, node) if other.thread.name.startswith("asyncio_")]
+    return [other for other in own_pool if not other.gone] + _joined_processes(census, node)
 
 
 def _gil_holder(census: Census, node: Node) -> list[Node]:

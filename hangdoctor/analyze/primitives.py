@@ -59,7 +59,7 @@ _TABLE: dict[str, dict[Kind | None, str]] = {
     "torch.utils.data.dataloader": {Kind.BATCH: "_try_get_data _get_data _try_get_batch _get_batch"},
     "torch.utils.file_baton": {Kind.FILE_LOCK: "wait"},
     "torchdata.stateful_dataloader.stateful_dataloader": {Kind.BATCH: "_try_get_data _get_data"},
-    "filelock._api": {Kind.FILE_LOCK: "acquire _poll_until_acquired"},
+    "filelock": {Kind.FILE_LOCK: "acquire _poll_until_acquired"},
     "joblib.parallel": {Kind.POOL: "_retrieve"},
     "getpass": {Kind.INPUT: "_raw_input unix_getpass"},
     "cmd": {Kind.INPUT: "cmdloop"},

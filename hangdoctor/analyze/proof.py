@@ -40,7 +40,7 @@ def deadlocked(census: Census, parties: Callable[[Node], list[Node]], clashes: C
     for node in census.live:
         if _is_inert(node):
             free += [node] if node.role is Role.NATIVE and not _is_still(node) else []
-        elif node.kind is Kind.COLLECTIVE and clashes(node) and not node.wait.timed:
+        elif node.kind is Kind.COLLECTIVE and clashes(node) and _has_stayed(node):
             # Two different operations under one number cannot complete, whatever anyone does.
             stuck.add(node)
         elif (wakers := _wakers(census, node, parties)) is None:
@@ -64,6 +64,10 @@ def has_timer(snapshot: Snapshot, process: Process) -> bool:
 
 def _sets_timer(snapshot: Snapshot) -> bool:
     return any(call.method in _TIMERS for source in snapshot.sources.values() for call in source.calls)
+
+
+def _has_stayed(node: Node) -> bool:
+    return bool(node.thread.activity and not node.thread.activity.moved and not node.wait.timed)
 
 
 def _is_inert(node: Node) -> bool:

@@ -131,7 +131,9 @@ class Ranks:
         if first.role is Role.LAUNCHER or first.wait.noun == EXIT_BARRIER:
             return Gathering(waiters, [], [])
         entry, world = first.wait.collective, self._world(first.process)
-        numbers = entry.members if entry and entry.members else range(min(first.process.world_size or 0, _LARGEST_WORLD))
+        numbers = (
+            entry.members if entry and entry.members else range(min(first.process.world_size or 0, _LARGEST_WORLD))
+        )
         unseen = [rank for rank in numbers if rank not in self._by_rank]
         if entry and entry.members:
             others = [p for rank in (*entry.members, None) for p in self._by_rank.get(rank, ())]

@@ -15,10 +15,12 @@ from msgspec.structs import replace
 from hangdoctor.collect.activity import ActivityMeter, run_state
 from hangdoctor.collect.channel import Channel
 from hangdoctor.collect.gaps import Blindness, gaps
+from hangdoctor.collect.gpu import Driver, uses_cuda
 from hangdoctor.collect.heap import Heap
 from hangdoctor.collect.kernel import KernelView
 from hangdoctor.collect.memory import Memory
 from hangdoctor.collect.objects import HeapDescriber
+from hangdoctor.collect.recorder import FlightRecorder
 from hangdoctor.collect.silence import LastSeen, with_gil
 from hangdoctor.collect.sources import Sources
 from hangdoctor.collect.stack_reader import SAMPLE_DEADLINE_S, StackReader, Stacks
@@ -63,6 +65,8 @@ class Collector:
         self._variables = variables
         self._sources = Sources()
         self._meter = ActivityMeter()
+        self._recorder = FlightRecorder(channel, self._sources)
+        self._driver = Driver()
         self._stack_reader = StackReader(channel, fields, variables)
         self._last_seen = LastSeen()
 
@@ -86,6 +90,7 @@ class Collector:
             for reading in readings
         ]
         unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
+        live = self._driver.added_to(self._recorder.added_to(live))
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *ended], unseen)
 
@@ -124,6 +129,7 @@ class Collector:
                 modules = self._channel.modules_address(member.pid) if self._channel else None
                 describer = HeapDescriber(Heap(memory, int(python.partition(".")[2])), self._fields, modules)
             raws = with_tids(view, stacks.threads, memory)
+            raws += describer.tasks(raws) if isinstance(describer, HeapDescriber) else []
             threads = python_threads(view, raws, self._sources, describer, self._variables)
             handles = {value.fields.get("sem") for value in _values(threads)}
             handles |= {task.syscall.address for task in view.tasks if task.syscall}
@@ -171,6 +177,7 @@ class Collector:
             semaphores=reading.semaphores,
             caught_signals=view.caught_signals,
             tracer=view.tracer,
+            cuda=uses_cuda(view.targets.values()),
             ending=view.ending and replace(view.ending, at=history.ending and history.ending.at),
         )
 
@@ -212,7 +219,7 @@ def _lock_paths(reading: _Reading) -> set[str]:
 
 def _all_frames(process: Process) -> Iterator[Frame]:
     records = (*process.thread_records, *(process.fork.left_behind if process.fork else ()))
-    for holders in (process.threads, process.failures, process.usages, process.creations, records):
+    for holders in (process.threads, process.failures, process.usages, process.creations, process.collectives, records):
         yield from (frame for holder in holders for frame in holder.frames)
     for stack in (
         process.started_from,

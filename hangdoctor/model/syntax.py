@@ -69,8 +69,10 @@ def facts_at(tree: ast.Module, line: int) -> Facts:
         if isinstance(node, _LOOPS)
     ]
     holds = [*reversed(entered), *_unreleased(scope, name, path[-1].lineno)]
-    # `with lock: step()` is two statements on one line.
-    calls = [call for node in path if node is path[-1] or node.lineno == line for call in _own_calls(node, name)]
+    # `with lock: step()` and `first(); second()` are two statements on one line.
+    on_line = dict.fromkeys([*(node for node in _statements_under(path[:1]) if node.lineno == line), path[-1]])
+    on_line |= dict.fromkeys(node for node in _children(scope) if node.lineno == line)
+    calls = [call for node in on_line for call in _own_calls(node, name)]
     return Facts(tuple(calls)[:40], tuple(holds), tuple(loops))
 
 

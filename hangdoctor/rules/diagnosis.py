@@ -8,7 +8,7 @@ from hangdoctor.analyze.job import Job
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.report import Excerpt, Finding, Report, Step
 from hangdoctor.model.snapshot import Snapshot
-from hangdoctor.rules import findings, loader_failure
+from hangdoctor.rules import findings, loader_failure, rank_failure
 from hangdoctor.rules.catalog import CATALOG
 from hangdoctor.rules.headline import headline, next_steps
 from hangdoctor.rules.loading import loader_times
@@ -38,10 +38,10 @@ def diagnose(snapshot: Snapshot) -> Report:
         taken_at=snapshot.taken_at,
         exit_status=watch.exit_status,
         label=watch.label,
-        chain=() if cause or watch.verdict == "ok" else _whereabouts(job),
+        chain=() if cause or watch.verdict == "ok" else rank_failure.whereabouts(job) or _whereabouts(job),
         stacks=merged_stacks(job, cause),
         gaps=snapshot.gaps,
-        next_steps=next_steps(job, cause),
+        next_steps=(() if cause else rank_failure.next_steps(job)) or next_steps(job, cause),
         survivors=watch.survivors,
         timeline=timeline(job),
         progress=watch.progress,
@@ -55,9 +55,9 @@ def root_cause(job: Job) -> Finding | None:
     kinds = _ASKED.get(job.snapshot.watch.verdict, ())
     found = next(filter(None, (rule.match(job) for rule in CATALOG if rule.kind in kinds)), None)
     if found or job.snapshot.watch.verdict != "failed":
-        return found
-    stalled = loader_failure.before_timeout(job)
-    return (root_cause(stalled) if stalled else None) or loader_failure.match(job)
+        return found or (rank_failure.match_hang(job) if kinds else None)
+    stalled = loader_failure.before_timeout(job) or rank_failure.before_timeout(job)
+    return (root_cause(stalled) if stalled else None) or loader_failure.match(job) or rank_failure.match_crash(job)
 
 
 def _whereabouts(job: Job) -> tuple[Step, ...]:

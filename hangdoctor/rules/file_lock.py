@@ -7,6 +7,7 @@ from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import finding
+from hangdoctor.rules.phrases import who
 
 
 def match(job: Job) -> Finding | None:
@@ -16,13 +17,15 @@ def match(job: Job) -> Finding | None:
             continue
         lock = next(iter(node.process.file_locks), None)
         path = lock.path if lock else str(node.wait.value.fields.get("path", "")) if node.wait.value else ""
+        path = job.location_of(path, 0).file
         named = f"the lock file {path}" if path else "a lock file"
         if lock and lock.holder_pid == node.process.pid:
             cause = "held by this same process, through another open file"
             fixes = [Fix("share one lock object instead of opening the file again; a second one waits for the first.")]
         elif lock and lock.holder_pid:
             cause = f"held by pid {lock.holder_pid}" + (f" ({lock.holder_command})" if lock.holder_command else "")
-            if job.census.process(node.process, lock.holder_pid):
+            if (holder := job.census.process(node.process, lock.holder_pid)) and holder.threads:
+                cause = f"held by {who(job, job.census.threads(holder)[:1])}"
                 fixes = [Fix("release the lock before starting, or waiting for, the processes that need it.")]
             elif lock.holder_command:
                 fixes = [Fix(f"wait for pid {lock.holder_pid} or end it, or give this job a lock file of its own.")]

@@ -12,6 +12,7 @@ from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.history import Failure
+from hangdoctor.model.snapshot import Process
 
 # What a thread does, and how that reads on when the one it waits for is named. `{}` is the resource.
 _WAITS = {
@@ -89,6 +90,16 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
     return f"process{pid}" + (f" ({label})" if label else "")
 
 
+def ranks(processes: Sequence[Process]) -> str:
+    """Return a name for some ranks. Those of a dump have no numbers."""
+    if all(process.rank is not None for process in processes):
+        return rank_list(process.rank or 0 for process in processes)
+    pids = [str(process.pid) for process in processes if process.pid > 0]
+    if len(pids) == len(processes) <= 3:
+        return f"process{'es' if pids[1:] else ''} {', '.join(pids)}"
+    return plural(len(processes), "rank") if processes[1:] else "a rank"
+
+
 def resource(node: Node) -> str:
     """Return what a thread waits on: `the lock self.guard`."""
     wait = node.wait
@@ -122,14 +133,14 @@ def fate(job: Job, node: Node) -> str:
     if gone.what == "left behind":
         return "does not exist after the fork"
     now = job.snapshot.taken_at
-    when = f" {duration(now - gone.at)} ago" if now and gone.at and now > gone.at else ""
+    when = f" {duration(now - gone.at)} ago" if now and gone.at and now - gone.at >= 1 else ""
     if gone.failure:
         return f"{'raised' if gone.what == 'task' else 'died of'} {gone.failure.type or 'an exception'}{when}"
     if gone.what == "process" and ending and ending.signal:
         return f"was killed by {ending.signal}{when}"
     if gone.what == "process" and ending and ending.status:
         return f"exited with status {ending.status}{when}"
-    return f"ended{when}"
+    return f"ended{' abruptly' if gone.abnormal else ''}{when}"
 
 
 def error(failure: Failure) -> str:

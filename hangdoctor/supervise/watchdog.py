@@ -31,6 +31,7 @@ _LONGEST_STEP_S = 2.0
 _FIRST_LOOK_S = 1.0
 _FIRST_BUSY_LOOK_S = 3.0
 _LONGEST_INTERVAL_S = 30.0
+_LONGEST_CHECK_INTERVAL_S = 120.0
 # Below this share of a core, the whole job counts as quiet.
 _QUIET_SHARE = 0.05
 
@@ -99,7 +100,7 @@ class Watchdog:
         self._state: ChainState = "progressing"
         self._looked_at: float | None = None
         self._looks_in_state = 0
-        self._checked_at = 0.0
+        self._next_check_at, self._checks = 0.0, 0
         self._cpu: tuple[float, float] | None = None
         self._loud_at = 0.0
 
@@ -152,7 +153,9 @@ class Watchdog:
         if exit_status and (stall := self._before_failure or self.stall_snapshot):
             seen = {process.pid: process for process in stall.processes if process.threads}
             processes = (
-                replace(p, threads=was.threads, files=was.files) if (was := seen.get(p.pid)) else p
+                replace(p, threads=was.threads, files=was.files, collectives=was.collectives, recorded=was.recorded)
+                if (was := seen.get(p.pid))
+                else p
                 for p in snapshot.processes
             )
             snapshot = replace(snapshot, processes=tuple(processes), sources=snapshot.sources | stall.sources)
@@ -190,15 +193,16 @@ class Watchdog:
         )
         recovered = None if proven and standstill is not None else self._on_progress(sign)
         self._start_over(sign)
-        # Checks thin out as the standstill ages: at 3 s, 6 s, 12 s and so on.
-        if recovered or standstill is None or proven or 2 * (self._checked_at - standstill) > self._now - standstill:
+        if recovered or standstill is None or proven or self._now < self._next_check_at:
             return recovered
-        self._checked_at = self._now
-        self._examine()
-        time.sleep(TICK_S / 2)
         examined = self._examine()
-        self._examiner.forget()
+        self._checks += 1
         if examined.state != "deadlocked":
+            # A proof takes two samples. The pairs thin out, since a thread may just as well have finished.
+            if self._checks % 2 == 0:
+                self._examiner.forget()
+                self._next_check_at = self._now + min(1.5**self._checks, _LONGEST_CHECK_INTERVAL_S)
+                self._checks = min(self._checks, 20)
             return None
         watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - standstill, 2))
         self._hang = replace(examined.snapshot, watch=watch)
