@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Children whose ending is recorded, by id(Popen) and pid: `poll` goes on returning it.
 _reported: dict[tuple[int, int], None] = {}
+_served: dict[int, int] = {}
 
 
 def _describe(process: Any) -> dict[str, object]:
@@ -112,6 +113,15 @@ def _record_ending(_: object, popen: Any, *__: object) -> None:
         journal.record("ended child", fields, popen.pid, code)
 
 
+def _record_served(fd: int, number: int) -> None:
+    # A fork server writes a child's pid, and then its return code, to a pipe that the parent may never read.
+    pid = _served.pop(fd, None)
+    if pid is None:
+        _served[fd] = number
+    elif number and journal.admits("failed child"):
+        journal.record("ended child", {"pid": pid, "at": time(), "returncode": number}, pid, number)
+
+
 def _program(popen: Any) -> str:
     # Only the program's name: arguments may hold secrets.
     command = getattr(popen, "args", None)
@@ -138,6 +148,7 @@ PATCHES: Patches = in_both_multiprocessings(
         "multiprocessing.spawn": lambda module: replace(module, "_main", _wrap_spawned_main),
         "multiprocessing.popen_fork": lambda module: observe(module.Popen, "poll", after=_record_ending),
         "multiprocessing.popen_forkserver": lambda module: observe(module.Popen, "poll", after=_record_ending),
+        "multiprocessing.forkserver": lambda module: observe(module, "write_signed", before=_record_served),
         "multiprocessing.popen_spawn_win32": lambda module: observe(module.Popen, "wait", after=_record_ending),
         "subprocess": _watch_subprocess,
     }
