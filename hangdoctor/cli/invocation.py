@@ -92,4 +92,6 @@ def _leave(returncode: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         signal.raise_signal(signal.SIGINT)
     # Python's own exit would wait for a thread that is stuck writing to stderr.
-    os._exit(128 - returncode if returncode < 0 else returncode)
+    status = 128 - returncode if returncode < 0 else returncode
+    # Windows's statuses are unsigned, and a crash sets their top bit.
+    os._exit(status - (1 << 32) if status >> 31 else status)

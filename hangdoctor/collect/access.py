@@ -40,9 +40,13 @@ def yama_refuses_children() -> bool:
     return scope >= 3 or (scope == 2 and not _may_trace_anyone())
 
 
+def yama_refuses_strangers() -> bool:
+    return yama_refuses_children() or (yama_scope() == 1 and not _may_trace_anyone())
+
+
 def obstacle(pid: int, *, supervised: bool) -> str:
     """Return why the kernel keeps a process's memory from us and how to lift that, as the end of a sentence."""
-    scope = 0 if _may_trace_anyone() and yama_scope() < 3 else yama_scope()
+    scope = yama_scope() if yama_refuses_strangers() else 0
     attach = f'sudo env "PATH=$PATH" hangdoctor attach {pid}'
     otherwise = "" if supervised else "start the job with `hangdoctor run`, or "
     if scope >= 3:

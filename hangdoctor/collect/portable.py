@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
@@ -11,7 +12,7 @@ from hangdoctor.collect.kernel import KernelView, Task
 from hangdoctor.collect.memory import Memory
 from hangdoctor.collect.stacks import RawThread
 from hangdoctor.model.secrets import mask_arguments, printable
-from hangdoctor.model.snapshot import FileLock, OpenFile, RunState
+from hangdoctor.model.snapshot import FileLock, OpenFile, RunState, Syscall
 
 _STATES: dict[str, RunState] = {psutil.STATUS_STOPPED: "stopped", psutil.STATUS_ZOMBIE: "zombie"}
 # psutil lets some of Windows's errors through as they are.
@@ -38,7 +39,16 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         command = mask_arguments(process.cmdline()[:50])
         cwd = printable(process.cwd())
     tasks = [] if state == "zombie" else _tasks(process, state, stacks)
+    if tasks and not stacks and _has_children(process):
+        # A shell, or the launcher that stands for a virtual environment's python.exe.
+        tasks[0] = replace(tasks[0], syscall=Syscall("wait", inferred=True))
     return KernelView(process.pid, parent, command, state, started_at, cwd, tasks)
+
+
+def _has_children(process: psutil.Process) -> bool:
+    with suppress(*_REFUSALS):
+        return bool(process.children())
+    return False
 
 
 def _tasks(process: psutil.Process, state: RunState, stacks: Sequence[RawThread]) -> list[Task]:

@@ -13,6 +13,10 @@ def new_job() -> HostedJob:
         from hangdoctor.supervise.host.linux import LinuxJob
 
         return LinuxJob()
+    if sys.platform == "win32":
+        from hangdoctor.supervise.host.windows import WindowsJob
+
+        return WindowsJob()
     from hangdoctor.supervise.host.portable import PortableJob
 
     return PortableJob()

@@ -27,8 +27,10 @@ class PortableJob(HostedJob):
         self._scanned_at = -RESCAN_S
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(command, env=environment, close_fds=False)
-        self.pid = self._process.pid
+        self._adopt(subprocess.Popen(command, env=environment, close_fds=False))
+
+    def _adopt(self, process: subprocess.Popen[bytes]) -> None:
+        self._process, self.pid = process, process.pid
         with contextlib.suppress(psutil.Error):
             self._seen = {psutil.Process(self.pid)}
 
