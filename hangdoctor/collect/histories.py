@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hangdoctor.collect.counter_file import CounterFile
 from hangdoctor.collect.probe_log import ProbeLog
 from hangdoctor.model.base import Record
+from hangdoctor.model.cluster import Rendezvous
 from hangdoctor.model.code import Frame
 from hangdoctor.model.history import Creation, Ending, Failure, Fork, ThreadRecord, Usage
 from hangdoctor.model.secrets import mask_message
@@ -91,6 +92,7 @@ def _own_account(life: Life) -> Process:
     log = life.log
     start, identity = log.one("start", _Start) or _Start(), log.one("identity", _Identity) or _Identity()
     fork, own_exit = log.one("fork", Fork), log.one("exit", _Exit)
+    rendezvous = log.one("rendezvous", Rendezvous)
     ending = None
     if own_exit and (life.ended_at or life.zombie):
         ending = _ending(own_exit)
@@ -118,6 +120,7 @@ def _own_account(life: Life) -> Process:
         thread_records=(*ended, *live),
         creations=log.all("creation", Creation),
         usages=log.all("usage", Usage),
+        rendezvous=rendezvous and replace(rendezvous, address=mask_message(rendezvous.address, 200)),
     )
 
 

@@ -75,14 +75,16 @@ class Usage(Record, frozen=True):
 
 
 class Collective(Record, frozen=True):
-    """A rank's latest collective in one process group."""
+    """A collective that a rank has not finished, or from a log its latest one."""
 
     # Lower case, without backend or underscores: allreduce, broadcast, barrier.
     operation: str
     sequence: int | None = None
     group: str = ""
+    # Empty for all ranks.
     members: tuple[int, ...] = ()
     sizes: str = ""
     frames: tuple[Frame, ...] = ()
     finished: bool = False
     timed_out: bool = False
+    backend: str = ""

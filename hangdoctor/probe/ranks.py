@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from . import journal, lifetime
-from .patching import attempt, hide_frame, replace
+from . import journal, layout, lifetime, recorder, responder
+from .patching import attempt, hide_frame, observe, replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,11 +45,29 @@ def _record_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         int(given["rank"]) if given.get("rank", -1) >= 0 else rank,
         int(given["world_size"]) if given.get("world_size", -1) > 0 else world_size,
     )
+    address = given.get("init_method") or "env://"
+    if given.get("store") is not None or address.startswith("env://"):
+        address = f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}".strip(":")
+    _record_rendezvous({"address": address.removeprefix("tcp://").partition("?")[0]})
+
+
+def _record_agent(config: Any, *_: object) -> None:
+    nodes = [config.min_nodes, config.max_nodes]
+    _record_rendezvous({"address": config.rdzv_endpoint, "run_id": config.run_id or "", "nodes": nodes})
+
+
+def _record_rendezvous(fields: dict[str, object]) -> None:
+    if journal.record("rendezvous", fields) and (log := journal.path()):
+        # The supervisor watches this one file's size, and so need not read the logs of a job that has no ranks.
+        with open(os.path.join(os.path.dirname(log), layout.RENDEZVOUS_MARKS), "ab", buffering=0) as file:
+            file.write(b".")
 
 
 def _record_group(c10d: Any) -> None:
     if c10d.is_initialized():
         _record("group", c10d.get_rank(), c10d.get_world_size())
+        if c10d.get_world_size() > 1:
+            responder.start()
 
 
 def _watch_c10d(c10d: Any) -> None:
@@ -77,4 +95,9 @@ def _watch_c10d(c10d: Any) -> None:
 
 lifetime.ON_BEGIN.append(lambda: _record(*_from_environment()))
 
-PATCHES: Patches = {"torch.distributed.distributed_c10d": _watch_c10d}
+responder.HANDLERS.update(position=recorder.position, collectives=recorder.open_collectives)
+
+PATCHES: Patches = {
+    "torch.distributed.distributed_c10d": _watch_c10d,
+    "torch.distributed.launcher.api": lambda api: observe(api, "launch_agent", before=_record_agent),
+}

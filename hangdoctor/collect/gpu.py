@@ -1,0 +1,93 @@
+"""Which GPUs a job's processes use, from the optional nvidia-ml-py."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from hangdoctor.model.cluster import Gpu
+from hangdoctor.model.snapshot import Process
+
+DEADLINE_S = 5.0
+# NVML alone opens the other /dev/nvidia* files too; only CUDA opens this one. The second is WSL's.
+_CUDA_FILE = re.compile(r".*/dev/(?:nvidia-uvm|dxg)")
+# Run with -c, so that neither this folder nor the job's shadows the standard library.
+_PROGRAM = (
+    "import sys; sys.path = [p for p in sys.path if p]; import runpy; runpy.run_path(sys.argv[1], {}, '__main__')"
+)
+
+
+class Device(msgspec.Struct):
+    index: int
+    utilisation: int | None
+    # By pid, as the host counts them.
+    memory: dict[int, int | None]
+
+
+def uses_cuda(targets: Iterable[str]) -> bool:
+    """Return whether a process's open files show that it, or the parent that forked it, has started CUDA."""
+    return any(map(_CUDA_FILE.fullmatch, targets))
+
+
+class Driver:
+    """Asks the driver, but never again while an earlier question is stuck in it."""
+
+    def __init__(self, deadline_s: float = DEADLINE_S) -> None:
+        self._deadline_s = deadline_s
+        self._stuck: subprocess.Popen[bytes] | None = None
+        self.gap = ""
+
+    def added_to(self, processes: Sequence[Process]) -> list[Process]:
+        """Return the processes with their devices. A job that has not started CUDA costs no question."""
+        self.gap = ""
+        users = {process.pid for process in processes if process.cuda}
+        devices = self.devices() if users else []
+        # In a pid namespace the driver's pids are not ours, and any device in use may be the one.
+        named = any(users & device.memory.keys() for device in devices)
+        return [replace(p, gpus=_gpus(p.pid, devices, named)) if p.cuda else p for p in processes]
+
+    def holdings(self, pids: Collection[int]) -> dict[int, tuple[Gpu, ...]]:
+        """Return the devices that some processes still hold."""
+        devices = self.devices() if pids else []
+        return {pid: gpus for pid in pids if (gpus := _gpus(pid, devices, named=True))}
+
+    def devices(self) -> list[Device]:
+        """Return the devices, or none, with the reason in `gap`."""
+        if importlib.util.find_spec("pynvml") is None:
+            self.gap = "Whether the GPUs are working; install hangdoctor[gpu] to see it."
+            return []
+        self.gap = f"The GPUs: their driver gave no answer in {self._deadline_s:g} s, and may be stuck itself."
+        if self._stuck and self._stuck.poll() is None:
+            return []
+        command = [sys.executable, "-c", _PROGRAM, os.path.join(os.path.dirname(__file__), "nvml.py")]
+        try:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            devices = msgspec.json.decode(child.communicate(timeout=self._deadline_s)[0], type=list[Device])
+        except subprocess.TimeoutExpired:
+            # Not waited for: inside the driver, even SIGKILL may not end it.
+            child.kill()
+            self._stuck = child
+            return []
+        except (OSError, msgspec.DecodeError):
+            self.gap = "The GPUs: nvidia-ml-py could not ask their driver; check that `nvidia-smi` works."
+            return []
+        self.gap = ""
+        return devices
+
+
+def _gpus(pid: int, devices: Sequence[Device], named: bool) -> tuple[Gpu, ...]:
+    own = (device for device in devices if pid in device.memory or not named)
+    return tuple(Gpu(device.index, device.utilisation, device.memory.get(pid)) for device in own)

@@ -1,0 +1,121 @@
+"""The sides of a mismatch between ranks, and which of them is probably wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from hangdoctor.analyze.collectives import IN_BACKWARD, IN_FORWARD, family
+from hangdoctor.analyze.frames import user_frames
+from hangdoctor.analyze.job import Job
+from hangdoctor.model.code import Frame
+from hangdoctor.model.history import Collective
+from hangdoctor.model.report import Fix, Location
+from hangdoctor.model.snapshot import Process
+from hangdoctor.rules.phrases import ranks
+
+_RANK_TEST = re.compile(r"\s*(?:el)?if .*(?i:rank|is_main|is_master|is_global_zero|process_zero|process_index)")
+_JOIN = Fix("let ranks that run out of data stand in for their collectives:", "with model.join():")
+_SAME_CALLS = Fix("make every rank call the same collectives in the same order; decide any branch together.")
+
+
+@dataclass
+class Side:
+    """Ranks that stand at the same collective, or without one, that have ended."""
+
+    processes: list[Process]
+    name: str = ""
+    collective: Collective | None = None
+    frames: tuple[Frame, ...] = ()
+
+    @property
+    def who(self) -> str:
+        return ranks(self.processes)
+
+    @property
+    def batches(self) -> int:
+        return sum(thread.counters.batches for thread in self.processes[0].threads)
+
+    @property
+    def in_ddp(self) -> bool:
+        return self.name in (IN_BACKWARD, IN_FORWARD)
+
+
+def sides_of(places: Sequence[tuple[Process, str, Collective | None, tuple[Frame, ...]]]) -> list[Side]:
+    sides: dict[Hashable, Side] = {}
+    for process, name, entry, frames in places:
+        sizes = entry.sizes if entry and family(entry.operation) in ("all_reduce", "broadcast", "reduce") else ""
+        lines = tuple((frame.file, frame.line) for frame in user_frames(frames)[:1])
+        key = name, entry and (entry.sequence, entry.sequence and entry.members), sizes, lines
+        sides.setdefault(key, Side([], name, entry, frames)).processes.append(process)
+    return sorted(sides.values(), key=lambda side: -len(side.processes))
+
+
+def blame(job: Job, sides: list[Side]) -> tuple[Side | None, list[str], Location | None, list[Fix]]:
+    """Return the side that is probably wrong, why, a further line to look at, and what to do."""
+    for side in reversed(sides):
+        guard = None if side.in_ddp else next(_rank_tests(job, side), None)
+        if guard and not any(guard.line in _lines_of_tests(job, other) for other in sides if other is not side):
+            reason = f"Only {side.who} got past `{guard.source}`, so that side is probably wrong."
+            return (
+                side,
+                [reason],
+                guard,
+                [Fix("call it on every rank, and keep only the printing or saving under the `if`.")],
+            )
+    ddp = next((side for side in sides if side.in_ddp), None)
+    other = next((side for side in reversed(sides) if side is not ddp and not side.in_ddp), None)
+    if ddp and other:
+        return _blame_for_batches(job, ddp, other)
+    gone = next((side for side in sides if not side.collective), None)
+    if gone:
+        return gone, [], None, [Fix("let every rank leave the loop together: agree on it with an all_reduce first.")]
+    if sides[1:] and len(sides[-1].processes) < len(sides[-2].processes):
+        return sides[-1], [f"The smaller side, {sides[-1].who}, is probably wrong."], None, [_SAME_CALLS]
+    debug = Fix("have torch check each collective across the ranks:", "TORCH_DISTRIBUTED_DEBUG=DETAIL")
+    return None, ["Nothing tells which side is wrong."], None, [_SAME_CALLS, debug]
+
+
+def _blame_for_batches(job: Job, ddp: Side, other: Side) -> tuple[Side, list[str], Location | None, list[Fix]]:
+    frame = next((frame for frame in user_frames(ddp.frames) if frame.loops), None)
+    loop = job.location_of(frame.file, frame.loops[0].line, frame.function) if frame else None
+    theirs = {(f.file, around.line) for f in other.frames for around in f.loops}
+    if frame and (frame.file, frame.loops[0].line) in theirs:
+        reason = f"All are inside the loop, but only {other.who} came to this {other.name}."
+        return other, [reason], None, [_SAME_CALLS]
+    if ddp.batches > other.batches > 0:
+        reason = (
+            f"Uneven batches: {ddp.who} got {ddp.batches} so far, and {other.who} left the loop after {other.batches}."
+        )
+        even = Fix("give every rank the same number of batches, as DistributedSampler does, and never `break` alone.")
+        return other, [reason], loop, [even, _JOIN]
+    skipped = Fix("never skip backward() on one rank alone; for a bad batch, call it on a loss times zero.")
+    if other.batches >= ddp.batches > 0:
+        reason = f"With no fewer batches, {other.who} made fewer backward() calls: one was probably skipped."
+        return other, [reason], loop, [skipped, _JOIN]
+    reason = f"Fewer backward() calls were made by {other.who}: uneven batches, a skipped one, or an early exit."
+    return other, [reason], loop, [_JOIN, skipped]
+
+
+def _lines_of_tests(job: Job, side: Side) -> set[int]:
+    return {test.line for test in _rank_tests(job, side)}
+
+
+def _rank_tests(job: Job, side: Side) -> Iterator[Location]:
+    """Yield the tests of the rank that a side's calls stand directly under, as far as the snapshot has the lines."""
+    for frame in user_frames(side.frames):
+        source = job.snapshot.sources.get(frame.file)
+        lines = source.lines if source else {}
+        depth, number = _indentation(lines.get(frame.line, "")), frame.line - 1
+        while number in lines and depth:
+            text = lines[number]
+            if text.strip() and _indentation(text) < depth:
+                depth = _indentation(text)
+                if _RANK_TEST.match(text):
+                    yield job.location_of(frame.file, number, frame.function)
+            number -= 1
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,21 @@
+"""The world size is the number of processes that are started."""
+
+import tempfile
+
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+PROCESSES = 2
+WORLD_SIZE = PROCESSES
+
+
+def train(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=WORLD_SIZE)
+    print("rank", rank, "is ready")
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        mp.start_processes(train, (folder,), nprocs=PROCESSES, start_method="fork")
