@@ -23,6 +23,7 @@ class _Settings(Record, frozen=True):
     tid: int
     main: bool
     batch_size: int | None = None
+    iterable: bool = False
     persistent: bool = False
     rebuilt: bool = False
     start_method: str = ""
@@ -96,6 +97,7 @@ def _loader(life: Life, settings: _Settings, meter: Meter, epochs: list[_Epoch],
         iterated_at=_telling(settings.started_from),
         workers=settings.workers,
         batch_size=settings.batch_size,
+        iterable=settings.iterable,
         persistent=settings.persistent,
         start_method=settings.start_method,
         rebuilt=settings.rebuilt,

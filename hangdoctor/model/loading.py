@@ -92,6 +92,7 @@ class Loader(Record, frozen=True):
     iterated_at: tuple[Frame, ...] = ()
     workers: int = 0
     batch_size: int | None = None
+    iterable: bool = False
     persistent: bool = False
     start_method: str = ""
     # Whether a new DataLoader was made over a dataset that an earlier one had used.

@@ -107,6 +107,7 @@ def _find_loader(loader: Any) -> _Loader | None:
         "dataset": class_name(settings["dataset"]),
         "workers": int(settings["num_workers"]),
         "batch_size": settings["batch_size"],
+        "iterable": settings.get("_dataset_kind") == 1,
         "persistent": bool(settings["persistent_workers"]),
     }
     key = (stacks.site(made_at), class_name(settings["sampler"]), *fields.values())

@@ -96,9 +96,11 @@ def _loss(loader: Loader) -> str:
 def _remedy(loader: Loader, seen: Starvation, computes: bool) -> tuple[str, tuple[Fix, ...]]:
     """Return whether more workers could help, and the fixes in that light."""
     now = f"num_workers={loader.workers}"
+    # Otherwise each added worker yields every sample once more.
+    split = " (an IterableDataset must split its samples by get_worker_info())" * loader.iterable
     cheaper = Fix("do that work once and store the result, or make it cheaper.")
     if not computes:
-        more = Fix("overlap the waits,", f"DataLoader(..., num_workers={max(4, 2 * loader.workers)})")
+        more = Fix(f"overlap the waits{split},", f"DataLoader(..., num_workers={max(4, 2 * loader.workers)})")
         nearer = Fix("bring the data nearer: a local disk, or fewer and larger reads.")
         return f"More workers could help, since waiting takes no core ({now}).", (more, nearer)
     if seen.cores is None:
@@ -109,7 +111,7 @@ def _remedy(loader: Loader, seen: Starvation, computes: bool) -> tuple[str, tupl
     if seen.queued_s > seen.cpu_s / 2:
         return f"More workers would hardly help: the job's {cores} were already busy ({now}).", (cheaper,)
     count = min(int(seen.cores), max(8, 2 * loader.workers))
-    more = Fix("use the other cores,", f"DataLoader(..., num_workers={count})")
+    more = Fix(f"use the other cores{split},", f"DataLoader(..., num_workers={count})")
     return f"More workers could help: the job may use {cores} ({now}).", (more, cheaper)
 
 

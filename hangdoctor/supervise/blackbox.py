@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 
 import msgspec
 from msgspec.structs import replace
 
+from hangdoctor.model.loading import Loader
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.supervise.lookout import Lookout, amend
 from hangdoctor.supervise.store import BLACK_BOX, RunFolder
@@ -15,6 +17,8 @@ from hangdoctor.supervise.store import BLACK_BOX, RunFolder
 # A job that is over sooner never sees a file appear.
 _FIRST_S = 2.0
 _EVERY_S = 5.0
+# Reading the loaders' records costs more than all the rest.
+_LOADERS_EVERY_S = 60.0
 SIZE_LIMIT = 8 << 20
 
 
@@ -25,6 +29,8 @@ class BlackBox:
         self._folder, self._lookout = folder, lookout
         self._wanted = threading.Event()
         self._closed = False
+        self._loaders: tuple[Loader, ...] = ()
+        self._loaders_at = time.monotonic()
         # Set while the folder holds a report on the present stall, which says more.
         self.superseded = False
         self._thread = threading.Thread(target=self._record, name="black box", daemon=True)
@@ -53,10 +59,14 @@ class BlackBox:
                 written = True
                 # A healthy job in a read-only folder gets no warning about a file that nobody asked for.
                 with contextlib.suppress(Exception):
-                    self._folder.write(
-                        {BLACK_BOX: encode(self._lookout.outline("unknown"), self._lookout.stall_snapshot)}
-                    )
+                    self._folder.write({BLACK_BOX: encode(self._outline(), self._lookout.stall_snapshot)})
             self._wanted.wait(_EVERY_S)
+
+    def _outline(self) -> Snapshot:
+        outline = self._lookout.outline("unknown")
+        if time.monotonic() - self._loaders_at >= _LOADERS_EVERY_S:
+            self._loaders, self._loaders_at = self._lookout.with_loaders(outline).loaders, time.monotonic()
+        return replace(outline, loaders=self._loaders)
 
 
 def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
@@ -65,7 +75,7 @@ def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
     if stall:
         # The stacks are from the stall's first seconds; how long it has lasted is known better now.
         lasted_s = max(stall.watch.stalled_s or 0, outline.watch.stalled_s or 0)
-        snapshot = amend(replace(stall, taken_at=outline.taken_at), stalled_s=lasted_s)
+        snapshot = amend(replace(stall, taken_at=outline.taken_at, loaders=outline.loaders), stalled_s=lasted_s)
     snapshot = amend(snapshot, ended_by="outside")
     while len(data := msgspec.json.encode(snapshot)) > SIZE_LIMIT:
         if not snapshot.processes:

@@ -58,7 +58,9 @@ class _Tally:
     cores: float | None = None
 
     def starvation(self) -> Starvation | None:
-        samples = tuple(Sample(_frames(stack), count, self.running[stack]) for stack, count in self.seen.most_common())
+        # A copy, since a tick may run meanwhile.
+        seen = self.seen.copy().most_common()
+        samples = tuple(Sample(_frames(stack), count, self.running[stack]) for stack, count in seen)
         if not self.starved_s:
             return None
         return Starvation(self.starved_s, samples, self.cpu_s, self.queued_s, self.watched_s, self.cores)

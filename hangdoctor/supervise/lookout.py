@@ -66,7 +66,7 @@ class Lookout:
                         return
                     event = watchdog.tick()
                 if event:
-                    self._run.events.put(Sighting(type(event).__name__, self._with_loaders(event.snapshot)))
+                    self._run.events.put(Sighting(type(event).__name__, self.with_loaders(event.snapshot)))
             except Exception as error:
                 self._console.warn_of(error, "the watchdog failed, so a hang may go unnoticed")
             self._measure()
@@ -77,7 +77,7 @@ class Lookout:
                 self._meter.sample(self._pids)
                 self._loading.tick()
                 if self._loading.advice_is_due() and not self.stall_snapshot:
-                    self._run.events.put(Sighting("Advice", self._with_loaders(self.outline("ok"))))
+                    self._run.events.put(Sighting("Advice", self.with_loaders(self.outline("ok"))))
         except Exception as error:
             self._console.warn_of(error, "memory and the loaders' timing are not measured")
 
@@ -88,7 +88,8 @@ class Lookout:
     def _pids(self) -> set[int]:
         return {*self._run.job.roots(), *(self._run.channel.pulse() if self._run.channel else ())}
 
-    def _with_loaders(self, snapshot: Snapshot) -> Snapshot:
+    def with_loaders(self, snapshot: Snapshot) -> Snapshot:
+        """Return a snapshot with the loaders' timing as it is now."""
         try:
             snapshot = replace(snapshot, resources=self._meter.resources())
             return self._loading.fill(snapshot)
@@ -135,7 +136,7 @@ class Lookout:
 
         def work() -> Snapshot:
             with self._turn:
-                return self._with_loaders(question(watchdog))
+                return self.with_loaders(question(watchdog))
 
         try:
             return Errand(work).result(_ANSWER_S)

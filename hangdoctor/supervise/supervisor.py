@@ -147,7 +147,7 @@ class Supervisor:
             snapshot = amend(self._lookout.outline("unknown"), ended_by="signal")
         else:
             return None
-        report = self._file(snapshot)
+        report = self._file(self._lookout.with_loaders(snapshot))
         if report.verdict == "hang":
             self._reporter.notify(report)
         # The job's own traceback goes first.

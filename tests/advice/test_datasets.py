@@ -85,6 +85,7 @@ def test_every_loader_is_timed_in_the_report(finished):
 
     cache = timed["Cache"]
     assert len(timed) == 20
+    assert [loader.dataset for loader in snapshot.loaders if loader.iterable] == ["ShuffleBuffer"]
     assert (cache.epochs, cache.batches, [epoch for epoch, _ in cache.first_batches]) == (2, 16, [1, 2])
     assert 0 < sum(seconds for _, seconds in cache.first_batches) < cache.waited_s
     assert 0 < sum(loader.share for loader in timed.values()) <= 1

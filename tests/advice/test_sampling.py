@@ -1,5 +1,6 @@
 """The supervisor's side: when it samples, when it speaks, and how many cores it finds."""
 
+import json
 import os
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from hangdoctor.collect import cores, pyspy
 from hangdoctor.collect.counter_file import Meter
 from hangdoctor.supervise import loading
+from hangdoctor.supervise.store import BLACK_BOX
 from tests.support.jobs import until
 
 
@@ -119,3 +121,15 @@ def test_ignored_advice_is_not_printed_but_the_timing_is_still_saved(jobs):
     assert (run.finish(), run.err) == (0, "")
     assert jobs.report()["findings"] == []
     assert [(loader["dataset"], loader["batches"]) for loader in jobs.report()["loaders"]] == [("Samples", 4)]
+
+
+def test_black_box_has_the_loaders(jobs):
+    impatient = "import hangdoctor.cli, hangdoctor.supervise.blackbox as it; it._LOADERS_EVERY_S = 0"
+    script = jobs.script("import torch; list(torch.utils.data.DataLoader(range(3))); work_until()")
+    jobs.start(sys.executable, "-c", f"{impatient}; hangdoctor.cli.main()", "run", "--report-dir", "reports", script)
+
+    def batches():
+        boxes = [json.loads(path.read_text()) for path in jobs.folder.glob(f"reports/*/{BLACK_BOX}")]
+        return [loader.get("batches") for box in boxes for loader in box.get("loaders", ())]
+
+    assert until(lambda: batches() == [3])

@@ -55,6 +55,13 @@ def test_slow_dataset_says_whether_more_workers_could_help(loader, words, code):
     assert finding.fixes[0].code == (code and f"DataLoader(..., {code})")
 
 
+def test_more_workers_come_with_a_warning_for_an_iterable_dataset():
+    (plain,), (iterable,) = advice(SLOW), advice(replace(SLOW, iterable=True))
+
+    assert "get_worker_info" in iterable.fixes[0].text
+    assert "get_worker_info" not in plain.fixes[0].text
+
+
 def test_respawn_gives_the_split_the_heavy_attribute_and_the_saving():
     (finding,) = advice(RESPAWNING)
 
