@@ -1,5 +1,6 @@
 """Lays out prose, wait chains and stacks for a fixed-width page. A `file:line` is never split."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -93,7 +94,10 @@ def folded_stack(stack: Stack, width: int, limit: int) -> list[Text]:
 
 def whole_stack(stack: Stack, width: int) -> list[Text]:
     """Return every pid and every frame of a stack, innermost first, with nothing cut."""
-    return _stack_title(stack, width, pid_list(stack.pids)) + [_whole_frame(frame) for frame in stack.frames]
+    named = len(stack.pids) == 1 and str(stack.pids[0]) in re.findall(r"\d+", stack.who)
+    return _stack_title(stack, width, "" if named else pid_list(stack.pids)) + [
+        _whole_frame(frame) for frame in stack.frames
+    ]
 
 
 def _whole_frame(frame: StackFrame) -> Text:

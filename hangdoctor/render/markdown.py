@@ -53,7 +53,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield f"**{_prose(finding.rule)}** ({certainty}): {_prose(finding.summary)}"
     yield _chain(finding.chain)
     yield "\n".join(
-        f"- {_code(place(location))} {_code(code_line(location.source.strip()))}".rstrip()
+        f"- {'See also ' if finding.chain else ''}{_code(place(location))} {_code(code_line(location.source.strip()))}".rstrip()
         for location in outline.other_locations(finding)
     )
     yield _list("Evidence", finding.evidence)

@@ -1,6 +1,7 @@
 """Places a job's progress and events on a time axis."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from hangdoctor.model.report import Moment, Report
 
@@ -29,6 +30,8 @@ class Chart:
     peak: int
     ticks: list[tuple[float, str]]
     events: list[Event]
+    # The events in runs of one kind, so that sixteen forks take one row.
+    runs: list[list[Event]]
     # Where the stall that the report is about begins.
     stall_x: float | None
 
@@ -52,7 +55,8 @@ def chart(report: Report) -> Chart | None:
     moments = sorted(report.timeline, key=lambda moment: moment.at)
     events = [Event(x(moment.at), _duration(moment.at - start), moment) for moment in moments]
     stall_x = max((event.x for event in events if event.moment.kind == "stall"), default=None)
-    return Chart(baseline, curve, peak, ticks, events, stall_x)
+    runs = [list(run) for _, run in groupby(events, key=lambda event: event.moment.kind)]
+    return Chart(baseline, curve, peak, ticks, events, runs, stall_x)
 
 
 def _duration(seconds: float) -> str:
