@@ -9,7 +9,7 @@ from functools import cached_property
 from hangdoctor.analyze import collectives, context, cuda, parties, proof
 from hangdoctor.analyze.census import Census
 from hangdoctor.analyze.components import sink_components
-from hangdoctor.analyze.frames import function_of, user_frames
+from hangdoctor.analyze.frames import find, function_of, user_frames
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.ranks import RANK_WAITS, Ranks
 from hangdoctor.analyze.roles import Role
@@ -123,6 +123,12 @@ class Job:
     def deadlocked(self) -> set[Node]:
         """Return the threads of which it is proven that they can never move again."""
         return proof.deadlocked(self.census, self.parties, self.ranks.clashes)
+
+    @cached_property
+    def orphan(self) -> Node | None:
+        """Return the main thread of a worker that was attached to after its parent had gone."""
+        mains = self.mains if self.snapshot.origin == "attach" else ()
+        return next((node for node in mains if find(node.frames, "multiprocessing.process:_bootstrap")), None)
 
     def is_exiting(self, node: Node) -> bool:
         """Return whether a thread is a process's main thread, and has begun to shut the interpreter down."""

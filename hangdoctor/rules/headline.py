@@ -45,6 +45,8 @@ def headline(job: Job, cause: Finding | None) -> str:
 
 def next_steps(job: Job, cause: Finding | None) -> tuple[str, ...]:
     snapshot, watch = job.snapshot, job.snapshot.watch
+    if orphan := job.orphan:
+        return (f"This is a worker whose parent is gone, and nothing will use its work: `kill {orphan.process.pid}`.",)
     if watch.verdict == "ok" or (cause and (cause.confidence == "proven" or watch.verdict == "failed")):
         return ()
     if snapshot.origin == "text":

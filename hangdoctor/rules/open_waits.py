@@ -26,6 +26,8 @@ def deepest_open_wait(job: Job) -> Node | None:
 def whereabouts(job: Job, node: Node, party: str) -> tuple[str, Location | None]:
     """Return the last step of a chain: who should end a wait, and what they do instead."""
     parties = [other for other in job.parties(node) if other is not node]
+    if not parties and job.orphan:
+        return f"{waits(job, node)}, and its parent is gone", None
     if not parties:
         known = job.snapshot.origin == "run" or node in job.deadlocked
         return f"{waits(job, node)}, and {f'it has no {party}' if known else f'no {party} is in sight'}", None

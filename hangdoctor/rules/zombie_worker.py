@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.parties import workers
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
@@ -15,22 +16,52 @@ SIGNAL_HINTS = {
     "SIGABRT": "To see the line of the crash, run again with PYTHONFAULTHANDLER=1.",
     "SIGBUS": "SIGBUS often means that /dev/shm is full.",
 }
+_EXECUTOR_FIX = Fix(
+    "use a pool that raises when a worker dies; multiprocessing.Pool never does:",
+    "concurrent.futures.ProcessPoolExecutor(...)",
+)
 
 
 def match(job: Job) -> Finding | None:
     for dead, waiter in job.suspects.items():
         if waiter and dead.gone and dead.gone.abnormal and _is_missed(job, dead, waiter):
             return _finding(job, dead, waiter)
-    return None
+    return _replaced_worker(job)
 
 
 def _is_missed(job: Job, dead: Node, waiter: Node) -> bool:
     if dead not in job.chain:
         # On a guess, only the job's own workers count, and not a helper program that failed.
-        own = dead.gone and (dead.gone.what == "thread" or dead.process.target or dead.process.name)
+        own = dead.gone and (
+            dead.gone.what == "thread" or dead.process.target or dead.process.name or _was_python(dead)
+        )
         return bool(own) and waiter.kind in OPEN_KINDS
     # While a live party is stuck on something of its own, an earlier death may well have been dealt with.
     return job.is_root(waiter) or (waiter.kind in (Kind.BATCH, Kind.POOL) and not _others_are_stuck(job, waiter))
+
+
+def _was_python(dead: Node) -> bool:
+    """Without the probe, a zombie has only the name of its program."""
+    return not dead.process.probed and dead.process.state == "zombie" and "python" in "".join(dead.process.command[:1])
+
+
+def _replaced_worker(job: Job) -> Finding | None:
+    """Without the probe, a pool's dead worker shows only as an idle pool with a younger worker in it."""
+    for waiter in job.waiting(Kind.POOL):
+        births = sorted(worker.started_at or 0.0 for worker in workers(job.census, waiter, Role.POOL_WORKER))
+        if births and not waiter.process.probed and not job.parties(waiter) and waiter in job.deadlocked:
+            younger = births[-1] - births[0] > 0.02
+            return finding(
+                job,
+                RULE.name,
+                waiter,
+                "a pool's task is lost, as happens when the worker that has it dies.",
+                cause="waits for a result, while every worker is idle",
+                evidence=["One worker is younger than the others, so it replaced one that died." if younger else ""],
+                fixes=[_EXECUTOR_FIX],
+                unsure=not younger,
+            )
+    return None
 
 
 def _others_are_stuck(job: Job, waiter: Node) -> bool:
@@ -45,8 +76,7 @@ def _finding(job: Job, dead: Node, waiter: Node) -> Finding:
     guessed = dead not in job.chain
     fixes = [Fix(f"fix or handle the {failure.type}{at(failed_at)}.")] if failure else []
     if dead.role is Role.POOL_WORKER:
-        pool = "concurrent.futures.ProcessPoolExecutor(...)"
-        fixes.append(Fix("use a pool that raises when a worker dies; multiprocessing.Pool never does:", pool))
+        fixes.append(_EXECUTOR_FIX)
     elif waiter.wait.noun == "pipe":
         fixes.append(
             Fix("close the child's end of the Pipe in the parent after start(), so that recv() raises EOFError.")

@@ -13,7 +13,7 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.liveness import may_be_only_slow
+from hangdoctor.analyze.liveness import is_deadlocked, may_be_only_slow
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.secrets import mask_arguments
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
@@ -66,7 +66,7 @@ def observe(pid: int, seconds: float | None = None) -> Snapshot:
     watch = Watch("hang", examined.state, started_at, stalled_s=None if examined.sign else round(watched_s, 1))
     snapshot = replace(examined.snapshot, origin="attach", watch=watch)
     verdict = _verdict(snapshot, watched_s - worked_s, watched_s, seconds)
-    return replace(snapshot, watch=replace(watch, verdict=verdict), gaps=(*snapshot.gaps, *_orphaned(root)))
+    return replace(snapshot, watch=replace(watch, verdict=verdict))
 
 
 def _looks(examiner: Examiner, root: psutil.Process, seconds: float) -> Iterator[tuple[Examination, float]]:
@@ -95,6 +95,8 @@ def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float
         return "hang"
     # A shorter look needs a cause that time does not cure.
     job = Job(snapshot)
+    if is_deadlocked(job):
+        return "hang"
     settled = state == "idle" and idle_s >= 0.6 * max(seconds, DEFAULT_LOOK_S) and not may_be_only_slow(job)
     return "hang" if settled and (cause := root_cause(job)) and cause.confidence != "possible" else "unknown"
 
@@ -160,10 +162,3 @@ def _cwd(process: psutil.Process) -> str:
         return process.cwd()
     except psutil.Error:
         return ""
-
-
-def _orphaned(root: psutil.Process) -> tuple[str, ...]:
-    with suppress(psutil.Error):
-        if _SPAWNED.search(" ".join(root.cmdline())):
-            return (f"Process {root.pid} is a worker whose parent is gone.",)
-    return ()

@@ -1,8 +1,4 @@
-"""Decides when to look at a job, and when what it sees is a hang.
-
-While the counters move, a tick only reads them. Once they stop, the job is sampled: soon and often if it has gone
-quiet, which is how a deadlock looks, and ever more rarely while it computes.
-"""
+"""Decides when what a job does is a hang. While its counters move, a tick only reads them."""
 
 from __future__ import annotations
 
@@ -17,23 +13,19 @@ from msgspec.structs import replace
 from hangdoctor.collect.channel import Channel
 from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
 from hangdoctor.supervise.progress import Progress
+from hangdoctor.supervise.schedule import FIRST_LOOK_S, Schedule
+from hangdoctor.supervise.schedule import TICK_S as TICK_S
 
 if TYPE_CHECKING:
     from hangdoctor.supervise.examiner import Examination, Examiner
 
-TICK_S = 0.5
 DEFAULT_STALL_S = 120.0
 BUSY_FACTOR = 10
 # A default timeout stretches to this many times the longest such gap that the job has survived.
 _STRETCH = 3
 # A longer pause between ticks means that hangdoctor was suspended too, and does not count.
 _LONGEST_STEP_S = 2.0
-_FIRST_LOOK_S = 1.0
-_FIRST_BUSY_LOOK_S = 3.0
-_LONGEST_INTERVAL_S = 30.0
 _LONGEST_CHECK_INTERVAL_S = 120.0
-# Below this share of a core, the whole job counts as quiet.
-_QUIET_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -95,14 +87,11 @@ class Watchdog:
         self._sign = ""
         self.stall_snapshot: Snapshot | None = None
         self._before_failure: Snapshot | None = None
-        # The last counted progress, the last progress of any kind, and the last sign of work.
-        self._counted_at = self._progressed_at = self._worked_at = 0.0
+        # The last progress of any kind, and the last sign of work.
+        self._progressed_at = self._worked_at = 0.0
         self._state: ChainState = "progressing"
-        self._looked_at: float | None = None
-        self._looks_in_state = 0
+        self._schedule = Schedule(lambda: self._examiner.cpu_seconds())
         self._next_check_at, self._checks = 0.0, 0
-        self._cpu: tuple[float, float] | None = None
-        self._loud_at = 0.0
 
     def tick(self) -> Hang | Stalled | Recovered | None:
         self._advance()
@@ -142,7 +131,7 @@ class Watchdog:
     def look(self) -> Snapshot:
         """Return the job as it stands when its time has run out."""
         examined = self._examine()
-        if examined.state in ("idle", "deadlocked") and self._looked_at is not None:
+        if examined.state in ("idle", "deadlocked") and self._schedule.looked_at is not None:
             self._on_examined(examined)
         stuck = self._hang is not None or self._looks_stuck()
         return replace(examined.snapshot, watch=self.watch("hang" if stuck else "timeout"))
@@ -188,9 +177,7 @@ class Watchdog:
     def _on_counted(self, sign: str) -> Hang | Recovered | None:
         """Some training thread moved. Another may still be deadlocked, which only a proof may say."""
         proven = self._hang is not None and self._hang.watch.state == "deadlocked"
-        standstill = self._progress.newest_standstill(
-            self._now, 3 * max(self._progress.usual_gap_s or 0, _FIRST_LOOK_S)
-        )
+        standstill = self._progress.newest_standstill(self._now, 3 * max(self._progress.usual_gap_s or 0, FIRST_LOOK_S))
         recovered = None if proven and standstill is not None else self._on_progress(sign)
         self._start_over(sign)
         if recovered or standstill is None or proven or self._now < self._next_check_at:
@@ -217,43 +204,22 @@ class Watchdog:
         return Recovered(hang) if hang else None
 
     def _on_work(self) -> None:
-        if self._state == "idle" and self._looked_at is not None:
-            self._longest_idle_s = max(self._longest_idle_s, self._looked_at - self._worked_at)
+        if self._state == "idle" and self._schedule.looked_at is not None:
+            self._longest_idle_s = max(self._longest_idle_s, self._schedule.looked_at - self._worked_at)
         self._worked_at = self._now
 
     def _start_over(self, sign: str) -> None:
-        if self._looked_at is not None or self._cpu:
+        if self._schedule.has_begun:
             self._examiner.forget()
-        self._counted_at = self._progressed_at = self._worked_at = self._loud_at = self._now
-        self._sign, self._state, self._looked_at, self._cpu = sign, "progressing", None, None
+        self._schedule.start_over(self._now)
+        self._progressed_at = self._worked_at = self._now
+        self._sign, self._state = sign, "progressing"
         self.stall_snapshot = self._before_failure = None
 
     def _is_look_due(self) -> bool:
-        silent_s = self._now - self._counted_at
-        usual_s = self._progress.usual_gap_s or 0.0
-        longest_s = min(self._stall_s / 4, self._busy_s / 4, _LONGEST_INTERVAL_S)
-        if silent_s < min(max(_FIRST_LOOK_S, 2 * usual_s), self._stall_s / 2, self._busy_s / 2) - TICK_S:
-            return False
-        quiet = self._is_quiet()
-        if self._looked_at is None:
-            return quiet or silent_s >= min(max(_FIRST_BUSY_LOOK_S, 2 * usual_s), 2 * longest_s)
-        # Two looks at a job that has just gone quiet are what a proof takes.
-        if quiet and (
-            self._looked_at <= self._loud_at + TICK_S or (self._state == "idle" and self._looks_in_state < 3)
-        ):
-            return True
-        if not self._hang and self._is_overdue():
-            return True
-        return self._now - self._looked_at >= min(max(silent_s / 3, _FIRST_LOOK_S), longest_s)
-
-    def _is_quiet(self) -> bool:
-        earlier, self._cpu = self._cpu, (self._now, self._examiner.cpu_seconds())
-        if earlier is None:
-            return False
-        # The total falls when a process ends, which is activity too.
-        if not 0 <= self._cpu[1] - earlier[1] < _QUIET_SHARE * (self._now - earlier[0]):
-            self._loud_at = self._now
-        return self._loud_at < self._now
+        timeout_s = min(self._stall_s, self._busy_s)
+        due = self._schedule.is_due(self._now, self._progress.usual_gap_s or 0.0, timeout_s)
+        return due or (not self._hang and self._is_overdue())
 
     def _examine(self) -> Examination:
         phases = self._channel.phases() if self._channel else []
@@ -263,7 +229,7 @@ class Watchdog:
         return examined
 
     def _on_examined(self, examined: Examination) -> Hang | Stalled | Recovered | None:
-        state, first = examined.state, self._looked_at is None
+        state, first = examined.state, self._schedule.looked_at is None
         # A sample takes time, and a batch that came meanwhile outdates it.
         if state != "deadlocked" and (sign := self._read_counters()):
             return self._on_counted(sign)
@@ -279,9 +245,9 @@ class Watchdog:
         elif state == "busy":
             self._on_work()
         elif first:
-            self._worked_at = max(self._worked_at, self._loud_at)
-        self._looks_in_state = self._looks_in_state + 1 if state == self._state and not first else 1
-        self._state, self._looked_at = state, self._now
+            self._worked_at = max(self._worked_at, self._schedule.loud_at)
+        self._state = state
+        self._schedule.note_look(self._now)
         if state in ("progressing", "held"):
             return recovered
         if not self._hang and (state == "deadlocked" or (self._is_overdue() and not first)):
@@ -299,6 +265,6 @@ class Watchdog:
     def _looks_stuck(self) -> bool:
         """Return whether a job that is cut short now is better called stuck than slow."""
         unusual_s = max(
-            2 * _FIRST_LOOK_S, 3 * (self._progress.usual_gap_s or 0), 2 * self._longest_idle_s, self._phase[1]
+            2 * FIRST_LOOK_S, 3 * (self._progress.usual_gap_s or 0), 2 * self._longest_idle_s, self._phase[1]
         )
         return self._state == "deadlocked" or (self._state == "idle" and self._now - self._worked_at >= unusual_s)

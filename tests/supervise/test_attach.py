@@ -1,0 +1,120 @@
+import json
+import os
+
+import psutil
+import pytest
+
+from tests.support.jobs import alive
+
+FORKED_WITH_LOCK = """
+    import multiprocessing
+    cache_lock, taken = threading.Lock(), threading.Event()
+
+    def refresh():
+        with cache_lock:
+            taken.set()
+            threading.Event().wait()
+
+    def load():
+        ready()
+        with cache_lock:
+            pass
+
+    threading.Thread(target=refresh, name="refresh", daemon=True).start()
+    taken.wait()
+    child = multiprocessing.get_context("fork").Process(target=load)
+    child.start()
+    child.join()
+"""
+
+
+def attach(jobs, pid, *flags):
+    run = jobs.hangdoctor("attach", pid, "--format", "json", *flags)
+    return run.finish(), json.loads(run.out)
+
+
+def test_a_workers_pid_gives_the_whole_jobs_diagnosis_and_a_saved_run(jobs):
+    job = jobs.python(FORKED_WITH_LOCK)
+    (worker,) = jobs.ready()
+
+    status, report = attach(jobs, worker)
+
+    finding = report["findings"][0]
+    assert (status, report["verdict"], finding["rule"]) == (1, "hang", "fork-in-thread")
+    assert [place["function"] for place in finding["locations"][:2]] == ["load", "refresh"]
+    assert [psutil.Process(pid).status() for pid in (job.pid, worker)] == ["sleeping"] * 2
+    again = jobs.hangdoctor("report", "--format", "json")
+    assert (again.finish(), json.loads(again.out)["findings"]) == (1, report["findings"])
+
+
+def test_a_zombie_tells_how_it_died(jobs):
+    job = jobs.python("""
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        results = context.Queue()
+        context.Process(target=lambda: os.kill(os.getpid(), signal.SIGKILL)).start()
+        ready()
+        results.get()
+    """)
+    jobs.ready()
+
+    _, report = attach(jobs, job.pid)
+
+    assert report["findings"][0]["rule"] == "zombie-worker"
+    assert "SIGKILL" in report["findings"][0]["summary"]
+
+
+def test_a_worker_whose_parent_is_gone_is_said_to_be_an_orphan(jobs):
+    job = jobs.python("""
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        tasks = context.Queue()
+        context.Process(target=lambda: (ready(), tasks.get())).start()
+        hang("parent")
+    """)
+    (worker,) = jobs.ready()
+    job.kill()
+    job.wait()
+
+    _, report = attach(jobs, worker)
+
+    assert report["verdict"] == "hang"
+    assert "whose parent is gone" in report["next_steps"][0]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["ready(); work_until()", "ready(); time.sleep(500)", "signal.alarm(500); hang()"],
+    ids=["works", "sleeps", "has an alarm"],
+)
+def test_a_job_that_may_go_on_is_never_called_hung(jobs, code):
+    job = jobs.python(code)
+    jobs.ready()
+
+    status, report = attach(jobs, job.pid)
+
+    assert (status, report["findings"]) == (0, [])
+    assert report["verdict"] in ("ok", "unknown")
+    assert alive(job.pid)
+
+
+def test_without_a_pid_the_jobs_are_listed(jobs):
+    job = jobs.python(FORKED_WITH_LOCK)
+    (worker,) = jobs.ready()
+
+    run = jobs.hangdoctor("attach")
+
+    assert run.finish() == 0
+    listed = [line.split()[0] for line in run.out.splitlines()]
+    assert str(job.pid) in listed
+    assert str(worker) not in listed
+
+
+@pytest.mark.parametrize("case", ["gone", "not Python", "bad duration"])
+def test_bad_input_gets_one_line(jobs, case):
+    other = jobs.start("sleep", "500")
+    arguments = {"gone": [2**22 + 1], "not Python": [other.pid], "bad duration": [os.getpid(), "--for", "soon"]}
+
+    run = jobs.hangdoctor("attach", *arguments[case])
+
+    assert (run.finish(), run.out, len(run.err.splitlines())) == (125, "", 1)
