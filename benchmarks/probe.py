@@ -5,9 +5,9 @@ Run: python benchmarks/probe.py
 """
 
 import os
+import resource
 import subprocess
 import sys
-import time
 
 from hangdoctor.collect.channel import Channel
 
@@ -57,10 +57,14 @@ def reported(code, environment, runs):
     return min(float(subprocess.check_output(command, env=environment)) for _ in range(runs))
 
 
+def children_cpu():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def start_up(environment):
-    began = time.perf_counter()
+    began = children_cpu()
     subprocess.run([sys.executable, "-c", "pass"], env=environment, check=True)
-    return time.perf_counter() - began
+    return children_cpu() - began
 
 
 def main():
@@ -68,7 +72,7 @@ def main():
     try:
         bare, probed = dict(os.environ), channel.environment(os.environ)
         starts = [(start_up(probed), start_up(bare)) for _ in range(40)]
-        print(f"start-up:   {1e3 * (min(one for one, _ in starts) - min(one for _, one in starts)):.1f} ms")
+        print(f"start-up:   {1e3 * (min(one for one, _ in starts) - min(one for _, one in starts)):.1f} ms of CPU")
         print(f"per batch:  {1e6 * (reported(BATCH, probed, 1) - reported(BATCH, bare, 1)):.2f} µs")
         added = reported(WORKER, probed, 3) - reported(WORKER, bare, 3)
         print(f"per worker: {1e3 * added:.1f} ms of CPU, forked beside four threads")
