@@ -16,7 +16,7 @@ import psutil
 from hangdoctor.model.resources import Growth, Resources, SharedMemory
 
 _EVERY_S = 1.0
-# A sample costs about 30 us a process, so a large job is sampled less often.
+# A sample costs about 50 us a process, so a large job is sampled less often.
 _PER_PROCESS_S = 0.05
 _ENDED_KEPT = 64
 # cgroup v1 writes a number near 2**63 for "no limit".

@@ -22,8 +22,9 @@ class Trace:
     frames: list[Frame] = field(default_factory=list)
     type: str = ""
     message: str = ""
-    # What the line above it said. `logged`: a logger wrote it. `top`: it ended a notebook's cell or a test.
-    heading: Literal["", "process", "thread", "ignored", "logged", "top"] = ""
+    # What the line above it said. `logged`: a logger wrote it. `retried`: and said that the job goes on.
+    # `top`: it ended a notebook's cell or a test.
+    heading: Literal["", "process", "thread", "ignored", "logged", "retried", "top"] = ""
     name: str = ""
     rank: int | None = None
     # The exception that was being handled, and the one from a worker or replica that this one passes on.

@@ -31,6 +31,8 @@ _ELSEWHERE = re.compile(
     r"|/lib/(?:multiprocessing/|concurrent/futures/|(?:threading|queue|selectors|subprocess|runpy|socket|ssl)\.py$)"
     r"|(?:^|/)(?:site|dist)-packages/|^(?:.*/)?(?:torchrun|pytest|accelerate|deepspeed)$"
 )
+_HELPER = re.compile(r"multiprocess(?:ing)?/(?:\w+_tracker|forkserver)\.py$|_inductor/compile_worker/__main__")
+_COMMENT = re.compile(r"\s+#[^\"']*$")
 _LAUNCHER = re.compile(r"torch/distributed/(?:launch|run\.py)|accelerate/commands/|deepspeed/launcher/")
 _WAITING_FUNCTION = re.compile(
     r"_?(?:wait\w*|\w+_wait|acquire|join|select|poll|recv\w*|send\w*|accept|connect|create_connection|readinto|sleep"
@@ -54,7 +56,7 @@ def python_frame(function: str, file: str, line: int, source: str = "") -> Frame
     """Return a Python frame, with its secrets masked."""
     path = printable(re.sub(r"\\+", "/", file.strip()[:1000]))
     source = mask_message(source, 200)
-    calls = tuple(calls_in_line(source, line)) if source else ()
+    calls = tuple(calls_in_line(_COMMENT.sub("", source), line)) if source else ()
     return Frame(printable(function[:200]), path, line, user=_is_users(path), source=source, calls=calls)
 
 
@@ -91,6 +93,11 @@ def is_child_process(frames: Sequence[Frame]) -> bool:
 def is_launcher(frames: Sequence[Frame]) -> bool:
     """Return whether the stack is that of torchrun or its like, which only waits for the ranks."""
     return not any(frame.user for frame in frames) and any(_LAUNCHER.search(frame.file) for frame in frames)
+
+
+def is_helper(frames: Sequence[Frame]) -> bool:
+    """Return whether the stack is that of a process that serves the job and runs none of its code."""
+    return not is_child_process(frames) and any(_HELPER.search(frame.file) for frame in frames)
 
 
 def is_side_thread(frames: Sequence[Frame]) -> bool:

@@ -53,10 +53,12 @@ _KINDS: dict[Literal["crash", "echo", "wait", "stop"], str] = {
     "stop": r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT|has exceeded the maximum execution time",
 }
 _NOTICE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
-_PROGRESS = re.compile(r"(?i)\b(?:epoch|step|iter(?:ation)?|batch|loss)\b[\"' :=\[#]{1,4}\d|\d ?(?:it/s|s/it)|\d%\|")
+_PROGRESS = re.compile(
+    r"(?i)(?<![a-z])(?:epoch|step|iter(?:ation)?|batch|loss|acc(?:uracy)?)[\"' :=\[#]{1,4}\d|\d ?(?:it/s|s/it)|\d%\|"
+)
 _FINISHED = re.compile(
     r"(?i)^(?:.{0,80}[ :\]])?(?:training|run|job) (?:is |has )?(?:finished|complete|completed|done)\b"
-    r"|^(?:done|finished(?: training)?)[.!]?$|^=+ \d+ passed"
+    r"|^(?:done|finished(?: training)?)[.!]?$|^=+ \d+ passed|`Trainer\.fit` stopped: `max_|\{'train_runtime'"
 )
 
 

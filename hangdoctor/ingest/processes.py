@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,7 +12,15 @@ from msgspec.structs import replace
 from hangdoctor.ingest import limits
 from hangdoctor.ingest.evidence import Dump, Notice, Trace
 from hangdoctor.ingest.failures import Scope, failure_of
-from hangdoctor.ingest.frames import bare_name, is_child_process, is_in, is_launcher, is_side_thread, seems_to_wait
+from hangdoctor.ingest.frames import (
+    bare_name,
+    is_child_process,
+    is_helper,
+    is_in,
+    is_launcher,
+    is_side_thread,
+    seems_to_wait,
+)
 from hangdoctor.ingest.lines import Writer
 from hangdoctor.ingest.notices import collective_in
 from hangdoctor.ingest.relevance import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
@@ -20,6 +29,8 @@ from hangdoctor.model.code import Frame
 from hangdoctor.model.history import Collective, Ending, Failure
 from hangdoctor.model.secrets import mask_message
 from hangdoctor.model.snapshot import Process, Thread
+
+Role = Literal["main", "child", "helper", "launcher"]
 
 _MAX_FAILURES = 50
 _LOCAL_RANK = re.compile(r"--local[-_]rank[= ](\d{1,6})\b")
@@ -30,7 +41,7 @@ class Draft:
     """A process while its evidence is gathered."""
 
     writer: Writer
-    role: Literal["main", "child", "launcher"] = "main"
+    role: Role = "main"
     pid: int | None = None
     parent: int | None = None
     name: str = ""
@@ -90,7 +101,7 @@ class Roster:
         only = next(iter(self._mains.values())) if len(self._mains) == 1 else None
         for draft in self.drafts:
             parent = None
-            if draft.role == "child":
+            if draft.role in ("child", "helper"):
                 parent = latest.get(draft.writer, only)
             elif draft.role == "main":
                 latest[draft.writer], parent = draft, self._launcher
@@ -98,8 +109,8 @@ class Roster:
             processes.append(_finished(draft, pids[draft], named or (pids[parent] if parent else None)))
         return tuple(processes)
 
-    def _new(self, writer: Writer, frames: list[Frame] | tuple[Frame, ...] = ()) -> Draft:
-        draft = Draft(writer, "launcher" if is_launcher(frames) else "child" if is_child_process(frames) else "main")
+    def _new(self, writer: Writer, frames: Sequence[Frame] = ()) -> Draft:
+        draft = Draft(writer, _role(frames))
         self.drafts.append(draft)
         if draft.role == "launcher":
             self._launcher = self._launcher or draft
@@ -151,7 +162,7 @@ class Roster:
     def _free_process(self, writer: Writer, frames: list[Frame]) -> Draft:
         """Return the process for a main thread's traceback: its writer's, unless that has had one."""
         main = self._mains.get(writer)
-        if main is None or is_child_process(frames) or is_launcher(frames) or main.ending:
+        if main is None or _role(frames) != "main" or main.ending:
             return self._new(writer, frames)
         thread = main.main_thread
         same = thread is None or (not thread.interrupted and _user_place(thread.frames) == _user_place(frames))
@@ -210,6 +221,12 @@ def _remember(items: list[Failure] | list[Collective], item: Failure | Collectiv
         del items[:-_MAX_FAILURES]
 
 
+def _role(frames: Sequence[Frame]) -> Role:
+    if is_child_process(frames):
+        return "child"
+    return "launcher" if is_launcher(frames) else "helper" if is_helper(frames) else "main"
+
+
 def _name(links: list[Trace]) -> str:
     return mask_message(next((link.name for link in links if link.name), ""), 100)
 
@@ -218,7 +235,7 @@ def _places(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
     return [(frame.file, frame.line) for frame in frames if not frame.native]
 
 
-def _user_place(frames: tuple[Frame, ...] | list[Frame]) -> tuple[str, int] | None:
+def _user_place(frames: Sequence[Frame]) -> tuple[str, int] | None:
     return next(((frame.file.rpartition("/")[2], frame.line) for frame in frames if frame.user), None)
 
 
@@ -266,7 +283,7 @@ def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
         threads=tuple(draft.threads),
         rank=draft.writer.rank if draft.role != "launcher" else None,
         start_method="fork" if forked else "forkserver" if served else "spawn" if spawned else "",
-        target=bare_name(inner[-1]) if inner and start < len(frames) else "",
+        target=bare_name(inner[-1]) if inner and start < len(frames) and not _is_exit(inner[-1]) else "",
         started_from=outer if forked else (),
         exiting=any(map(_is_exit, frames)),
         ending=None if draft.threads else draft.ending,

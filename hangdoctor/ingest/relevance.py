@@ -62,8 +62,11 @@ def is_from_feeder(trace: Trace) -> bool:
 
 def is_uncaught(trace: Trace) -> bool:
     """Return whether the exception rose to the top of a main thread."""
-    outermost = bare_name(trace.frames[-1]) if trace.frames else ""
-    return trace.heading == "top" or (not trace.heading and outermost in ("<module>", "_run_module_as_main"))
+    return trace.heading == "top" or (not trace.heading and _starts_at_top(trace))
+
+
+def _starts_at_top(trace: Trace) -> bool:
+    return bool(trace.frames) and bare_name(trace.frames[-1]) in ("<module>", "_run_module_as_main")
 
 
 def select(evidence: Evidence) -> Relevant:
@@ -80,7 +83,8 @@ def select(evidence: Evidence) -> Relevant:
     traces = [trace for trace in evidence.traces if trace not in inner]
     for trace in traces:
         # A warning may just happen to be the last line before a crash.
-        if trace.heading == "logged" and not went_on(trace, _AFTER_CAUGHT):
+        caught = trace.heading == "retried" and trace.frames and not _starts_at_top(trace)
+        if trace.heading in ("logged", "retried") and not caught and not went_on(trace, _AFTER_CAUGHT):
             trace.heading = ""
     # Output that was buffered comes after a traceback, so only a later end shows that one belongs to an earlier run.
     last_end = {t.writer.file: t.position for t in traces if t.type and (is_uncaught(t) or is_interrupt(t))}
@@ -103,7 +107,7 @@ def select(evidence: Evidence) -> Relevant:
                 found.crashes.append(trace)
         elif trace.heading in ("process", "thread") or is_from_feeder(trace):
             (found.deaths if went_on(trace, _AFTER_DEATH) else found.crashes).append(trace)
-        elif went_on(trace, _AFTER_CAUGHT):
+        elif chain_of(trace)[0].heading == "retried" or went_on(trace, _AFTER_CAUGHT):
             found.survived += 1
         else:
             found.crashes.append(trace)

@@ -25,7 +25,8 @@ _HEADING = re.compile(
     r"|(?P<ignored>Exception ignored|Error in atexit\._run_exitfuncs|--- Logging error ---)"
     r"|-- Process (?P<rank>\d{1,6}) terminated with the following error"
 )
-_LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?)\b|(?i:\b(?:retry|retrying|skip|skipping|ignoring)\b)")
+_LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?)\b")
+_RETRIED = re.compile(r"(?i)\b(?:retry|retrying|skip|skipping|ignoring|falling back)\b")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _DECORATION = re.compile(r"[\^~ ]+$|\.\.\.<\d+ lines?>\.\.\.$|\[Previous line repeated|`{3}|\"{3}$")
 _INDIRECT_CALL = re.compile(r"\(\*|^(?:for|with|exec|import|from) |\bnext\(|\[\w+\]")
@@ -90,7 +91,9 @@ class TracebackReader:
     def begin(self, line: Line) -> Trace:
         """Return a new trace, tied to whatever the lines before it announced."""
         trace = Trace(line.writer, line.position, heading=self._heading, rank=self._rank, context=self._context)
-        if not trace.heading and _LOGGED.search(self._previous[:300]):
+        if not trace.heading and _RETRIED.search(self._previous[:300]):
+            trace.heading = "retried"
+        elif not trace.heading and _LOGGED.search(self._previous[:300]):
             trace.heading = "logged"
         self._heading, self._rank, self._context, self._message_lines = "", None, None, 0
         self._evidence.traces.append(trace)

@@ -61,7 +61,7 @@ def _is_stuck(relevant: Relevant, drafts: list[Draft]) -> bool:
     if any(map(is_test_timeout, relevant.interrupts)):
         return True
     # Workers wait all day in a healthy job, and so does a launcher.
-    shown = [draft for draft in drafts if draft.threads]
+    shown = [draft for draft in drafts if draft.threads and draft.role != "helper"]
     mains = [draft for draft in shown if draft.role == "main"] or [d for d in shown if d.role == "child"] or shown
     timed = any(dump.timed for dump in relevant.dumps)
     for draft in mains:

@@ -12,7 +12,7 @@ from hangdoctor.rules.base import Rule
 from hangdoctor.rules.crashes import crash_finding, size
 
 _NO_ROOM = re.compile(
-    # Before 2.x torch's message ends at the file's name; other reasons than these are not for want of room.
+    # Older versions of torch give no reason. Opening and mapping also fail for reasons other than room.
     r"unable to (?:write to|resize|stretch|allocate shared memory\S* for) file </torch_"
     r"|unable to (?:open shared memory object|mmap \d+ bytes from file) <[^>]*>[^:]*: (?:No space|Cannot allocate)"
     r"|No space left on device: '/dev/shm|Error while creating shared memory segment"

@@ -75,6 +75,20 @@ def test_a_file_that_the_text_names_is_never_opened(report, tmp_path):
     assert "not_for_the_report" not in out
 
 
+@pytest.mark.parametrize("format", ["text", "json", "markdown", "html"])
+def test_names_from_a_dump_stay_text(report, tmp_path, format):
+    frames = [{"name": "f", "filename": "a\x1b[31m\n[red]b.py", "line": 1}]
+    dump = [{"pid": 1, "thread_id": 2, "thread_name": "<script>alert", "owns_gil": False, "frames": frames}]
+    dump.append({**dump[0], "thread_id": 3, "thread_name": "MainThread", "frames": [{**frames[0], "line": 2}]})
+    (tmp_path / "dump.json").write_text(json.dumps(dump))
+    _, out, _ = report("dump.json", "--all", "--format", format)
+    assert "[red]b.py" in out
+    assert "alert" in out
+    assert "\x1b" not in out
+    assert "\n[red]" not in out
+    assert format != "html" or "<script>alert" not in out
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [

@@ -44,6 +44,9 @@ VERDICTS = {
     "crash, then buffered output": (CRASH + steps(100), "failed"),
     "crash after a warning": ("WARNING low disk\n" + CRASH, "failed"),
     "handled error": (HANDLED + steps(3), "ok"),
+    "error that is retried": ("WARNING download failed, retrying\n" + HANDLED + "saved last.pt\n", "ok"),
+    "crash after the last retry": ("WARNING download failed, retrying\n" + CRASH, "failed"),
+    "handled error, then metrics": (HANDLED + "val_loss=0.31\ntest accuracy: 91.2\n", "ok"),
     "logged error at the top level": ("ERROR upload failed\n" + CRASH + steps(3), "ok"),
     "error in a finalizer": ("Exception ignored in: <function L.__del__>\n" + HANDLED, "ok"),
     "crash, then a run that finishes": (CRASH + steps(3) + "Training finished\n", "ok"),
@@ -55,6 +58,11 @@ VERDICTS = {
     "timed dump, then NCCL's timeout": (timed_dump(3) + watchdog(0, "ALLREDUCE"), "failed"),
     "dump of a computation": (
         SPY.replace("(idle)", "(active)").replace("Condition.wait (threading", "f (m"),
+        "unknown",
+    ),
+    "a computation beside an idle helper": (
+        'Process 1: python a.py\nThread 1 (active): "MainThread"\n    f (a.py:3)\n'
+        'Process 2: python -c ...\nThread 2 (idle): "MainThread"\n    main (multiprocessing/resource_tracker.py:227)\n',
         "unknown",
     ),
     "dump without its header": ("wait (threading.py:327)\nget (queue.py:171)\nfit (fit.py:3)\n", "hang"),
@@ -111,9 +119,7 @@ def test_ctrl_c_at_exit_after_a_crash_is_one_process():
     assert (snapshot.watch.verdict, process.exiting, process.failures[0].type) == ("hang", True, "ValueError")
 
 
-@pytest.mark.parametrize(
-    "joint", ["Caught KeyError in worker 0.\nOriginal ", ""], ids=["new", "old"]
-)
+@pytest.mark.parametrize("joint", ["Caught KeyError in worker 0.\nOriginal ", ""], ids=["new", "old"])
 def test_a_workers_traceback_inside_the_message_is_kept(joint):
     inner = traceback("KeyError: 'label'", ("/srv/job/data.py", 5, "__getitem__", "row['label']"))
     [failure] = failures(read(traceback(f"KeyError: {joint}{inner}", TOP)))
@@ -140,9 +146,10 @@ def test_old_jupyter():
     ]
 
 
-def test_source_lines_give_their_calls():
-    [call] = main_thread(read(JOIN)).frames[2].calls
-    assert (call.receiver, call.method) == ("tasks", "join")
+@pytest.mark.parametrize(("source", "method"), [("tasks.join()", "join"), ("with tasks:  # why", "__enter__")])
+def test_source_lines_give_their_calls(source, method):
+    [call] = main_thread(read(JOIN.replace("tasks.join()", source))).frames[2].calls
+    assert (call.receiver, call.method) == ("tasks", method)
 
 
 def test_py_spys_short_paths_are_told_from_the_users():
