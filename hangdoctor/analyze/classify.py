@@ -70,7 +70,7 @@ def _inferred(process: Process, thread: Thread, frames: tuple[Frame, ...], call:
     if wait:
         return replace(wait, queued=wait.queued and on_futex)
     if on_futex:
-        return _in_own_call(process, blind, frames, on_futex) or Wait(Kind.NATIVE)
+        return _in_own_call(process, blind, frames, on_futex) or Wait(Kind.NATIVE if frames else Kind.UNKNOWN)
     files = tuple(process.files[fd] for fd in call.fds if fd in process.files)
     wait = _in_kernel(blind if call.name == "poll" else thread, frames, files)
     if wait.kind is Kind.SLEEP:

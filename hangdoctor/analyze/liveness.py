@@ -8,9 +8,10 @@ from typing import NamedTuple
 from hangdoctor.analyze.cuda import runs_kernel
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.proof import has_timer
+from hangdoctor.analyze.proof import has_timer, is_in_alarm_handler
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.cluster import is_local
 from hangdoctor.model.snapshot import ChainState
 
 # The share of a core, time spent queueing for one included, from which a thread counts as computing.
@@ -60,6 +61,16 @@ def is_deadlocked(job: Job) -> bool:
     return any(node.kind is Kind.LOCK and node in job.deadlocked for node in job.reach(stuck))
 
 
+def may_wait_for_machines(job: Job, *, launched_apart: bool = False) -> bool:
+    """Return whether the job waits for ranks that may be at work, or on their way, on another machine."""
+    for node in job.ranks.waiters:
+        meeting = node.process.rendezvous
+        here = node.wait.noun == "rendezvous" and not launched_apart and is_local(meeting.address if meeting else "")
+        if not here and node in job.chain and job.ranks.waits_outside(node):
+            return True
+    return False
+
+
 def may_be_only_slow(job: Job) -> bool:
     """Return whether an idle job waits for something that time may yet bring: a timer, or the world outside."""
     for node in job.chain:
@@ -70,7 +81,9 @@ def may_be_only_slow(job: Job) -> bool:
         else:
             outside = node.kind in (Kind.IO, Kind.ACCEPT, Kind.SLEEP, Kind.UNKNOWN) and not job.parties(node)
             outside = outside or bool(node.wait.timed and not node.wait.polling and not is_polling(node))
-        if outside or has_timer(job.snapshot, node.process):
+        outside = outside or (node.kind is Kind.COLLECTIVE and not job.parties(node))
+        stuck_handler = node.kind is Kind.LOCK and is_in_alarm_handler(job.snapshot, node)
+        if outside or (has_timer(job.snapshot, node.process) and not stuck_handler):
             return True
     return False
 

@@ -62,6 +62,14 @@ def has_timer(snapshot: Snapshot, process: Process) -> bool:
     return _sets_timer(snapshot) or not _TIMER_SIGNALS.isdisjoint(process.caught_signals)
 
 
+def is_in_alarm_handler(snapshot: Snapshot, node: Node) -> bool:
+    """Return whether a thread is stuck in a function that sets the next alarm only further down."""
+    calls = calls_of(snapshot, node, {"alarm"})
+    return any(
+        frame and call.line > frame.line and call.function != "<module>" and not frame.loops for _, frame, call in calls
+    )
+
+
 def _sets_timer(snapshot: Snapshot) -> bool:
     return any(call.method in _TIMERS for source in snapshot.sources.values() for call in source.calls)
 

@@ -69,6 +69,13 @@ class Ranks:
             self._gatherings[key] = self._gather(self._alike[key])
         return self._gatherings[key]
 
+    def waits_outside(self, node: Node) -> bool:
+        """Return whether a thread waits only for ranks, or for machines, that the snapshot does not cover."""
+        if node.kind not in RANK_WAITS:
+            return False
+        gathering = self.gathering(node)
+        return node.role is Role.LAUNCHER or (bool(gathering.unseen) and not gathering.absent)
+
     def clashes(self, node: Node) -> bool:
         """Return whether the recorder shows another member in a different operation under the same number."""
         own = node.wait.collective

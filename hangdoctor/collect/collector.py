@@ -91,6 +91,7 @@ class Collector:
         ]
         unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
         live = self._driver.added_to(self._recorder.added_to(live))
+        unseen += (self._driver.gap,) if self._driver.gap else ()
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *ended], unseen)
 

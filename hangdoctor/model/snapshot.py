@@ -48,7 +48,7 @@ class Counters(Record, frozen=True):
     steps: int = 0
     marks: int = 0
     items: int = 0
-    # Requests for a batch, answered or not.
+    # Not zero once it has asked for a batch, answered or not.
     asked: int = 0
 
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.proof import is_in_alarm_handler
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
@@ -25,7 +26,7 @@ def match(job: Job) -> Finding | None:
         if holder is node:
             summary = f"a thread waits for {resource(node)}, which it holds itself."
             cause = "already holds it"
-            fixes = _self_fixes(node)
+            fixes = _self_fixes(job, node)
         else:
             summary = "threads or processes wait for each other, and one of them for the other's lock."
             cause = f"{doing(job, node)}, held by {who(job, [holder])}: a cycle"
@@ -50,9 +51,12 @@ def match(job: Job) -> Finding | None:
     return None
 
 
-def _self_fixes(node: Node) -> list[Fix]:
+def _self_fixes(job: Job, node: Node) -> list[Fix]:
+    hidden = Fix("in a signal handler or __del__, take no lock: set a flag, and act on it in the main loop.")
+    interrupting = is_in_alarm_handler(job.snapshot, node) or any("__del__" in f.function for f in node.user_frames)
     fixes = [Fix("if the same thread may take it twice, make it re-entrant:", f"{node.wait.name or 'lock'} = RLock()")]
-    return [*fixes, Fix("in a signal handler or __del__, take no lock: set a flag, and act on it in the main loop.")]
+    outer = Fix("take it once, in the outermost function, and call helpers that assume it is held.")
+    return [hidden, *fixes] if interrupting else [*fixes, outer]
 
 
 RULE = Rule(

@@ -13,12 +13,13 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.liveness import is_deadlocked, may_be_only_slow
+from hangdoctor.analyze.liveness import crashed_workers, is_deadlocked, may_be_only_slow
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.secrets import mask_arguments
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
 from hangdoctor.rules.diagnosis import root_cause
 from hangdoctor.supervise.examiner import Examination, Examiner
+from hangdoctor.supervise.hindsight import Hindsight
 from hangdoctor.supervise.watchdog import BUSY_FACTOR, DEFAULT_STALL_S
 
 DEFAULT_LOOK_S = 6.0
@@ -59,6 +60,7 @@ def observe(pid: int, seconds: float | None = None) -> Snapshot:
     except psutil.Error:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
     examiner = Examiner(lambda: [root.pid], None, command, _cwd(root))
+    examiner.complete = Hindsight()
     looks = list(_looks(examiner, root, seconds))
     examined, watched_s = looks[-1]
     # An unbroken run of idle looks: one look between two polls proves nothing.
@@ -76,11 +78,19 @@ def _looks(examiner: Examiner, root: psutil.Process, seconds: float) -> Iterator
         watched_s = time.monotonic() - began
         if not any(process.threads for process in examined.snapshot.processes):
             raise HangdoctorError(f"process {root.pid} ended while it was watched, so it was not stuck.")
+        if examined.sign == "new line" and _is_in_endless_loop(examined.snapshot):
+            # In the first seconds, every line of a spinning loop is new.
+            examined = Examination(examined.snapshot, "busy")
         yield examined, watched_s
         measured = any(t.activity for process in examined.snapshot.processes for t in process.threads)
         if measured and (examined.state in ("deadlocked", "progressing") or watched_s >= seconds):
             return
         time.sleep(min(max(watched_s / 4, 0.75), 10, max(seconds - watched_s, 0.25)))
+
+
+def _is_in_endless_loop(snapshot: Snapshot) -> bool:
+    threads = (t for process in snapshot.processes for t in process.threads if t.activity and t.activity.new_lines)
+    return all(any(f.user and loop.open_ended for f in thread.frames for loop in f.loops) for thread in threads)
 
 
 def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float) -> Verdict:
@@ -95,7 +105,7 @@ def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float
         return "hang"
     # A shorter look needs a cause that time does not cure.
     job = Job(snapshot)
-    if is_deadlocked(job):
+    if is_deadlocked(job) or any(crashed_workers(job, node) for node in job.starts):
         return "hang"
     settled = state == "idle" and idle_s >= 0.6 * max(seconds, DEFAULT_LOOK_S) and not may_be_only_slow(job)
     return "hang" if settled and (cause := root_cause(job)) and cause.confidence != "possible" else "unknown"

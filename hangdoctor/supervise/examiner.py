@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.liveness import judge
+from hangdoctor.analyze.liveness import judge, may_wait_for_machines
 from hangdoctor.analyze.objects import FIELDS, VARIABLES
 from hangdoctor.collect.channel import Channel
 from hangdoctor.collect.collector import Collector, family
 from hangdoctor.collect.system import cpu_seconds
 from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, Watch
 from hangdoctor.rules.diagnosis import root_cause
+from hangdoctor.supervise.membership import is_launched_apart
 from hangdoctor.supervise.progress import Pulse
 
 
@@ -23,6 +25,8 @@ class Examination(NamedTuple):
     state: ChainState
     # For `progressing`: what counted.
     sign: str = ""
+    # Whether it waits for ranks on other machines.
+    waits_outside: bool = False
 
 
 class Examiner:
@@ -30,6 +34,8 @@ class Examiner:
         self, roots: Callable[[], list[int]], channel: Channel | None, command: Sequence[str], cwd: str
     ) -> None:
         self._roots = roots
+        # Adds evidence from elsewhere to each sample before it is judged.
+        self.complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot
         self._collector = Collector(roots, channel, command, cwd, FIELDS, VARIABLES)
         self._pids: list[int] | None = None
         self._since = 0.0
@@ -51,14 +57,15 @@ class Examiner:
         return sum(map(cpu_seconds, self._pids))
 
     def examine(self, watch: Watch, *, prompts_are_held: bool) -> Examination:
-        snapshot = self._in_scope(self._collector.sample())
+        snapshot = self.complete(self._in_scope(self._collector.sample()))
         self._pids = [process.pid for process in snapshot.processes if process.threads]
         job = Job(replace(snapshot, watch=replace(watch, verdict="hang")))
         state, sign = judge(job, prompts_are_held=prompts_are_held)
         # A proof cuts the wait short only when a rule can also say what it proves.
         if state == "deadlocked" and not ((cause := root_cause(job)) and cause.confidence == "proven"):
             state, sign = judge(job, prompts_are_held=prompts_are_held, with_proofs=False)
-        return Examination(snapshot, state, sign)
+        outside = may_wait_for_machines(job, launched_apart=is_launched_apart(os.environ))
+        return Examination(snapshot, state, sign, outside)
 
     def history(self) -> Snapshot:
         return self._in_scope(self._collector.history())

@@ -64,6 +64,23 @@ def test_a_zombie_tells_how_it_died(jobs):
     assert "SIGKILL" in report["findings"][0]["summary"]
 
 
+def test_the_log_explains_workers_that_keep_vanishing(jobs):
+    job = jobs.python("""
+        import multiprocessing
+        def connect():
+            ready()
+            time.sleep(0.3)
+            open("missing.json")
+        multiprocessing.get_context("fork").Pool(2, connect).map(abs, [1])
+    """)
+    jobs.ready(count=4)
+
+    _, report = attach(jobs, job.pid, "--for", "12")
+
+    assert report["findings"][0]["rule"] == "worker-crash-loop"
+    assert "missing.json" in report["findings"][0]["evidence"][0]
+
+
 def test_a_worker_whose_parent_is_gone_is_said_to_be_an_orphan(jobs):
     job = jobs.python("""
         import multiprocessing
