@@ -20,7 +20,7 @@ loaders = sys.modules.get("_hangdoctor_probe.loaders")
 iterator = iter(dataloader.DataLoader(range(8)))
 step = lambda iterator: None
 step = loaders._wrap_next(step, None) if loaders else step
-print(min(timeit.repeat("step(iterator)", globals=globals(), number=20_000, repeat=40)) / 20_000)
+print(min(timeit.repeat("step(iterator)", globals=globals(), number=500, repeat=1000)) / 500)
 """
 WORKER = """
 import multiprocessing, resource, threading

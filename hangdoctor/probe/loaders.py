@@ -28,6 +28,8 @@ class _Loader:
 
     def __init__(self, index: int, meter: Any, fields: dict[str, object]) -> None:
         self.index, self.meter, self.fields = index, meter, fields
+        # The meter's two busiest words. Reading them back from it would cost each batch more.
+        self.waited = self.delivered = 0.0
         self.earlier: list[Callable[[], object]] = []
         self.holdings: list[datasets.Holding] = []
 
@@ -72,7 +74,7 @@ class _Epoch:
                 self.loader.check_holdings()
 
     def end(self, waited: float) -> None:
-        self.meter[WAITED] += waited
+        self.meter[WAITED] = self.loader.waited = self.loader.waited + waited
         self.meter[CLOSING] += waited
         self.loader.check_holdings()
 
@@ -128,7 +130,7 @@ def _is_main_thread() -> bool:
 
 def _begin_epoch(loader: Any) -> _Epoch | None:
     # Starting the workers is already a wait for the first batch.
-    (counters.local.slot or counters.claim_slot())[ASKED] += 1
+    (counters.local.slot or counters.claim_slot())[ASKED] = 1
     known = _find_loader(loader) if journal.path() else None
     if known is None:
         return None
@@ -152,7 +154,7 @@ def _begin_epoch(loader: Any) -> _Epoch | None:
 
 def _workers_started(epoch: _Epoch, loader: Any, iterator: Any, waited: float) -> None:
     epoch.opening = waited
-    epoch.meter[WAITED] += waited
+    epoch.meter[WAITED] = epoch.loader.waited = epoch.loader.waited + waited
     epoch.meter[OPENING] += waited
     iterator._hangdoctor_epoch = epoch
     workers = getattr(iterator, "_workers", ())
@@ -192,12 +194,15 @@ def _wrap_iter(original: Function) -> Function:
 def _wrap_next(original: Function, untimed: _Epoch) -> Function:
     # This runs for every batch, so it is one flat function.
     def next_batch(iterator: Any) -> Any:
-        epoch = getattr(iterator, "_hangdoctor_epoch", untimed)
+        try:
+            epoch = iterator._hangdoctor_epoch
+        except AttributeError:
+            epoch = untimed
         meter = epoch.meter
         began = meter[WAITING_SINCE] = monotonic()
         try:
             slot = counters.local.slot or counters.claim_slot()
-            slot[ASKED] += 1
+            slot[ASKED] = 1
             batch = original(iterator)
         except BaseException as error:
             hide_frame(error)
@@ -207,8 +212,9 @@ def _wrap_next(original: Function, untimed: _Epoch) -> Function:
             raise
         waited = monotonic() - began
         meter[WAITING_SINCE] = 0.0
-        meter[WAITED] += waited
-        meter[DELIVERED] += 1.0
+        loader = epoch.loader
+        meter[WAITED] = loader.waited = loader.waited + waited
+        meter[DELIVERED] = loader.delivered = loader.delivered + 1.0
         slot[BATCHES] += 1
         epoch.batches += 1
         if waited > epoch.longest or epoch.batches == epoch.checkpoint:
