@@ -1,7 +1,6 @@
 """The commands, and the one place where their errors become a line of text and an exit status."""
 
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -47,8 +46,6 @@ def build_app() -> typer.Typer:
     app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback(invoke_without_command=True)(_root)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"hangdoctor.cli.{name}") is None:
-            continue
         # Whatever follows a job's first word is the job's.
         settings = {"allow_interspersed_args": name != "run"}
         app.command(name, context_settings=settings)(importlib.import_module(f"hangdoctor.cli.{name}").command)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from hangdoctor.collect.channel import Channel
 
 ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+ENDED_BY_US = 124
+_KILL_PATIENCE_S = 5.0
 
 
 class Run:
@@ -80,10 +82,31 @@ def _supervise(run: Run, console: Console) -> None:
         run.returncode = Supervisor(run, console).see_out()
     except BaseException as error:
         console.warn_of(error, "the job runs on unwatched")
-        run.job.ended.wait()
+        _keep_max_time(run, console)
     finally:
         console.drain()
         run.job.release()
+
+
+def _keep_max_time(run: Run, console: Console) -> None:
+    """Wait for the job's end with the rest of hangdoctor broken. A runner still relies on --max-time."""
+    if run.job.ended.wait(min(run.deadline - time.monotonic(), threading.TIMEOUT_MAX)):
+        return
+    run.returncode = ENDED_BY_US
+    _signal_roots(run.job, signal.SIGTERM)
+    run.job.ended.wait(run.settings.grace)
+    deadline = time.monotonic() + _KILL_PATIENCE_S
+    # Each killed parent leaves its children as the next round's roots.
+    while _signal_roots(run.job, getattr(signal, "SIGKILL", signal.SIGTERM)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    console.say("ended the job at --max-time")
+
+
+def _signal_roots(job: HostedJob, number: int) -> bool:
+    for pid in (roots := job.roots(fresh=True)):
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+    return bool(roots)
 
 
 def _cwd() -> str:

@@ -96,6 +96,8 @@ class Reporter:
         footer = [*notes, f"Report: {self._shown(self._saved)}"] if self._saved else list(notes)
 
         def write(file: TextIO) -> None:
+            # A progress bar leaves its line unfinished.
+            file.write("\n")
             try:
                 from hangdoctor.render.terminal import print_report
 

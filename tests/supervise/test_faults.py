@@ -169,6 +169,13 @@ w.Watchdog.tick = w.Watchdog.look = t.print_report = lambda *_, **__: 1 / 0"""
     assert jobs.report()["headline"] in run.err
 
 
+def test_max_time_holds_even_when_the_supervisor_cannot_load(jobs):
+    patch = "import sys; sys.modules['msgspec'] = None"
+    run = patched(jobs, patch, "--max-time", "2", "--", "sh", "-c", "sleep 600 & wait")
+    assert (run.finish(), jobs.living()) == (124, [])
+    assert "unwatched" in run.err
+
+
 def test_the_portable_host_passes_signals_on_and_ends_an_orphan_that_it_has_seen(jobs):
     patch = (
         "import hangdoctor.supervise.launch as l, hangdoctor.supervise.host.portable as p; l.new_job = p.PortableJob"
