@@ -86,11 +86,16 @@ def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
 
 
 def _load_runs(files: list[Path]) -> tuple[Snapshot, list[str]]:
-    from hangdoctor.supervise.store import load_snapshot
+    from hangdoctor.supervise.merge import load_latest_attempt
 
-    latest = max(reversed(files), key=lambda file: file.stat().st_mtime)
+    snapshot, used, damaged = load_latest_attempt(files)
+    notes = [f"Left out: {error}" for error in damaged[:3]]
+    if len(used) > 1:
+        left = len(files) - len(used) - len(damaged)
+        others = f"; {left} of earlier attempts or other jobs left out" if left else ""
+        return snapshot, [*notes, f"Merged: {len(used)} saved runs in {used[0].parent.parent}{others}"]
     others = f" (the latest of {len(files)}; name another to see it)" if len(files) > 1 else ""
-    return load_snapshot(latest), [f"Saved run: {latest.parent}{others}"]
+    return snapshot, [*notes, f"Saved run: {used[0].parent}{others}"]
 
 
 def _logs_in(folder: Path) -> list[str]:

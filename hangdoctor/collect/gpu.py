@@ -53,10 +53,10 @@ class Driver:
         named = any(users & device.memory.keys() for device in devices)
         return [replace(p, gpus=_gpus(p.pid, devices, named)) if p.cuda else p for p in processes]
 
-    def holdings(self, pids: Collection[int]) -> dict[int, tuple[Gpu, ...]]:
-        """Return the devices that some processes still hold."""
+    def holdings(self, pids: Collection[int]) -> dict[int, str]:
+        """Return the devices that some processes still hold, in words."""
         devices = self.devices() if pids else []
-        return {pid: gpus for pid in pids if (gpus := _gpus(pid, devices, named=True))}
+        return {pid: ", ".join(map(_in_words, gpus)) for pid in pids if (gpus := _gpus(pid, devices, named=True))}
 
     def devices(self) -> list[Device]:
         """Return the devices, or none, with the reason in `gap`."""
@@ -86,6 +86,10 @@ class Driver:
             return []
         self.gap = ""
         return devices
+
+
+def _in_words(gpu: Gpu) -> str:
+    return f"GPU {gpu.index}" + (f" ({gpu.memory >> 20} MiB)" if gpu.memory else "")
 
 
 def _gpus(pid: int, devices: Sequence[Device], named: bool) -> tuple[Gpu, ...]:

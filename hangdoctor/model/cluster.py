@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import groupby
 
 from hangdoctor.model.base import Record
 
 _MAX_RUNS = 6
+_LOCAL = re.compile(r"$|file://|localhost\b|127\.|0\.0\.0\.0|\[?::1\b")
 
 
 class Rendezvous(Record, frozen=True):
@@ -40,6 +42,11 @@ class Gpu(Record, frozen=True):
     utilisation: int | None = None
     # The process's own, in bytes.
     memory: int | None = None
+
+
+def is_local(address: str) -> bool:
+    """Return whether a rendezvous address names no other machine."""
+    return bool(_LOCAL.match(address))
 
 
 def rank_list(ranks: Iterable[int]) -> str:

@@ -76,7 +76,7 @@ def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
         # The stacks are from the stall's first seconds; how long it has lasted is known better now.
         lasted_s = max(stall.watch.stalled_s or 0, outline.watch.stalled_s or 0)
         snapshot = amend(replace(stall, taken_at=outline.taken_at, loaders=outline.loaders), stalled_s=lasted_s)
-    snapshot = amend(snapshot, ended_by="outside")
+    snapshot = amend(replace(snapshot, machines=outline.machines), ended_by="outside")
     while len(data := msgspec.json.encode(snapshot)) > SIZE_LIMIT:
         if not snapshot.processes:
             return encode(outline, None)

@@ -19,6 +19,7 @@ from hangdoctor.supervise.console import Console
 from hangdoctor.supervise.errand import Errand
 from hangdoctor.supervise.launch import Run
 from hangdoctor.supervise.loading import LoadingWatch
+from hangdoctor.supervise.peers import Peers
 
 if TYPE_CHECKING:
     from hangdoctor.supervise.watchdog import Watchdog
@@ -38,8 +39,8 @@ class Sighting(NamedTuple):
 class Lookout:
     """Puts the watchdog's events on the run's queue."""
 
-    def __init__(self, run: Run, console: Console) -> None:
-        self._run, self._console = run, console
+    def __init__(self, run: Run, console: Console, peers: Peers | None = None) -> None:
+        self._run, self._console, self._peers = run, console, peers
         self._watchdog: Watchdog | None = None
         self._turn = threading.Lock()
         self._retired = False
@@ -50,6 +51,7 @@ class Lookout:
 
             limits = Limits(run.settings.stall_timeout, run.settings.busy_timeout, run.settings.ci)
             self._watchdog = watch_job(self._roots, run.channel, run.command, run.cwd, limits)
+            self._watchdog.peers = peers
         except Exception as error:
             console.warn_of(error, "the watchdog cannot start, so no hang will be noticed")
             return
@@ -128,7 +130,8 @@ class Lookout:
             with contextlib.suppress(Exception):
                 watch = self._watchdog.watch()
         command, cwd = mask_arguments(self._run.command), printable(self._run.cwd)
-        return Snapshot(FORMAT, "run", time.time(), command, cwd, watch=replace(watch, verdict=verdict))
+        outline = Snapshot(FORMAT, "run", time.time(), command, cwd, watch=replace(watch, verdict=verdict))
+        return self._peers.stamped(outline) if self._peers else outline
 
     def _ask(self, question: Callable[[Watchdog], Snapshot]) -> Snapshot | None:
         if not (watchdog := self._watchdog):

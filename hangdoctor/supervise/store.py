@@ -44,7 +44,7 @@ class RunFolder:
     """Where one run is saved. Nothing exists until the first write, and a removed folder is made again."""
 
     def __init__(self, report_dir: str | Path | None, cwd: str | Path = ".") -> None:
-        self._chosen = report_dir is not None
+        self.chosen = report_dir is not None
         serial = next(_serials)
         name = f"{time.strftime('%Y%m%d-%H%M%S')}{f'.{serial}' if serial else ''}-{_host()}-{os.getpid()}"
         self.path = Path(cwd, report_dir or DEFAULT_DIR, name)
@@ -53,11 +53,11 @@ class RunFolder:
         """Write files, or raise OSError. Those named in `latest` also go to the top of a report folder."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.mkdir(0o700, exist_ok=True)
-        if not self._chosen and not (self.path.parent / _IGNORE_ALL).exists():
+        if not self.chosen and not (self.path.parent / _IGNORE_ALL).exists():
             _replace(self.path.parent / _IGNORE_ALL, b"*\n", self.path, 0o644)
         # The top comes last: whoever watches it finds the rest in place.
         targets = [self.path / name for name in files]
-        targets += [self.path.parent / name for name in latest if self._chosen and name in files]
+        targets += [self.path.parent / name for name in latest if self.chosen and name in files]
         failure = None
         for target in targets:
             try:
@@ -81,7 +81,7 @@ class RunFolder:
         with contextlib.suppress(OSError):
             (self.path / name).unlink(missing_ok=True)
             self.path.rmdir()
-            if not self._chosen and os.listdir(self.path.parent) == [_IGNORE_ALL]:
+            if not self.chosen and os.listdir(self.path.parent) == [_IGNORE_ALL]:
                 (self.path.parent / _IGNORE_ALL).unlink()
                 self.path.parent.rmdir()
 

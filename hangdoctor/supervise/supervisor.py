@@ -14,12 +14,12 @@ from hangdoctor.model.report import Report
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.supervise.blackbox import BlackBox
 from hangdoctor.supervise.console import Console
-from hangdoctor.supervise.launch import ENDING_SIGNALS, Run
+from hangdoctor.supervise.launch import ENDED_BY_US, ENDING_SIGNALS, Run
 from hangdoctor.supervise.lookout import Lookout, Sighting, amend
+from hangdoctor.supervise.peers import Peers
 from hangdoctor.supervise.reporter import Reporter
 from hangdoctor.supervise.teardown import members, tear_down, wait_while_working
 
-ENDED_BY_US = 124
 # The traceback or farewell that a signal draws from a job looks like progress for this long.
 _AFTERMATH_S = 10.0
 
@@ -36,8 +36,10 @@ class Supervisor:
 
     def __init__(self, run: Run, console: Console) -> None:
         self._run, self._job, self._settings, self._console = run, run.job, run.settings, console
-        self._lookout = Lookout(run, console)
         self._reporter = Reporter(run.settings, console, run.cwd)
+        self._peers = Peers(self._reporter.folder, run.channel)
+        self._peers.start()
+        self._lookout = Lookout(run, console, self._peers)
         self._black_box = BlackBox(self._reporter.folder, self._lookout)
         # The stall that the user has been told of, until the job recovers from it.
         self._told: Snapshot | None = None
@@ -56,6 +58,7 @@ class Supervisor:
             return status
         finally:
             self._black_box.close()
+            self._peers.close()
             self._reporter.wait()
 
     def _note_interruption(self, number: int) -> Interruption:
@@ -193,7 +196,7 @@ class Supervisor:
         else:
             snapshot = self._lookout.final(status)
             snapshot = amend(snapshot, ended_by="signal") if self._interrupted_at else snapshot
-            report = self._reporter.diagnose(snapshot)
+            report = self._reporter.diagnose(self._peers.joined(snapshot, ended=True))
             if report.findings or self._settings.report_dir:
                 self._file(snapshot, report)
             if report.findings:
@@ -231,10 +234,11 @@ class Supervisor:
 
     def _file(self, snapshot: Snapshot, report: Report | None = None) -> Report:
         """Save a snapshot and its report as the run's latest verdict."""
-        report = report or self._reporter.diagnose(snapshot)
+        snapshot = self._peers.stamped(snapshot)
         if self._holds_recovered:
             self._reporter.folder.set_aside()
             self._holds_recovered = False
+        report = report or self._reporter.diagnose(self._peers.joined(snapshot))
         self._reporter.save(snapshot, report)
         self._told = snapshot
         self._black_box.superseded = True

@@ -82,7 +82,7 @@ def tear_down(
                 pass
         time.sleep(_POLL_S)
     survivors = tuple(_survivor(process, process in refused) for process in left)
-    return Teardown(len(set(seen) - set(left)), survivors)
+    return Teardown(len(set(seen) - set(left)), _with_devices(survivors) if survivors else ())
 
 
 def wait_while_working(job: HostedJob, at_most_s: float, hurried: Callable[[], bool]) -> None:
@@ -95,6 +95,17 @@ def wait_while_working(job: HostedJob, at_most_s: float, hurried: Callable[[], b
             before_s, used_s = used_s, sum(command.cpu_times()[:2])
             if used_s - before_s < 0.1 and command.status() != psutil.STATUS_DISK_SLEEP:
                 return
+
+
+def _with_devices(survivors: tuple[Survivor, ...]) -> tuple[Survivor, ...]:
+    """Say which survivors keep a GPU from the next job."""
+    from hangdoctor.collect.gpu import Driver
+
+    held = Driver().holdings([survivor.pid for survivor in survivors])
+    return tuple(
+        Survivor(s.pid, s.command, f"{s.reason}; it still holds {held[s.pid]}") if s.pid in held else s
+        for s in survivors
+    )
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.channel import Channel
 from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
+from hangdoctor.supervise.peers import Peers, Standing
 from hangdoctor.supervise.progress import Progress
 from hangdoctor.supervise.schedule import FIRST_LOOK_S, Schedule
 from hangdoctor.supervise.schedule import TICK_S as TICK_S
@@ -80,6 +81,9 @@ class Watchdog:
         self._limits, self._label, self._phase = limits, "", ("", 0.0)
         self._started_at = time.time()
         self._progress = Progress()
+        # The job's other machines, where there is a folder to hear them through.
+        self.peers: Peers | None = None
+        self._waits_outside = False
         self._now, self._read_at = 0.0, clock()
         self._held_by_signal = False
         self._longest_idle_s = self._longest_stall_s = 0.0
@@ -94,6 +98,12 @@ class Watchdog:
         self._next_check_at, self._checks = 0.0, 0
 
     def tick(self) -> Hang | Stalled | Recovered | None:
+        event = self._tick()
+        if self.peers:
+            self.peers.tell(Standing.REPORTED if self._hang else self._standing())
+        return event
+
+    def _tick(self) -> Hang | Stalled | Recovered | None:
         self._advance()
         if self._held_by_signal:
             return None
@@ -236,7 +246,7 @@ class Watchdog:
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
         if not any(f.scope == "process" for p in examined.snapshot.processes if p.threads for f in p.failures):
             self._before_failure = None if state in ("progressing", "held") else examined.snapshot
-        recovered = None
+        recovered, self._waits_outside = None, examined.waits_outside
         if state == "progressing":
             recovered = self._on_progress(examined.sign)
         elif state == "held":
@@ -257,13 +267,37 @@ class Watchdog:
         self.stall_snapshot = replace(examined.snapshot, watch=self.watch(verdict))
         return None if self._hang else Stalled(self.stall_snapshot)
 
+    def _standing(self) -> Standing:
+        if self._is_overdue_here():
+            return Standing.OVERDUE
+        return Standing.LOOKS_STUCK if self._looks_stuck_here() else Standing.MOVING
+
+    def _all_machines_are(self, standing: Standing) -> bool:
+        peers = self.peers
+        # Ranks that are out of sight may be working, so a wait for them gets the patience that work does.
+        out_of_sight = self._waits_outside and not (peers and peers.are_all_heard())
+        if out_of_sight and self._now - self._progressed_at < self._busy_s:
+            return False
+        if peers:
+            peers.tell(Standing.REPORTED if self._hang else self._standing())
+        return not peers or peers.agree(standing)
+
     def _is_overdue(self) -> bool:
+        if self.peers and self.peers.has_called_hang() and self._state in ("idle", "busy"):
+            return True
+        return self._is_overdue_here() and self._all_machines_are(Standing.OVERDUE)
+
+    def _is_overdue_here(self) -> bool:
         if self._state == "idle" and self._now - self._worked_at >= self._stall_s:
             return True
         return self._state in ("idle", "busy") and self._now - self._progressed_at >= self._busy_s
 
     def _looks_stuck(self) -> bool:
         """Return whether a job that is cut short now is better called stuck than slow."""
+        proven = self._state == "deadlocked"
+        return proven or (self._looks_stuck_here() and self._all_machines_are(Standing.LOOKS_STUCK))
+
+    def _looks_stuck_here(self) -> bool:
         unusual_s = max(
             2 * FIRST_LOOK_S, 3 * (self._progress.usual_gap_s or 0), 2 * self._longest_idle_s, self._phase[1]
         )
