@@ -70,8 +70,7 @@ class Responder:
                 self._sidecar.stranded |= evidence.stranded(snapshot, self._task.since)
                 if not self._interrupt(self._notice(report)):
                     self._end_all(snapshot, f"{self._task.label} cannot be interrupted, so the run ends here.")
-        if not self._sidecar.attended():
-            self._reporter.wait()
+        self._reporter.wait()
         return True
 
     def recovered(self, snapshot: Snapshot) -> None:
@@ -103,7 +102,7 @@ class Responder:
 
     def _relay(self, notice: Notice) -> None:
         self._sidecar.board.leave(notice)
-        os.write(1, b"\n")
+        os.write(self._sidecar.doorbell, b"\n")
 
     def _signal(self, notice: Notice) -> None:
         self._sidecar.board.leave(notice)

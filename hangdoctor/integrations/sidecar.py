@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import linecache
+import os
 import time
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,12 @@ class Sidecar:
 
     def __init__(self, channel: Channel, console: Console) -> None:
         job = json.loads((channel.folder / "job").read_text())
+        # A command line may hold secrets.
+        (channel.folder / "job").unlink()
+        # Nobody may be reading stdout, and the notify command inherits it.
+        self.doorbell = os.dup(1)
+        with contextlib.suppress(OSError):
+            os.dup2(2, 1)
         self.channel, self.console, self.board = channel, console, Board(channel.folder)
         self.process = psutil.Process(job["pid"])
         self.settings = Settings(*job["settings"])

@@ -52,8 +52,9 @@ def _finding(finding: Finding) -> Iterator[str]:
     certainty = "advice" if finding.advice else finding.confidence
     yield f"**{_prose(finding.rule)}** ({certainty}): {_prose(finding.summary)}"
     yield _chain(finding.chain)
+    bullet = "- See also" if finding.chain else "-"
     yield "\n".join(
-        f"- {'See also ' if finding.chain else ''}{_code(place(location))} {_code(code_line(location.source.strip()))}".rstrip()
+        f"{bullet} {_code(place(location))} {_code(code_line(location.source.strip()))}".rstrip()
         for location in outline.other_locations(finding)
     )
     yield _list("Evidence", finding.evidence)

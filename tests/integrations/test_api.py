@@ -57,8 +57,9 @@ def test_watch_reports_a_hang_and_its_sidecar_dies_with_the_process(jobs):
             with hangdoctor.watch():
                 hang()
         """,
-        env={"TMPDIR": jobs.folder},
+        env={"TMPDIR": jobs.folder, "HANGDOCTOR_NOTIFY": 'echo "told: $HANGDOCTOR_HEADLINE"'},
     )
+    until(lambda: "told: train.py is " in process.err)
     until(lambda: "is still running" in process.err)
     assert jobs.report()["verdict"] == "hang" and "train.py:" in process.err and process.poll() is None
     assert len(list(jobs.folder.glob("hangdoctor-*"))) == 1

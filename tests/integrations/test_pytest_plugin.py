@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -226,6 +228,32 @@ def test_it_stands_down_in_the_debugger(jobs):
         until(lambda: process.poll() is not None or (jobs.folder / ".hangdoctor").exists(), 6)
     process.communicate(b"continue\n", 60)
     assert process.returncode == 0
+
+
+def test_ctrl_c_ends_the_run_as_usual(jobs):
+    jobs.script("def test_waiting(): ready(); time.sleep(3600)", "test_it.py")
+    process = jobs.start(sys.executable, "-m", "pytest", "--hangdoctor")
+    jobs.ready()
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.finish() == pytest.ExitCode.INTERRUPTED
+    until(lambda: not jobs.living())
+    assert process.err == ""
+
+
+def test_tests_that_fake_the_clock_and_the_files_are_still_guarded(jobs):
+    result = run(
+        jobs,
+        """
+        from unittest import mock
+        @mock.patch("builtins.open", mock.mock_open(read_data="fake"))
+        @mock.patch("time.time", lambda: 0)
+        @mock.patch("os.getpid", lambda: 1)
+        def test_mocked(): threading.Event().wait()
+        def test_next(): pass
+        """,
+        *GUARDED,
+    )
+    assert result.passed == {"test_next"} and "threading.Event().wait()" in result.failed["test_mocked"]
 
 
 def test_a_program_that_calls_pytest_gets_its_process_back(jobs):
