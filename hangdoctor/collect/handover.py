@@ -32,6 +32,7 @@ class _Thread(msgspec.Struct):
     tid: int | None
     name: str
     frames: list[_Frame]
+    runs_on: int | None
 
 
 class Handover:
@@ -40,7 +41,7 @@ class Handover:
     def __init__(self, channel: Channel, pid: int, threads: list[_Thread], fields: Fields) -> None:
         self._channel, self._pid, self._fields = channel, pid, fields
         self._frames = {thread.ident: thread.frames for thread in threads}
-        self.stacks = [RawThread(t.ident, t.tid, t.name, False, list(map(_raw, t.frames))) for t in threads]
+        self.stacks = [RawThread(t.ident, t.tid, t.name, False, list(map(_raw, t.frames)), t.runs_on) for t in threads]
 
     def describe(self, questions: Sequence[Question]) -> list[Value | None]:
         asked = []

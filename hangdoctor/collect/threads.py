@@ -59,7 +59,7 @@ def with_tids(view: KernelView, raws: list[RawThread], memory: Memory) -> list[R
     found = []
     for raw in raws:
         tid = raw.tid
-        if tid not in tids:
+        if tid not in tids and not raw.runs_on:
             with suppress(Unreadable):
                 (tid,) = memory.unpack("i", raw.ident + _TID_OFFSET)
         if tid not in tids:

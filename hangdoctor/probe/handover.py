@@ -6,7 +6,8 @@ import gc
 import sys
 from _thread import get_ident
 
-from . import lifetime, responder, stacks, values
+from . import coroutines, counters, lifetime, responder, stacks, values, variables
+from .patching import attempt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,16 +15,18 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-_OPTIMIZED = 0x1
-# Code that may be using the dictionary that `f_locals` refreshes.
-_USES_LOCALS = frozenset(("locals", "vars", "exec", "eval"))
-_FRAME = type(sys._getframe())
+    # By a thread's ident or a task's id: its frames, innermost first, and for a task the ident of its loop's thread.
+    Stacks = dict[int, tuple[list[FrameType], int | None]]
 
 # The collector's thresholds while it is paused.
 _paused: list[tuple[int, ...]] = []
+# The kernel's id of the thread that this process began with.
+_first_thread: dict[int, int] = {}
 
 
-def _with_frames(handler: Callable[[dict[int, FrameType], Any], object]) -> Callable[[Any], object]:
+def _with_stacks(handler: Callable[[Stacks, Any], object]) -> Callable[[Any], object]:
+    """Frames are taken anew for each request: one that was kept would keep the job's objects alive."""
+
     def answer(argument: Any) -> object:
         # Without the GIL, a running thread's frames cannot be read safely.
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
@@ -32,9 +35,7 @@ def _with_frames(handler: Callable[[dict[int, FrameType], Any], object]) -> Call
         _paused.append(gc.get_threshold())
         gc.set_threshold(0)
         try:
-            frames = sys._current_frames()
-            del frames[get_ident()]
-            return handler(frames, argument)
+            return handler(_take_stacks(), argument)
         finally:
             _resume_collector()
 
@@ -47,6 +48,23 @@ def _resume_collector() -> None:
         gc.set_threshold(*thresholds)
 
 
+def _begin() -> None:
+    _resume_collector()
+    _first_thread.clear()
+    _first_thread[get_ident()] = counters.native_id()
+
+
+def _take_stacks() -> Stacks:
+    innermost = sys._current_frames()
+    # This frame, held by its own variable, would make a cycle that keeps all the others.
+    del innermost[get_ident()]
+    found: Stacks = {ident: (_walk(frame), None) for ident, frame in innermost.items()}
+    for ident, (stack, _) in list(found.items()) if "_asyncio" in sys.modules else ():
+        for task, frames in (attempt(coroutines.suspended_tasks, stack) or {}).items():
+            found[task] = frames, ident
+    return found
+
+
 def _walk(frame: FrameType | None) -> list[FrameType]:
     frames = []
     while frame:
@@ -55,85 +73,51 @@ def _walk(frame: FrameType | None) -> list[FrameType]:
     return frames
 
 
-def _stacks(innermost: dict[int, FrameType], limits: tuple[int, int, list[str]]) -> list[dict[str, object]]:
+def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str, object]]:
     """Return each thread. A frame has its height above the outermost, and which of some names are its variables."""
     head, tail, wanted = limits
     known = dict(getattr(sys.modules.get("threading"), "_active", {}))
     threads: list[dict[str, object]] = []
-    for ident, frame in innermost.items():
-        stack = list(enumerate(reversed(_walk(frame))))[::-1]
-        kept = stack if len(stack) <= head + tail else stack[:head] + stack[-tail:]
+    for ident, (stack, runs_on) in found.items():
+        numbered = list(enumerate(reversed(stack)))[::-1]
+        kept = numbered if len(stack) <= head + tail else numbered[:head] + numbered[-tail:]
         name, tid = (values.stored(known.get(ident), attribute) for attribute in ("_name", "_native_id"))
+        # `threading` may leave a forked thread its id from the parent.
+        tid = _first_thread.get(ident, tid)
+        frames = [
+            [*stacks.place(frame.f_code, frame.f_lineno), height, [n for n in wanted if n in variables.names_in(frame)]]
+            for height, frame in kept
+            if not stacks.is_own(frame.f_code)
+        ]
         threads.append(
             {
                 "ident": ident,
                 "tid": tid if type(tid) is int else None,
-                "name": name if type(name) is str else "",
-                "frames": [
-                    [*stacks.place(f.f_code, f.f_lineno), height, [n for n in wanted if n in _variable_names(f)]]
-                    for height, f in kept
-                    if not stacks.is_own(f.f_code)
-                ],
+                "name": stack[-1].f_code.co_name if runs_on else name if type(name) is str else "",
+                "frames": frames,
+                "runs_on": runs_on,
             }
         )
     return threads
 
 
-def _variable_names(frame: FrameType) -> tuple[str, ...]:
-    code = frame.f_code
-    return code.co_varnames + code.co_cellvars + code.co_freevars
-
-
-def _values(innermost: dict[int, FrameType], request: tuple[Any, list[Any]]) -> list[object]:
+def _values(found: Stacks, request: tuple[Any, list[Any]]) -> list[object]:
     """Return what each expression is in its frame, or None if the thread has moved on since its stack was taken."""
     fields, questions = request
     scopes: dict[int, list[tuple[FrameType, dict[str, object]]]] = {}
     answers = []
     for ident, height, place, expression, literal in questions:
         if ident not in scopes:
-            scopes[ident] = _scopes(innermost.get(ident))
+            stack = found[ident][0] if ident in found else []
+            scopes[ident] = list(zip(stack, variables.of_stack(stack)))[::-1]
         answer = None
-        for frame, variables in scopes[ident][height : height + 1]:
+        for frame, own in scopes[ident][height : height + 1]:
             if stacks.place(frame.f_code, frame.f_lineno)[1:] == place:
-                scope = values.Scope(variables, _variable_names(frame), frame.f_globals)
+                scope = values.Scope(own, variables.names_in(frame), frame.f_globals)
                 answer = values.describe(expression, scope, fields, literal)
         answers.append(answer)
     return answers
 
 
-def _scopes(innermost: FrameType | None) -> list[tuple[FrameType, dict[str, object]]]:
-    """Return a thread's frames with their variables, outermost first."""
-    scopes = []
-    traced = False
-    for frame in _walk(innermost):
-        variables = {} if traced else _variables(frame)
-        # Inside a trace or profile function, the dictionary of the frame below is about to be written back to it.
-        traced = traced or (sys.version_info < (3, 13) and any(type(v) is _FRAME for v in variables.values()))
-        traced = traced or (sys.version_info < (3, 13) and _is_opaque(frame) and frame.f_code.co_argcount >= 3)
-        scopes.append((frame, variables))
-    return scopes[::-1]
-
-
-def _is_opaque(frame: FrameType) -> bool:
-    return frame.f_trace is not None or not _USES_LOCALS.isdisjoint(frame.f_code.co_names)
-
-
-def _variables(frame: FrameType) -> dict[str, object]:
-    if not frame.f_code.co_flags & _OPTIMIZED:
-        return {}
-    if sys.version_info >= (3, 13):
-        return dict(frame.f_locals)
-    # Before PEP 667 the frame keeps the dictionary, which would hold on to all that the job deletes later.
-    if _is_opaque(frame):
-        return {}
-    kept = frame.f_locals
-    variables = dict(kept)
-    # The frame, `kept` and the argument.
-    if sys.getrefcount(kept) <= 3:
-        for name in _variable_names(frame):
-            kept.pop(name, None)
-    return variables
-
-
-responder.HANDLERS.update(stacks=_with_frames(_stacks), values=_with_frames(_values))
-lifetime.ON_BEGIN.append(_resume_collector)
+responder.HANDLERS.update(stacks=_with_stacks(_threads), values=_with_stacks(_values))
+lifetime.ON_BEGIN.append(_begin)

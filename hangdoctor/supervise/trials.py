@@ -121,6 +121,8 @@ def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
         return ""
     if sys.platform == "linux" and (_is_refused(pid) or (not supervised and access.yama_refuses_strangers())):
         return _refused(pid, supervised=supervised)
+    if pyspy.executable() is None:
+        return f"{failure}."
     if os.environ.get(access.PY_SPY_VARIABLE):
         return f"{failure}. Unset {access.PY_SPY_VARIABLE}, or point it at a py-spy that works."
     if sys.platform == "darwin":

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -60,7 +61,8 @@ def hung_loader(folder):
     assert report["findings"][0]["rule"] == "lock-cycle"
     assert_points_at_marked_line(report["findings"][0], program)
     again = subprocess.run([*HANGDOCTOR, "report", folder, "--format=json"], capture_output=True, timeout=PATIENCE_S)
-    assert json.loads(again.stdout)["findings"] == report["findings"]
+    found = json.loads(again.stdout)["findings"]
+    assert found == report["findings"], (found, report["findings"])
 
 
 def advice(folder, rule, file):
@@ -83,6 +85,7 @@ if __name__ == "__main__":
     assert sys.platform == "win32", "run this through scripts/wine/run, or on Windows"
     for name in sys.argv[1:] or TRIALS:
         print(f"--- {name}", flush=True)
+        began = time.monotonic()
         with tempfile.TemporaryDirectory() as scratch:
             TRIALS[name](scratch)
-        print(f"--- {name}: passed", flush=True)
+        print(f"--- {name}: passed in {time.monotonic() - began:.0f} s", flush=True)
