@@ -212,7 +212,7 @@ def _involved(reading: _Reading, descriptors: Descriptors) -> set[str]:
 def _lock_paths(reading: _Reading) -> set[str]:
     view = reading.view
     calls = (task.syscall for task in view.tasks if task.syscall and task.syscall.name == "flock")
-    paths = {view.targets.get(call.fds[0]) for call in calls}
+    paths = {view.targets.get(fd) for call in calls for fd in call.fds}
     frames = (frame for thread in reading.threads for frame in thread.frames)
     paths |= {frame.values["lock_filename"].text for frame in frames if "lock_filename" in frame.values}
     return {path for path in paths if path}

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hangdoctor.model.snapshot import Syscall
 
@@ -40,13 +41,12 @@ def infer(function: str, folder: str, targets: dict[int, str]) -> Syscall | None
 
 def _open_for(name: str, prefix: str, folder: str, targets: dict[int, str]) -> Iterator[int]:
     needed = {"read": stat.S_IRUSR, "write": stat.S_IWUSR}.get(name, stat.S_IRUSR | stat.S_IWUSR)
-    for fd, target in targets.items():
-        if target.startswith(prefix) and (name != "flock" or fd > 2):
-            try:
-                if os.lstat(f"{folder}/fd/{fd}").st_mode & needed:
-                    yield fd
-            except OSError:
-                continue
+    files = {fd: path for fd, path in targets.items() if fd > 2 and not path.startswith("/dev/")}
+    lock_files = {fd: path for fd, path in files.items() if "lock" in os.path.basename(path)}
+    for fd, target in (lock_files or files if name == "flock" else targets).items():
+        with suppress(OSError):
+            if target.startswith(prefix) and os.lstat(f"{folder}/fd/{fd}").st_mode & needed:
+                yield fd
 
 
 def _likeliest(name: str, fds: list[int]) -> tuple[int, ...]:
