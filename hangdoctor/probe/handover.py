@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from _thread import get_ident
 
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     # By a thread's ident or a task's id: its frames, innermost first, and for a task the ident of its loop's thread.
     Stacks = dict[int, tuple[list[FrameType], int | None]]
 
-# The collector's thresholds while it is paused.
-_paused: list[tuple[int, ...]] = []
 # The kernel's id of the thread that this process began with.
 _first_thread: dict[int, int] = {}
 
@@ -31,25 +28,12 @@ def _with_stacks(handler: Callable[[Stacks, Any], object]) -> Callable[[Any], ob
         # Without the GIL, a running thread's frames cannot be read safely.
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
             return None
-        # A collection here would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
-        _paused.append(gc.get_threshold())
-        gc.set_threshold(0)
-        try:
-            return handler(_take_stacks(), argument)
-        finally:
-            _resume_collector()
+        return handler(_take_stacks(), argument)
 
     return answer
 
 
-def _resume_collector() -> None:
-    """Undo the pause, also in a child that was forked during an answer."""
-    if _paused and (thresholds := _paused.pop()) and gc.get_threshold()[0] == 0:
-        gc.set_threshold(*thresholds)
-
-
 def _begin() -> None:
-    _resume_collector()
     _first_thread.clear()
     _first_thread[get_ident()] = counters.native_id()
 

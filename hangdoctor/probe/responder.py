@@ -6,6 +6,7 @@ It polls a word of the counter file. Waiting on a pipe or a socket instead would
 from __future__ import annotations
 
 import atexit
+import gc
 import marshal
 import os
 import sys
@@ -77,6 +78,15 @@ class _Responder:
             self._end.release()
 
     def _answer(self, number: int) -> bool:
+        # A collection here would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
+        _paused.append(gc.get_threshold())
+        gc.set_threshold(0)
+        try:
+            return self._exchange(number)
+        finally:
+            _resume_collector()
+
+    def _exchange(self, number: int) -> bool:
         with open(self._stem + layout.REQUEST_SUFFIX, "rb", buffering=0) as file:
             asked, kind, argument, follows = marshal.loads(file.readall())
         if asked == number:
@@ -104,6 +114,8 @@ class _Tether:
 
 # At most one entry: `setdefault` settles a race between two starts without a lock that a fork could copy.
 _running: dict[None, _Responder] = {}
+# The collector's thresholds, while an answer has paused it.
+_paused: list[tuple[int, ...]] = []
 _forker = _local()
 _first_pid = os.getpid()
 
@@ -133,6 +145,12 @@ def _start_if_summoned(*_: object) -> None:
         start()
 
 
+def _resume_collector() -> None:
+    """Undo the pause, also in a child that was forked during an answer."""
+    if _paused and (thresholds := _paused.pop()) and gc.get_threshold()[0] == 0:
+        gc.set_threshold(*thresholds)
+
+
 def _stop() -> None:
     # A thread that wakes while Python finalises is ended by force, which can abort the process (bpo-44434).
     if responder := _running.pop(None, None):
@@ -141,6 +159,7 @@ def _stop() -> None:
 
 def _begin() -> None:
     _stop()
+    _resume_collector()
     fork_warning.unmute()
     if os.getpid() != _first_pid and getattr(_forker, "pid", None) != os.getpid():
         _forker.pid, _forker.tether = os.getpid(), _Tether()

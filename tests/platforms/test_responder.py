@@ -132,3 +132,31 @@ def test_the_thread_outlasts_exit_handlers_and_is_gone_before_python_finalises(p
     """)
 
     assert (probed.job.out, probed.job.err) == ("True\n0", "")
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_an_answer_runs_none_of_the_jobs_finalisers_and_leaves_the_collector_as_it_was(probed, jobs, python):
+    code = """
+        import gc
+        sys.modules["_hangdoctor_probe.responder"].HANDLERS["allocate"] = lambda count: [[n] for n in range(count)]
+        class Cycle:
+            def __del__(self):
+                print(threading.get_ident() == threading.main_thread().ident)
+        thresholds = gc.get_threshold()
+        ready(); gc.collect()
+        cycle = Cycle()
+        cycle.itself, cycle = cycle, None
+        sys.stdin.readline()
+        gc.collect()
+        while gc.get_threshold() != thresholds:
+            time.sleep(0.01)
+    """
+    job = probed.start(code, python)
+    (pid,) = jobs.ready()
+    until(probed.channel.responders)
+
+    for _ in range(2):
+        assert ask(probed.channel, "allocate", {pid: 20_000}, list, PATIENCE_S)[pid]
+    job.stdin.close()
+
+    assert (job.finish(), job.out) == (0, "True\n")
