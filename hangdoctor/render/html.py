@@ -1,5 +1,6 @@
 """The report as one HTML file that runs no script and loads nothing."""
 
+import re
 import textwrap
 from datetime import datetime, timezone
 
@@ -21,7 +22,7 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(fit=_fit, wrap=_wrap)
+    environment.filters.update(fit=_fit, wrap=_wrap, split_quoted=re.compile(r"`([^`]+)`").split)
     taken = datetime.fromtimestamp(report.taken_at, timezone.utc) if report.taken_at else None
     return environment.get_template("report.html.j2").render(
         report=report,

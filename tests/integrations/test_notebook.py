@@ -14,6 +14,7 @@ class Notebook:
     def __init__(self, jobs):
         file, _ = write_connection_file(str(jobs.folder / "kernel.json"), ip="127.0.0.1", key=b"test")
         environment = {"HANGDOCTOR_STALL_TIMEOUT": "2s", "HANGDOCTOR_ON_HANG": "kill", "IPYTHONDIR": jobs.folder}
+        environment["TMPDIR"] = jobs.folder
         # ipykernel leaves stdout and stderr alone when it believes that pytest runs it.
         environment["PYTEST_CURRENT_TEST"] = ""
         self.kernel = jobs.start(sys.executable, "-m", "ipykernel", "-f", file, env=environment)
@@ -90,3 +91,12 @@ def test_reloading_and_unloading_leave_no_sidecar(notebook, jobs):
     until(lambda: len(jobs.living()) == 2)
     assert notebook.run("%unload_ext hangdoctor") == ""
     until(lambda: len(jobs.living()) == 1)
+
+
+def test_a_cell_that_holds_the_gil_is_reported_on_disk_at_once_and_under_the_cell_when_it_lets_go(notebook, jobs):
+    # A C read of stdin, which the test holds open, with the GIL kept.
+    cell = notebook.client.execute("import ctypes\n_ = ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)")
+    until(lambda: list(jobs.folder.glob(".hangdoctor/*/report.html")) and list(jobs.folder.glob("hangdoctor-*/notice")))
+    notebook.kernel.stdin.write(b"x")
+    notebook.kernel.stdin.flush()
+    assert "Cell In[2]:2" in notebook.output(cell)
