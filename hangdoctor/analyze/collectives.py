@@ -50,7 +50,7 @@ _DDP_SYNC = {
     "_sync_params_and_buffers": "broadcast",
     "_verify_param_shape_across_processes": "allgather",
 }
-IN_BACKWARD, IN_FORWARD = "DDP's all_reduce in backward()", "DDP's broadcast in forward()"
+IN_BACKWARD, IN_FORWARD = "backward()'s all_reduce", "forward()'s broadcast"
 EXIT_BARRIER = "exit barrier"
 # What a thread can look like from outside while it is in one of torch's C++ waits.
 _OPAQUE = (Kind.NATIVE, Kind.UNKNOWN, Kind.IO, Kind.SLEEP, Kind.RUNNING, Kind.FILE_LOCK, Kind.ACCEPT)
@@ -89,7 +89,9 @@ def in_backward(frames: tuple[Frame, ...]) -> bool:
 
 def in_rendezvous(frames: tuple[Frame, ...]) -> bool:
     """Return whether a stack is inside `init_process_group`, or an agent's search for the other machines."""
-    return bool(find(frames, f"{C10D}:init_process_group", f"{_AGENT}:_rendezvous"))
+    # Before torch 1.0 it was in the package's own module.
+    sites = (f"{C10D}:init_process_group", "torch.distributed:init_process_group", f"{_AGENT}:_rendezvous")
+    return bool(find(frames, *sites))
 
 
 def settle(census: Census) -> None:

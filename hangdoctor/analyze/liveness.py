@@ -111,6 +111,10 @@ def crashed_workers(job: Job, node: Node) -> list[Node]:
     ended = (other for child in job.census.children(node.process) for other in job.census.threads(child)[:1])
     dead = [o for o in ended if o.gone and o.gone.abnormal and (o.gone.at or now) >= since]
     dead = [other for other in dead if other.process.target or other.role is not Role.MAIN]
+    if job.snapshot.origin == "text":
+        # Text has no times, but a pool's worker outlives any error in a task, so these died as they started.
+        failed = [other for other in dead if other.role is Role.POOL_WORKER and other.gone and other.gone.failure]
+        return failed if len(failed) >= CRASH_LOOP_DEATHS else []
     last = max((other.gone.at or now for other in dead if other.gone), default=0.0)
     first = min((other.process.started_at or now for other in dead), default=now)
     # Deaths that have stopped, or that all come from one generation of workers, are no loop.

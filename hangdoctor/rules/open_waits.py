@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.primitives import waiting_frames
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Location
 from hangdoctor.rules.findings import alike, at, place, waits
@@ -17,7 +18,7 @@ def deepest_open_wait(job: Job) -> Node | None:
     roots = [node for node in job.waiting(Kind.GET, *SIGNALS) if job.is_root(node) and not node.at_rest]
     if job.snapshot.origin == "text":
         # Text often lacks the other side of a wait, and a library's own wait then says nothing.
-        roots = [node for node in roots if node.wait.name and len(job.census.live) > 1]
+        roots = [node for node in roots if (node.wait.name and len(job.census.live) > 1) or _is_joined(job, node)]
     # A producer that has done its part and parks on an event is not why its consumer starves.
     active = [node for node in roots if not _is_parked(job, node)] or roots
     return max(active, key=lambda node: len(job.path_to(node)), default=None)
@@ -43,6 +44,14 @@ def failures(job: Job, node: Node) -> list[str]:
     """Return the exception that a party's pool kept to itself."""
     failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
     return [f"{error(failure)}{at(job.user_location(failure.frames))}" for failure in failed][:1]
+
+
+def _is_joined(job: Job, node: Node) -> bool:
+    """Return whether a dump, which has no source lines, shows the user's own wait with all others waiting too."""
+    waiter, caller = job.chain[node], node.frames[len(waiting_frames(node.frames)) :][:1]
+    joins = (Kind.THREAD, Kind.PROCESS)
+    blocked = all(other.at_rest or other.kind in (*joins, node.kind) for other in job.census.live)
+    return bool(waiter and waiter.kind in joins and caller and caller[0].user and blocked)
 
 
 def _is_parked(job: Job, node: Node) -> bool:

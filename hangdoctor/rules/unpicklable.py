@@ -47,6 +47,10 @@ def _not_pickled(job: Job, incident: Incident) -> Finding:
         is_batch = dropped and incident.process.target.endswith("_worker_loop") and attribute.startswith("[1]")
         attribute = f"batch{attribute[3:]}" if is_batch else f"item{attribute}"
     what = f"`{attribute}`" if attribute and not attribute.startswith(".") else "something"
+    pooled = any(module_of(frame).startswith(("multiprocessing.pool", "concurrent.")) for frame in incident.frames)
+    if pooled and (not seen.attribute or seen.attribute.startswith("[")):
+        # The way through a pool's own tuples means nothing to the user.
+        what = "the function, an argument or the result of a pool's task"
     summary = f"{what} cannot be pickled, so it cannot be sent to another process."
     if dropped:
         summary = f"{what} cannot be pickled, so the queue dropped the item that holds it."
