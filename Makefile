@@ -13,9 +13,10 @@ TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
-# 124 says that hangdoctor found the hang and ended the job.
+# The demo succeeds when hangdoctor has ended the job (124) and named the right cause.
 demo: $(VENV)/.has-scenarios
-	$(ACTIVE) hangdoctor run --on-hang kill scenarios/fork-in-thread/hangs.py; test $$? -eq 124
+	$(ACTIVE) hangdoctor run --on-hang kill --max-time 3m scenarios/fork-in-thread/hangs.py; test $$? -eq 124
+	@$(ACTIVE) hangdoctor report --format json | grep -q '"rule": "fork-in-thread"'
 
 test: $(VENV)/.has-test
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS)
