@@ -253,12 +253,19 @@ def _polled(process: Process, frames: tuple[Frame, ...]) -> Wait | None:
         return None
     loop = frame.loops[0]
     asked = [call for call in loop.calls if not _PASTIMES.fullmatch(call.method)]
-    if not loop.open_ended or not asked:
+    if not loop.open_ended or not loop.calls:
         return None
+    if not asked:
+        # It watches a variable.
+        return Wait(Kind.SLEEP, shared=True, timed=True, polling=True)
     if all(call.method in _FILE_CHECKS or call.method in ("join", "Path", "close", "getpid") for call in asked):
         about_lock = any(re.search("(?i)lock|baton", f.function) for f in user_frames(frames)[:2])
         return Wait(
-            Kind.FILE_LOCK if about_lock or loop.names_lock else Kind.SLEEP, "lock file", polling=True, timed=True
+            Kind.FILE_LOCK if about_lock or loop.names_lock else Kind.SLEEP,
+            "lock file",
+            shared=True,
+            polling=True,
+            timed=True,
         )
     if not all(call.method in POLLS for call in asked):
         return None

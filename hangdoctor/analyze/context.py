@@ -9,19 +9,29 @@ from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.parties import in_reach, is_at_pipe
 from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.wait import Kind
+from hangdoctor.analyze.wait import Kind, Wait
 
 
 def settle(census: Census) -> None:
     at_pipe = {(node.process.node, node.kind, node.wait.key) for node in census.live if not node.wait.queued}
+    gil_keepers = {id(node.process) for node in census.live if keeps_gil(node)}
     for node in census.live:
-        wait = node.wait
+        wait, activity = node.wait, node.thread.activity
+        # On a loaded machine a thread that asks for the GIL every 5 ms is often caught waiting for a core instead.
+        if id(node.process) in gil_keepers and node.frames and node.thread.state == "running":
+            node.wait = Wait(Kind.GIL) if activity and activity.wakeups and not activity.moved else wait
         if wait.noun == "raw pipe" and _leaves_the_job(census, node):
             is_stdin = (stdin := node.process.files.get(0)) and stdin.target == wait.key
             kind = Kind.OUTPUT if node.kind is Kind.PUT else Kind.INPUT if is_stdin else Kind.IO
             node.wait = replace(wait, kind=kind, noun="pipe")
         elif wait.queued and wait.key and (node.process.node, node.kind, wait.key) not in at_pipe:
             _check_queue_lock(census, node)
+
+
+def keeps_gil(node: Node) -> bool:
+    """Return whether a thread has had the GIL since the previous sample. Handing it over counts as a wake-up."""
+    activity = node.thread.activity
+    return node.thread.holds_gil and bool(activity and not activity.moved and not activity.wakeups)
 
 
 def _leaves_the_job(census: Census, node: Node) -> bool:

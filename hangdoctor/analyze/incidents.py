@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hangdoctor.analyze.deaths import missed_dead
 from hangdoctor.analyze.frames import split_inherited
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
@@ -126,7 +127,7 @@ def _behind_hang(job: Job) -> Iterator[Incident]:
         return
     for waiter in waiters:
         yield from _dropped_items(job, waiter)
-    for node, waiter_of_node in job.chain.items():
+    for node, waiter_of_node in (job.chain | dict(missed_dead(job))).items():
         if node.gone and node.gone.abnormal:
             signal = _signal(job, node.process) if node.gone.what == "process" else ""
             yield Incident(node.process, node.gone.failure, waiter_of_node, signal=signal)

@@ -80,7 +80,7 @@ class Job:
         """Return the chain, and then those who might be who an open wait is for where the evidence names nobody."""
         found = dict(self.chain)
         for waiter in self.chain:
-            if waiter.kind in OPEN_KINDS and not waiter.at_rest and not self.parties(waiter):
+            if (waiter.kind in OPEN_KINDS or waiter.wait.polling) and not waiter.at_rest and not self.parties(waiter):
                 guesses = [o for o in parties.in_reach(self.census, waiter) if not o.at_rest and o not in found]
                 found |= {node: via or waiter for node, via in self.reach(guesses).items() if node not in found}
         return found

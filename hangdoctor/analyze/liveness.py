@@ -18,7 +18,7 @@ from hangdoctor.model.snapshot import ChainState
 COMPUTING_SHARE = 0.1
 # A thread that naps in an endless loop may do a little arithmetic for its status line.
 _HEARTBEAT_SHARE = 0.5
-# A loop that sleeps less than this at a time is polling; a longer sleep is waited out.
+# A loop that sleeps less than this at a time is polling, whatever the stall timeout.
 POLL_S = 2.5
 # Libraries give up after half an hour or so, which is no sleep to wait out.
 _LONGEST_TIMED_WAIT_S = 600.0
@@ -49,7 +49,9 @@ def judge(job: Job, *, prompts_are_held: bool, with_proofs: bool = True) -> Judg
     for nodes, on_chain in ((chain, True), (others, False)):
         if sign := next(filter(None, (_progress(job, node, on_chain) for node in nodes)), ""):
             return Judgement("progressing", sign)
-    busy = any(_is_working(node) or _prints(node) for node in chain) or any(map(_does_real_work, others))
+    busy = any(_is_working(job, node) or _prints(node) for node in chain) or any(
+        _does_real_work(job, node) for node in others
+    )
     return Judgement("busy" if busy else "idle")
 
 
@@ -80,7 +82,7 @@ def may_be_only_slow(job: Job) -> bool:
             outside = any(lock.holder_pid for lock in node.process.file_locks) and not job.parties(node)
         else:
             outside = node.kind in (Kind.IO, Kind.ACCEPT, Kind.SLEEP, Kind.UNKNOWN) and not job.parties(node)
-            outside = outside or bool(node.wait.timed and not node.wait.polling and not is_polling(node))
+            outside = outside or bool(node.wait.timed and not node.wait.polling and not is_polling(job, node))
         outside = outside or (node.kind is Kind.COLLECTIVE and not job.parties(node))
         stuck_handler = node.kind is Kind.LOCK and is_in_alarm_handler(job.snapshot, node)
         if outside or (has_timer(job.snapshot, node.process) and not stuck_handler):
@@ -97,11 +99,18 @@ def computes(node: Node, share: float = COMPUTING_SHARE) -> bool:
     return activity.cpu_s >= share * activity.seconds
 
 
-def is_polling(node: Node) -> bool:
+def is_polling(job: Job, node: Node) -> bool:
     """Return whether a thread repeats a short timed wait in a loop that has no end of its own."""
-    call = node.thread.syscall
-    short = call is None or call.remaining_s is None or call.remaining_s <= POLL_S
-    return short and _loops_for_ever(node)
+    return _naps(job, node) and _loops_for_ever(node)
+
+
+def _naps(job: Job, node: Node) -> bool:
+    """Return whether a thread gets two turns within the stall timeout. A longer sleep is waited out."""
+    return _remaining_s(node) <= max(POLL_S, (job.snapshot.watch.stall_timeout_s or 0) / 2)
+
+
+def _remaining_s(node: Node) -> float:
+    return (node.thread.syscall.remaining_s if node.thread.syscall else None) or 0.0
 
 
 def crashed_workers(job: Job, node: Node) -> list[Node]:
@@ -176,7 +185,7 @@ def _progress(job: Job, node: Node, on_chain: bool) -> str:
         return "data read or written"
     if activity is None or (node.role is Role.NATIVE and not on_chain):
         return ""
-    if not on_chain and (_is_heartbeat(node) or node.role is Role.HOUSEKEEPER):
+    if not on_chain and (_is_heartbeat(job, node) or node.role is Role.HOUSEKEEPER):
         return ""
     if activity.transferred:
         return "data read or written"
@@ -189,16 +198,15 @@ def _progress(job: Job, node: Node, on_chain: bool) -> str:
     return "output" if node in job.starts and computes(node) and activity.written else ""
 
 
-def _is_working(node: Node) -> bool:
-    activity, call = node.thread.activity, node.thread.syscall
+def _is_working(job: Job, node: Node) -> bool:
+    activity = node.thread.activity
     if computes(node) or (node.kind is Kind.GPU and runs_kernel(node)):
         return True
-    if node.at_rest or node.role is Role.LAUNCHER or is_polling(node):
+    if node.at_rest or node.role is Role.LAUNCHER or is_polling(job, node):
         return False
     if activity and (activity.moved or (node.kind is Kind.IO and activity.wakeups and not node.wait.timed)):
         return True
-    lasts = call.remaining_s if call and call.remaining_s else 0.0
-    return node.kind is Kind.SLEEP or bool(node.wait.timed and lasts <= _LONGEST_TIMED_WAIT_S)
+    return node.kind is Kind.SLEEP or bool(node.wait.timed and _remaining_s(node) <= _LONGEST_TIMED_WAIT_S)
 
 
 def _prints(node: Node) -> bool:
@@ -207,15 +215,16 @@ def _prints(node: Node) -> bool:
     return bool(activity and activity.written and not node.at_rest and not node.wait.key.startswith("proxy:"))
 
 
-def _does_real_work(node: Node) -> bool:
+def _does_real_work(job: Job, node: Node) -> bool:
     """Return whether a thread off the chain works. One that sleeps in an endless loop is a heartbeat."""
-    if _is_heartbeat(node):
+    if _is_heartbeat(job, node):
         return computes(node, _HEARTBEAT_SHARE)
     plumbing = node.role is Role.LAUNCHER or (node.role is Role.MANAGER and not node.user_frames)
-    return not plumbing and _is_working(node)
+    parked = node.kind is Kind.SLEEP and _remaining_s(node) > _LONGEST_TIMED_WAIT_S
+    return not plumbing and not parked and _is_working(job, node)
 
 
-def _is_heartbeat(node: Node) -> bool:
+def _is_heartbeat(job: Job, node: Node) -> bool:
     loops = (loop for frame in node.user_frames[:3] for loop in frame.loops[:1] if loop.open_ended)
     naps = any(call.method in ("sleep", "wait") for loop in loops for call in loop.calls)
-    return naps or bool(node.wait.timed and _loops_for_ever(node))
+    return _naps(job, node) and (naps or bool(node.wait.timed and _loops_for_ever(node)))

@@ -40,7 +40,8 @@ def calls_of(snapshot: Snapshot, node: Node, methods: Collection[str]) -> Iterat
         if source := snapshot.sources.get(frame.file):
             function = function_of(frame)
             yield from ((frame.file, frame, c) for c in source.calls if c.function == function and c.method in methods)
-    if node.gone and not node.user_frames and (target := node.gone.target.rpartition(".")[2]):
+    target = node.gone.target.rpartition(".")[2] if node.gone else ""
+    if target and target not in map(function_of, node.user_frames):
         for file, source in snapshot.sources.items():
             yield from ((file, None, c) for c in source.calls if c.function == target and c.method in methods)
 

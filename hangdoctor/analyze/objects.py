@@ -60,7 +60,19 @@ KNOWN = {
 }
 FIELDS = {name: known.fields for name, known in KNOWN.items()}
 # The only local variables that are read, and only in library frames.
-VARIABLES = ("self", "timeout", "worker_id", "idx", "send_bytes", "methodname", "lock_filename", "src", "dst")
+VARIABLES = (
+    "self",
+    "timeout",
+    "worker_id",
+    "idx",
+    "send_bytes",
+    "methodname",
+    "lock_filename",
+    "src",
+    "dst",
+    "rank",
+    "world_size",
+)
 
 _PROXY_NOUNS = {"rlock": "lock", "boundedsemaphore": "semaphore", "joinablequeue": "queue"}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.census import Census
 from hangdoctor.analyze.frames import find
-from hangdoctor.analyze.mentions import Match, best_match
+from hangdoctor.analyze.mentions import Match, best_match, calls_of
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import number, variable
 from hangdoctor.analyze.primitives import ENDED_BY
@@ -49,7 +49,8 @@ def _users(census: Census, node: Node) -> list[Node]:
     for other in others:
         if other.kind is node.kind and wait.key and other.wait.key == wait.key and wait.noun == "barrier":
             continue
-        used = action and _has_used(census, other, key, action)
+        reading = node.kind is Kind.TASKS and other.kind is Kind.GET and key and other.wait.key == key
+        used = reading or (action and _has_used(census, other, key, action))
         matches[other] = Match.IDENTITY if used else best_match(census.snapshot, node, key, other, methods)
     found = [other for other, sure in matches.items() if sure >= Match.NAME]
     # `get` and `set` are methods of too many things to go by alone, but a death is a strong hint.
@@ -115,11 +116,26 @@ def _other_end(census: Census, node: Node) -> list[Node]:
             continue
         for process in processes:
             if process is not node.process or len(processes) == 1:
-                working = [other for other in census.threads(process) if not other.at_rest and other is not node]
-                found += working or ([] if process is node.process else census.leaders(process))
+                found += [
+                    other for other in census.threads(process) if other is not node and _may_serve(census, node, other)
+                ]
         if node.kind is Kind.PUT and [node.process] == processes and not found:
             found.append(node)
     return found
+
+
+def _may_serve(census: Census, waiter: Node, other: Node) -> bool:
+    """Return whether a thread, in a process that holds the other end, may be the one that should use it."""
+    if other.at_rest or other.kind is Kind.ACCEPT:
+        return False
+    if other.kind is Kind.STOPPED or (other.thread.main and other.process is not waiter.process):
+        return True
+    if waiter.kind is Kind.IO:
+        serves = next(calls_of(census.snapshot, other, {"send", "sendall", "accept"}), None)
+        return bool(serves or find(other.frames, "socketserver:finish_request")) and other.kind is not Kind.SLEEP
+    methods = {"read", "readline", "communicate", "recv"} if waiter.kind is Kind.PUT else {"send", "close"}
+    on_a_child = other.kind is Kind.PROCESS or other.wait.noun == "raw pipe"
+    return other.thread.main or on_a_child or next(calls_of(census.snapshot, other, methods), None) is not None
 
 
 def _joined_threads(census: Census, node: Node) -> list[Node]:

@@ -18,6 +18,7 @@ from hangdoctor.collect.gaps import Blindness, gaps
 from hangdoctor.collect.gpu import Driver, uses_cuda
 from hangdoctor.collect.heap import Heap
 from hangdoctor.collect.kernel import KernelView
+from hangdoctor.collect.launchers import with_ranks
 from hangdoctor.collect.memory import Memory
 from hangdoctor.collect.objects import HeapDescriber
 from hangdoctor.collect.recorder import FlightRecorder
@@ -90,7 +91,7 @@ class Collector:
             for reading in readings
         ]
         unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
-        live = self._driver.added_to(self._recorder.added_to(live))
+        live = self._driver.added_to(self._recorder.added_to(with_ranks(live)))
         unseen += (self._driver.gap,) if self._driver.gap else ()
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *ended], unseen)

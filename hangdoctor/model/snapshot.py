@@ -184,6 +184,7 @@ class Watch(Record, frozen=True):
     # `outside`: hangdoctor was killed with the job, and this is the last that it saved.
     ended_by: Literal["", "hangdoctor", "max-time", "signal", "outside"] = ""
     recovered: bool = False
+    stall_timeout_s: float | None = None
     survivors: tuple[Survivor, ...] = ()
 
 

@@ -18,6 +18,7 @@ COORDINATING = frozenset(
     | {"set", "set_result", "set_exception", "notify", "notify_all", "send", "send_bytes", "recv", "recv_bytes"}
     | {"start", "terminate", "kill", "killpg", "_exit", "abort", "cancel", "close", "shutdown", "interrupt_main"}
     | {"send_signal", "pthread_kill", "raise_signal", "suspend", "alarm", "setitimer", "dump_traceback_later"}
+    | {"sendall", "accept"}
     | {"read", "readline", "communicate", "register", "flock", "lockf", "Popen", "Pool", "Barrier", "DataLoader"}
 )
 _CLOCK = re.compile(r"(?i)time|monotonic|perf_counter|deadline|elapsed|\bnow\b|until|expir")

@@ -29,7 +29,7 @@ def _finding(job: Job, node: Node, spinning: bool) -> Finding | None:
     if spinning and is_regex(node) and node.thread.activity and not node.thread.activity.moved:
         return finding(job, RULE.name, node, "one regular expression has been matching all along.", fixes=[REGEX_FIX])
     moving = bool(node.thread.activity and node.thread.activity.moved)
-    if not (endless or (spinning and node.user_frames and (loops or moving))):
+    if not (endless or (computes(node) and node.user_frames and (loops or moving))):
         return None
     frame, loop = endless or (loops[0] if loops else (None, None))
     head = job.location_of(frame.file, loop.line, frame.function) if frame and loop else None

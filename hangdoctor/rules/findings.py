@@ -32,8 +32,12 @@ def finding(
     evidence: Iterable[str] = (),
     fixes: Iterable[Fix] = (),
     unsure: bool = False,
+    guessed: bool = False,
 ) -> Finding:
-    """Return the finding for a cause at a node. `cause` is a last step of the chain; without one, the node is it."""
+    """Return the finding for a cause at a node. `cause` is a last step of the chain; without one, the node is it.
+
+    A proof shows that the job is stuck, not why, so a cause that is `guessed` or `unsure` is never called proven.
+    """
     path = job.path_to(node)
     steps = chain(job, path)
     if cause:
@@ -45,7 +49,7 @@ def finding(
     ordered = dict.fromkeys((line.file, line.line) for line in lines if line)
     return Finding(
         rule,
-        _confidence(job, path, unsure),
+        "possible" if unsure else "likely" if guessed else _confidence(job, path),
         summary,
         tuple(unique[place] for place in ordered)[:6],
         tuple(steps),
@@ -155,9 +159,7 @@ def at(location: Location | None) -> str:
     return f" at {location.file}:{location.line}" if location else ""
 
 
-def _confidence(job: Job, path: Sequence[Node], unsure: bool) -> Confidence:
-    if unsure:
-        return "possible"
+def _confidence(job: Job, path: Sequence[Node]) -> Confidence:
     waiters = [node for node in path if not node.gone and node.role is not Role.LAUNCHER]
     # Ranks that wait for a deadlocked one add nothing to the proof.
     waiters = [node for node in waiters if node.kind not in RANK_WAITS or node is path[-1]]

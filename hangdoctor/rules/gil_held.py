@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.context import keeps_gil
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.wait import Kind
@@ -41,11 +42,9 @@ def is_regex(node: Node) -> bool:
 
 
 def _keeps_gil(job: Job, node: Node) -> bool:
-    """Python code hands the GIL over every few milliseconds, and each time counts as a wake-up."""
     if job.snapshot.origin == "text":
         return is_regex(node) or any(frame.native for frame in node.thread.frames[:1])
-    activity = node.thread.activity
-    return bool(activity and not activity.moved and not activity.wakeups)
+    return keeps_gil(node)
 
 
 REGEX_FIX = Fix(

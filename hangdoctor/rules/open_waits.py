@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.primitives import waiting_frames
+from hangdoctor.analyze.primitives import ENDED_BY, waiting_frames
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Location
-from hangdoctor.rules.findings import alike, at, place, waits
+from hangdoctor.rules.findings import alike, at, lines_calling, place, waits
 from hangdoctor.rules.phrases import doing, error, link, who
 
 SIGNALS = (Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.EVENT_LOOP)
@@ -19,7 +19,7 @@ def deepest_open_wait(job: Job) -> Node | None:
     if job.snapshot.origin == "text":
         # Text often lacks the other side of a wait, and a library's own wait then says nothing.
         roots = [node for node in roots if (node.wait.name and len(job.census.live) > 1) or _is_joined(job, node)]
-    # A producer that has done its part and parks on an event is not why its consumer starves.
+    # A party that has done its part and waits for more is not why the other waits.
     active = [node for node in roots if not _is_parked(job, node)] or roots
     return max(active, key=lambda node: len(job.path_to(node)), default=None)
 
@@ -40,6 +40,11 @@ def whereabouts(job: Job, node: Node, party: str) -> tuple[str, Location | None]
     return text, place(job, first)
 
 
+def lacks_history(node: Node) -> bool:
+    """Return whether the other side may have died without trace, which would be the deeper cause."""
+    return not node.process.probed
+
+
 def failures(job: Job, node: Node) -> list[str]:
     """Return the exception that a party's pool kept to itself."""
     failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
@@ -56,7 +61,15 @@ def _is_joined(job: Job, node: Node) -> bool:
 
 def _is_parked(job: Job, node: Node) -> bool:
     waiter = job.chain[node]
-    if node.kind is not Kind.SIGNAL or not waiter or waiter.kind is not Kind.GET or not node.user_frames:
+    if not waiter or not node.user_frames:
+        return False
+    if node.kind is Kind.GET and waiter.kind in (Kind.SIGNAL, Kind.FUTURE):
+        # A server that signals once for each request is idle, unless it is a sentinel that it has to answer.
+        loops = [loop for frame in node.user_frames for loop in frame.loops[:1]]
+        per_request = any(call.method in ENDED_BY[waiter.kind] for loop in loops for call in loop.calls)
+        sentinel = any("None" in line.source for line in lines_calling(job, node.wait.name, "put"))
+        return per_request and not (sentinel and waiter.wait.noun == "event")
+    if node.kind is not Kind.SIGNAL or waiter.kind is not Kind.GET:
         return False
     frame = node.user_frames[0]
     source = job.snapshot.sources.get(frame.file)

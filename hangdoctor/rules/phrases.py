@@ -67,7 +67,8 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
         return rank_list(other.process.rank or 0 for other in nodes)
     if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
         return plural(len(nodes), "rank")
-    if len(nodes) > 1:
+    # Every forked child misses the same thread.
+    if len(nodes) > 1 and not (gone and gone.what == "left behind"):
         return plural(len(nodes), "child process" if node.role is Role.MAIN else node.role.value)
     pid = (f" {process.pid}" if process.pid > 0 else "") + (f" on {process.node}" if process.node else "")
     if gone and gone.what == "task":

@@ -10,7 +10,8 @@ _STREAMS = {1: "stdout", 2: "stderr"}
 
 
 def match(job: Job) -> Finding | None:
-    full = [node for node in job.waiting(Kind.PUT) if node.wait.noun == "raw pipe" and job.is_root(node)]
+    full = [node for node in job.waiting(Kind.PUT) if node.wait.noun == "raw pipe"]
+    full = [node for node in full if job.is_root(node) or node in job.reach(job.parties(node))]
     if not full:
         return None
     # When parent and child each write to the other, it is the child's output that goes unread.
@@ -18,7 +19,7 @@ def match(job: Job) -> Finding | None:
     fds = node.thread.syscall.fds if node.thread.syscall else ()
     stream = next((_STREAMS[fd] for fd in fds if fd in _STREAMS), "")
     parent = job.census.parent(node.process)
-    waiter = job.suspects[node]
+    waiter = next((other for other in reversed(job.path_to(node)[:-1]) if other.user_frames), None)
     files = {frame.file for frame in waiter.user_frames[:1]} if waiter else set()
     starts = [
         job.location_of(file, call.line, call.function)

@@ -5,7 +5,7 @@ from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, finding, lines_calling
-from hangdoctor.rules.open_waits import deepest_open_wait, failures, whereabouts
+from hangdoctor.rules.open_waits import deepest_open_wait, failures, lacks_history, whereabouts
 from hangdoctor.rules.phrases import resource
 
 
@@ -43,6 +43,7 @@ def match(job: Job) -> Finding | None:
         also=[sentinel_at, *reversed(fed_at)],
         evidence=failures(job, node),
         fixes=fixes,
+        guessed=lacks_history(node),
     )
 
 

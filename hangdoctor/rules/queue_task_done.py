@@ -1,16 +1,17 @@
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import number
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, finding, lines_calling
-from hangdoctor.rules.open_waits import whereabouts
+from hangdoctor.rules.open_waits import lacks_history, whereabouts
 
 
 def match(job: Job) -> Finding | None:
-    node = next((node for node in job.waiting(Kind.TASKS) if job.is_root(node)), None)
+    node = next((node for node in job.waiting(Kind.TASKS) if job.is_root(node) or _consumers_idle(job, node)), None)
     if node is None:
         return None
     name = node.wait.name or "queue"
@@ -35,7 +36,14 @@ def match(job: Job) -> Finding | None:
         also=[done_at],
         evidence=[f"Items not marked done: {unfinished}, of which still queued: {queued or 0}." if unfinished else ""],
         fixes=fixes,
+        guessed=lacks_history(node),
     )
+
+
+def _consumers_idle(job: Job, node: Node) -> bool:
+    """Return whether the consumers all wait for more. No new item would make up for the call that was lost."""
+    live = [other for other in job.parties(node) if not other.gone]
+    return bool(live) and all(other.kind is Kind.GET and other.wait.key == node.wait.key for other in live)
 
 
 RULE = Rule(

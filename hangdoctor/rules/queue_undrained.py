@@ -9,7 +9,7 @@ from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, finding
-from hangdoctor.rules.open_waits import whereabouts
+from hangdoctor.rules.open_waits import lacks_history, whereabouts
 from hangdoctor.rules.phrases import resource
 
 # multiprocessing's "no limit".
@@ -52,6 +52,7 @@ def match(job: Job) -> Finding | None:
             f"The first put() was{at(put_at)}; a pipe holds about 64 KiB." if at_exit and put_at else "",
         ],
         fixes=fixes,
+        guessed=lacks_history(node),
     )
 
 

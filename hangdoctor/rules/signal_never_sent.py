@@ -6,7 +6,7 @@ from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, created_at, finding, lines_calling
-from hangdoctor.rules.open_waits import SIGNALS, deepest_open_wait, failures, whereabouts
+from hangdoctor.rules.open_waits import SIGNALS, deepest_open_wait, failures, lacks_history, whereabouts
 from hangdoctor.rules.phrases import resource
 
 
@@ -53,6 +53,7 @@ def match(job: Job) -> Finding | None:
         also=[sent_at, created_at(job, node)],
         evidence=failures(job, node),
         fixes=fixes,
+        guessed=lacks_history(node),
         unsure=node.kind is Kind.EVENT_LOOP,
     )
 

@@ -9,6 +9,7 @@ from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.model.report import Finding, Stack, StackFrame
+from hangdoctor.rules.findings import started_at
 from hangdoctor.rules.phrases import doing, who
 
 
@@ -22,6 +23,7 @@ def merged_stacks(job: Job, cause: Finding | None) -> tuple[Stack, ...]:
             () if frames else (node.role is not Role.NATIVE and node.process.command[:1], node.gone and node.gone.what)
         )
         groups.setdefault((node.role, node.kind, frames, unnamed), []).append(node)
+    culprits = _culprits(job, cause)
     position = {node: index for index, group in enumerate(groups.values()) for node in group}
     return tuple(
         Stack(
@@ -30,7 +32,7 @@ def merged_stacks(job: Job, cause: Finding | None) -> tuple[Stack, ...]:
             doing(job, group[0], len(group)),
             tuple(StackFrame(job.location(f), f.user) for f in group[0].thread.frames or group[0].frames),
             tuple(sorted({node.process.pid for node in group if node.process.pid > 0})),
-            _part(job, group, cause),
+            _part(job, group, culprits),
             all(node.at_rest for node in group),
             tuple(sorted({position[other] for node in group if node in job.chain for other in job.parties(node)})),
         )
@@ -42,14 +44,21 @@ def _in_process(job: Job, node: Node) -> str:
     return who(job, [node]) + (f" of {node.process.pid}" if node.process.pid > 0 else "")
 
 
-def _part(job: Job, group: list[Node], cause: Finding | None) -> Literal["cause", "victim", "bystander"]:
-    on_chain = [node for node in group if node in job.chain]
-    if not on_chain:
-        return "bystander"
-    blamed = {(place.file, place.line) for place in cause.locations[:2]} if cause else set()
-    for node in on_chain:
-        place = job.user_location(node.frames)
-        at_blamed_line = place is not None and (place.file, place.line) in blamed
-        if cause and (node.gone.abnormal or at_blamed_line if node.gone else at_blamed_line and job.is_root(node)):
-            return "cause"
-    return "victim"
+def _culprits(job: Job, cause: Finding | None) -> set[Node]:
+    """Return the nodes at a finding's lines. One that is gone is more to blame than whoever waits for it."""
+    blamed = {(place.file, place.line) for place in cause.locations[:3]} if cause else set()
+
+    def is_at_blamed_line(node: Node) -> bool:
+        own = [(f.file, line) for f in node.user_frames for line in (f.line, *(call.line for call in f.holds))]
+        places = [*(job.location_of(*place) for place in own), started_at(job, node) if node.gone else None]
+        return any(place and (place.file, place.line) in blamed for place in places)
+
+    found = [node for node in job.chain if is_at_blamed_line(node)]
+    absent = {node for node in found if node.gone and (node.gone.abnormal or node.gone.what == "left behind")}
+    return absent or {node for node in found if not node.gone and job.is_root(node)}
+
+
+def _part(job: Job, group: list[Node], culprits: set[Node]) -> Literal["cause", "victim", "bystander"]:
+    if not culprits.isdisjoint(group):
+        return "cause"
+    return "victim" if any(node in job.chain for node in group) else "bystander"

@@ -27,8 +27,10 @@ def _moments(job: Job) -> Iterator[Moment]:
         began = process.fork.at if process.fork else process.started_at
         if began and job.census.parent(process):
             yield Moment(began, "fork", f"{name} was {'forked' if process.fork else 'started'}")
-        if has_ended(process) and (ending := process.ending) and ending.at and (ending.signal or ending.status):
-            yield Moment(ending.at, "death", f"{name} ended with {ending.signal or f'status {ending.status}'}")
+        ending = process.ending if has_ended(process) else None
+        if ending and (ending.signal or ending.status) and (at := ending.at or snapshot.taken_at):
+            how = ending.signal or f"status {ending.status}"
+            yield Moment(at, "death", f"{name} {'ended' if ending.at else 'was found to have ended'} with {how}")
         yield from (Moment(f.at, "exception", f"in {name}: {error(f)}") for f in process.failures if f.at)
     if snapshot.taken_at:
         if watch.stalled_s is not None and watch.verdict == "hang":

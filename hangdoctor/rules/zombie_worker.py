@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from hangdoctor.analyze.job import OPEN_KINDS, Job
+from hangdoctor.analyze.deaths import missed_dead
+from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.parties import workers
 from hangdoctor.analyze.roles import Role
@@ -23,26 +24,7 @@ _EXECUTOR_FIX = Fix(
 
 
 def match(job: Job) -> Finding | None:
-    for dead, waiter in job.suspects.items():
-        if waiter and dead.gone and dead.gone.abnormal and _is_missed(job, dead, waiter):
-            return _finding(job, dead, waiter)
-    return _replaced_worker(job)
-
-
-def _is_missed(job: Job, dead: Node, waiter: Node) -> bool:
-    if dead not in job.chain:
-        # On a guess, only the job's own workers count, and not a helper program that failed.
-        own = dead.gone and (
-            dead.gone.what == "thread" or dead.process.target or dead.process.name or _was_python(dead)
-        )
-        return bool(own) and waiter.kind in OPEN_KINDS
-    # While a live party is stuck on something of its own, an earlier death may well have been dealt with.
-    return job.is_root(waiter) or (waiter.kind in (Kind.BATCH, Kind.POOL) and not _others_are_stuck(job, waiter))
-
-
-def _was_python(dead: Node) -> bool:
-    """Without the probe, a zombie has only the name of its program."""
-    return not dead.process.probed and dead.process.state == "zombie" and "python" in "".join(dead.process.command[:1])
+    return next((_finding(job, dead, waiter) for dead, waiter in missed_dead(job)), None) or _replaced_worker(job)
 
 
 def _replaced_worker(job: Job) -> Finding | None:
@@ -62,10 +44,6 @@ def _replaced_worker(job: Job) -> Finding | None:
                 unsure=not younger,
             )
     return None
-
-
-def _others_are_stuck(job: Job, waiter: Node) -> bool:
-    return any(not other.gone and other.kind not in (Kind.GET, Kind.SIGNAL) for other in job.parties(waiter))
 
 
 def _finding(job: Job, dead: Node, waiter: Node) -> Finding:
@@ -95,6 +73,7 @@ def _finding(job: Job, dead: Node, waiter: Node) -> Finding:
         also=[started_at(job, dead)],
         evidence=[error(failure) if failure else SIGNAL_HINTS.get(signal, "")],
         fixes=fixes,
+        guessed=guessed,
     )
 
 
