@@ -26,7 +26,9 @@ def position(_: object) -> str:
     return repr([trace.get("pg_status") for trace in _traces(False, False)])
 
 
-def _entries(with_stacks: bool) -> list[dict[str, Any]]:
+def _entries() -> list[dict[str, Any]]:
+    # To name frames, torch imports its compiler: 800 modules, which must not happen on the probe's account.
+    with_stacks = "_inductor" in vars(sys.modules["torch"])
     return [entry for trace in _traces(True, with_stacks) for entry in trace.get("entries", ())]
 
 
@@ -37,11 +39,10 @@ def _is_open(entry: dict[str, Any]) -> bool:
 
 def open_collectives(_: object) -> list[dict[str, object]] | None:
     """Return each group's oldest unfinished collectives, or None if nothing is recorded."""
-    if not (entries := _entries(False)):
+    if not (entries := _entries()):
         return None
     by_group: dict[str, list[dict[str, Any]]] = {}
-    # The stacks are most of a dump's cost.
-    for entry in filter(_is_open, _entries(True)) if any(map(_is_open, entries)) else ():
+    for entry in filter(_is_open, entries):
         by_group.setdefault(entry["process_group"][0], []).append(entry)
     members = attempt(_members) or {}
     return [

@@ -86,9 +86,7 @@ def _as_logged(collective: Collective) -> tuple[str, str]:
 def _at(node: Node) -> tuple[Process, str, Collective | None, tuple[Frame, ...]]:
     entry = node.wait.collective
     # An asynchronous collective matters where it was issued, not where it is waited for.
-    frames = (
-        entry.frames if entry and user_frames(entry.frames) and not node.wait.noun.startswith("DDP") else node.frames
-    )
+    frames = entry.frames if entry and user_frames(entry.frames) else node.frames
     same_line = [(f.file, f.line) for f in user_frames(frames)[:1]] == [(f.file, f.line) for f in node.user_frames[:1]]
     return node.process, node.wait.noun, entry, node.frames if same_line else frames
 

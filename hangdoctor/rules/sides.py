@@ -17,6 +17,8 @@ from hangdoctor.rules.phrases import ranks
 
 _RANK_TEST = re.compile(r"\s*(?:el)?if .*(?i:rank|is_main|is_master|is_global_zero|process_zero|process_index)")
 _JOIN = Fix("let ranks that run out of data stand in for their collectives:", "with model.join():")
+_EVERY_RANK = Fix("call it on every rank, and keep only the printing or saving under the `if`.")
+_UNWRAPPED = Fix("to evaluate on one rank, go round DDP, whose forward() broadcasts buffers:", "model.module(inputs)")
 _SAME_CALLS = Fix("make every rank call the same collectives in the same order; decide any branch together.")
 
 
@@ -54,16 +56,14 @@ def sides_of(places: Sequence[tuple[Process, str, Collective | None, tuple[Frame
 
 def blame(job: Job, sides: list[Side]) -> tuple[Side | None, list[str], Location | None, list[Fix]]:
     """Return the side that is probably wrong, why, a further line to look at, and what to do."""
+    if pairs := [side for side in sides if side.collective and side.collective.operation in ("send", "recv")]:
+        order = Fix("pair every send() with a recv() in the same order, or post both first with batch_isend_irecv().")
+        return pairs[0], [f"The other half of this {pairs[0].name} never comes."], None, [order]
     for side in reversed(sides):
-        guard = None if side.in_ddp else next(_rank_tests(job, side), None)
+        guard = next(_rank_tests(job, side), None)
         if guard and not any(guard.line in _lines_of_tests(job, other) for other in sides if other is not side):
             reason = f"Only {side.who} got past `{guard.source}`, so that side is probably wrong."
-            return (
-                side,
-                [reason],
-                guard,
-                [Fix("call it on every rank, and keep only the printing or saving under the `if`.")],
-            )
+            return side, [reason], guard, [_UNWRAPPED if side.name == IN_FORWARD else _EVERY_RANK]
     ddp = next((side for side in sides if side.in_ddp), None)
     other = next((side for side in reversed(sides) if side is not ddp and not side.in_ddp), None)
     if ddp and other:
@@ -84,6 +84,9 @@ def _blame_for_batches(job: Job, ddp: Side, other: Side) -> tuple[Side, list[str
     if frame and (frame.file, frame.loops[0].line) in theirs:
         reason = f"All are inside the loop, but only {other.who} came to this {other.name}."
         return other, [reason], None, [_SAME_CALLS]
+    if ddp.name == IN_FORWARD and [process.rank for process in ddp.processes] == [0] and not _is_training_loop(ddp):
+        reason = "Only rank 0 calls the DDP model here, where nothing is trained, so that side is probably wrong."
+        return ddp, [reason], None, [_UNWRAPPED]
     if ddp.batches > other.batches > 0:
         reason = (
             f"Uneven batches: {ddp.who} got {ddp.batches} so far, and {other.who} left the loop after {other.batches}."
@@ -96,6 +99,15 @@ def _blame_for_batches(job: Job, ddp: Side, other: Side) -> tuple[Side, list[str
         return other, [reason], loop, [skipped, _JOIN]
     reason = f"Fewer backward() calls were made by {other.who}: uneven batches, a skipped one, or an early exit."
     return other, [reason], loop, [_JOIN, skipped]
+
+
+def _is_training_loop(side: Side) -> bool:
+    """Return whether the loop around a side's call may train: by its own calls, or by the functions on the way."""
+    frames = user_frames(side.frames)
+    if any(re.search("(?i)eval|valid|test|predict|sample|generate", frame.function) for frame in frames[:2]):
+        return False
+    no_grad = any(not frame.user and frame.function.endswith("decorate_context") for frame in side.frames)
+    return not no_grad and any(frame.loops for frame in frames)
 
 
 def _lines_of_tests(job: Job, side: Side) -> set[int]:

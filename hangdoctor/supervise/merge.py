@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.nodes import revived
 from hangdoctor.model.base import HangdoctorError
-from hangdoctor.model.cluster import Machine, rank_list
+from hangdoctor.model.cluster import Machine, is_local, rank_list
 from hangdoctor.model.code import SourceFile
 from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.supervise.store import load_snapshot
@@ -169,6 +169,10 @@ def _missing(snapshots: Sequence[Snapshot], machines: Sequence[Machine]) -> Iter
     count = max(machine.count or 0 for machine in machines)
     absent = set(range(size)) - {rank for machine in machines for rank in machine.ranks}
     several = f"{count - len(machines)} of {count} machines" if count > len(machines) else ""
+    meetings = [process.rendezvous for process in snapshots[0].processes if process.rendezvous]
+    if not machines[1:] and not count and meetings and all(is_local(meeting.address) for meeting in meetings):
+        # Nothing says that the other ranks were meant to be on another machine.
+        return
     if absent:
         yield f"No report from {f'{several}, with' if several else 'the machine of'} {rank_list(absent)}."
     elif several:
