@@ -57,9 +57,9 @@ class Handover:
 def hand_over(
     channel: Channel, pids: Collection[int], fields: Fields, variables: Collection[str]
 ) -> dict[int, Handover]:
-    """Return the stacks of those processes that answer."""
+    """Return the stacks of those processes that answer. Without `fields`, no questions are expected to follow."""
     limits = (MAX_FRAMES - _OUTER_FRAMES, _OUTER_FRAMES, list(variables))
-    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread], follows=True)
+    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread], follows=bool(fields))
     return {pid: Handover(channel, pid, threads, fields) for pid, threads in answers.items() if threads is not None}
 
 

@@ -150,7 +150,7 @@ class LoadingWatch:
             thread = list(states)[tally.attempts % len(states)]
             tally.failures += 1
             with contextlib.suppress(pyspy.NoStacks):
-                frames = _fetching_stack(*thread)
+                frames = _fetching_stack(self._channel, *thread)
                 tally.seen[frames] += 1
                 tally.running[frames] += states[thread].running
                 tally.failures = 0
@@ -167,8 +167,15 @@ def _frames(stack: _Stack) -> tuple[Frame, ...]:
     return tuple(Frame(function, file, line, is_user_file(file)) for function, file, line in stack)
 
 
-def _fetching_stack(pid: int, tid: int) -> _Stack:
-    threads = pyspy.dump(pid, _DEADLINE_S)
+def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
+    try:
+        threads = pyspy.dump(pid, _DEADLINE_S)
+    except pyspy.NoStacks:
+        from hangdoctor.collect.handover import hand_over
+
+        if not channel or not (handover := hand_over(channel, [pid], {}, ()).get(pid)):
+            raise
+        threads = handover.stacks
     # Up to Python 3.10 py-spy gives no thread ids without pausing.
     for thread in [thread for thread in threads if thread.tid == tid] or threads:
         frames = [frame for frame in thread.frames if "/hangdoctor/probe/" not in frame.file]

@@ -114,6 +114,16 @@ def test_a_held_gil_is_named_although_the_process_cannot_answer(jobs):
     assert "its GIL is held" in report["gaps"][0]
 
 
+def test_a_slow_dataset_gets_its_line_without_py_spy(jobs):
+    shutil.copytree(REPOSITORY / "scenarios/slow-dataset", jobs.folder, dirs_exist_ok=True)
+
+    job = jobs.hangdoctor("run", "--report-dir", "reports", "slow.py", env=NO_PY_SPY)
+
+    assert job.finish() == 0, job.err
+    (finding,) = [finding for finding in jobs.report()["findings"] if finding["rule"] == "slow-dataset"]
+    assert any("# <- here" in line for line in blamed_lines(jobs, finding))
+
+
 @pytest.mark.skipif(os.getuid() != 0 or not shutil.which("setpriv"), reason="needs root, to be two users")
 def test_attaching_to_another_users_job_says_how_to_be_let_in(jobs):
     jobs.python("ready(); os.setuid(65534); threading.Event().wait()")
