@@ -1,20 +1,20 @@
-"""Measures the time and memory that `hangdoctor report` takes on large logs.
-
-    python benchmarks/logs.py [--megabytes 1000] [KIND...]
+"""The time and memory that `hangdoctor report` takes on a log of a gigabyte.
 
 Each log is piped in as it is made, so it needs no disk. A Ctrl-C traceback lies in its middle (at its end where the log
-is all tracebacks) and has to be found. Exits 1 if a log takes more than 20 s of CPU per GB, or 200 MB.
+is all tracebacks) and has to be found.
 """
 
-import argparse
+import functools
+import gzip
 import json
-import os
 import subprocess
-import sys
 import time
-import zlib
 from collections.abc import Iterator
 
+from benchmarks.bench import HANGDOCTOR, Bench, finish
+from benchmarks.table import Row
+
+MEGABYTES, MOST_CPU_S, MOST_MB = 1000, 20, 200
 EVIDENCE = """
 Traceback (most recent call last):
   File "/srv/job/train.py", line 30, in <module>
@@ -44,45 +44,25 @@ KINDS = {
 }
 
 
-def chunks(kind: str, megabytes: int) -> Iterator[bytes]:
+def chunks(kind: str) -> Iterator[bytes]:
     template, encoding = KINDS[kind]
     filler = "".join(template.format(n % 60, n * 7919 % 100_000) for n in range(5000)).encode(encoding)
-    count = megabytes * 10**6 // len(filler)
+    count = MEGABYTES * 10**6 // len(filler)
     for index in range(count):
         yield filler
         if index == (count - 1 if kind == "tracebacks" else count // 2):
             yield (EVIDENCE.replace("\n", " ") if kind == "one-line" else EVIDENCE).encode(encoding)
 
 
-def measure(kind: str, megabytes: int) -> tuple[str, float, float, float]:
-    """Return the verdict, wall and CPU seconds, and peak megabytes."""
-    command = [sys.executable, "-m", "hangdoctor", "report", "-", "--format", "json"]
-    started, packed = time.monotonic(), {}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
-        assert reader.stdin and reader.stdout
-        for chunk in chunks(kind, megabytes):
-            if kind == "gzip" and chunk not in packed:
-                packer = zlib.compressobj(wbits=31)
-                packed[chunk] = packer.compress(chunk) + packer.flush()
-            reader.stdin.write(packed.get(chunk, chunk) if packed else chunk)
-        reader.stdin.close()
-        verdict = json.load(reader.stdout)["verdict"]
-        usage = os.wait4(reader.pid, 0)[2]
-    return verdict, time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="KIND", help=", ".join(KINDS))
-    parser.add_argument("--megabytes", type=int, default=1000)
-    options = parser.parse_args()
-    missed = False
-    for kind in options.kinds:
-        verdict, wall_s, cpu_s, peak = measure(kind, options.megabytes)
-        print(f"{kind:11} {options.megabytes} MB  {wall_s:5.1f} s wall  {cpu_s:5.1f} s CPU  {peak:4.0f} MB  {verdict}")
-        missed |= verdict != "hang" or cpu_s > 20 * max(1, options.megabytes / 1000) or peak > 200
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def rows(bench: Bench) -> Iterator[Row]:
+    command = (*HANGDOCTOR, "report", "-", "--format", "json")
+    for kind in KINDS:
+        began, packed = time.monotonic(), functools.cache(gzip.compress)
+        with bench.started(*command, stdin=subprocess.PIPE, text=False) as reader:
+            assert reader.stdin
+            reader.stdin.writelines(map(packed, chunks(kind)) if kind == "gzip" else chunks(kind))
+            reader.stdin.close()
+            cost = finish(reader, began)
+        met = json.loads(cost.output)["verdict"] == "hang" and cost.cpu_s <= MOST_CPU_S and cost.peak_mb <= MOST_MB
+        result = f"{cost.cpu_s:.1f} s CPU, {cost.peak_mb:.0f} MB"
+        yield Row(f"`report` on a 1 GB log: {kind}", "", result, f"{MOST_CPU_S} s, {MOST_MB} MB", met)

@@ -1,85 +1,45 @@
-"""What the probe adds to a job: at start-up, per batch, per worker and per epoch over a large dataset.
+"""What the probe adds inside a job: per batch, per worker, and on a very large dataset."""
 
-Each figure is the difference between the best of several runs with the probe and without it.
-Run: python benchmarks/probe.py
-"""
-
+import contextlib
 import os
-import resource
 import subprocess
-import sys
+from collections.abc import Iterator
+from statistics import median
 
-from hangdoctor.collect.channel import Channel
-
-# The iterator does nothing, so that the probe is not lost in the noise of a real batch.
-BATCH = """
-import time, timeit
-from torch.utils.data import dataloader
-import sys
-loaders = sys.modules.get("_hangdoctor_probe.loaders")
-iterator = iter(dataloader.DataLoader(range(8)))
-step = lambda iterator: None
-step = loaders._wrap_next(step, None) if loaders else step
-print(min(timeit.repeat("step(iterator)", globals=globals(), number=500, repeat=1000)) / 500)
-"""
-WORKER = """
-import multiprocessing, resource, threading
-def cpu():
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-for _ in range(4):
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-began = cpu()
-for _ in range(100):
-    child = multiprocessing.get_context("fork").Process()
-    child.start()
-    child.join()
-print((cpu() - began) / 100)
-"""
-LARGE_DATASET = """
-import sys, time
-from torch.utils.data import DataLoader, Dataset
-class Item:
-    __slots__ = ("label",)
-class Items(Dataset):
-    def __init__(self): self.items = [Item() for _ in range(10_000_000)]
-    def __len__(self): return len(self.items)
-    def __getitem__(self, index): return index
-dataset = Items()
-probe = sys.modules["_hangdoctor_probe"]
-began = time.process_time()
-probe.datasets.holdings(dataset), probe.datasets.heaviest(dataset), probe.workers._State(dataset).compare()
-print(time.process_time() - began)
-"""
+from benchmarks.bench import PROGRAMS, PYTHON, Bench, read_until, tell
+from benchmarks.table import Row, at_most
 
 
-def reported(code, environment, runs):
-    command = [sys.executable, "-c", code]
-    return min(float(subprocess.check_output(command, env=environment)) for _ in range(runs))
+def rows(bench: Bench) -> Iterator[Row]:
+    yield from _per_batch(bench)
+    for measure, program, turns in (("process", "forks.py", 300), ("DataLoader worker", "worker_starts.py", 80)):
+        bare_s, added_s = _in_turns(bench, program, turns)
+        yield at_most(f"Added per forked {measure}", f"{bare_s * 1e3:.1f} ms", added_s * 1e3, 2, "ms")
+    with bench.probed() as probed:
+        made_s, looked_s = map(float, bench.run(PYTHON, PROGRAMS / "large_dataset.py", env=probed).output.split())
+    yield at_most("Looking at a dataset of ten million objects", f"making it: {made_s:.1f} s", looked_s * 1e3, 50, "ms")
 
 
-def children_cpu():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def _per_batch(bench: Bench) -> Iterator[Row]:
+    real = bench.run(PYTHON, PROGRAMS / "empty_batches.py").output.split()
+    added = bench.run(PYTHON, PROGRAMS / "per_batch.py", bench.folder, os.getpid()).output.split()
+    bare_alone, bare_with_workers, alone, trainer, worker = (float(seconds) * 1e6 for seconds in real + added)
+    yield at_most("Added per batch, no workers", f"{bare_alone:.0f} µs", alone, 1, "µs", 2)
+    yield at_most("Added per batch with workers, in the trainer", f"{bare_with_workers:.0f} µs", trainer, 1, "µs", 2)
+    yield at_most("Added per batch with workers, in the worker", f"{bare_with_workers:.0f} µs", worker, 1, "µs", 2)
 
 
-def start_up(environment):
-    began = children_cpu()
-    subprocess.run([sys.executable, "-c", "pass"], env=environment, check=True)
-    return children_cpu() - began
+def _in_turns(bench: Bench, program: str, turns: int) -> tuple[float, float]:
+    """Return the median time of a bare job's turn, and the median of what the probe adds to the turn after it."""
+    with contextlib.ExitStack() as stack:
+        jobs = [
+            stack.enter_context(bench.started(PYTHON, PROGRAMS / program, env=environment, stdin=subprocess.PIPE))
+            for environment in (bench.bare, stack.enter_context(bench.probed()))
+        ]
+        pairs = [[_turn(job) for job in jobs] for _ in range(turns)]
+    return median(bare for bare, _ in pairs), median(probed - bare for bare, probed in pairs)
 
 
-def main():
-    channel = Channel.create()
-    try:
-        bare, probed = dict(os.environ), channel.environment(os.environ)
-        starts = [(start_up(probed), start_up(bare)) for _ in range(40)]
-        print(f"start-up:   {1e3 * (min(one for one, _ in starts) - min(one for _, one in starts)):.1f} ms of CPU")
-        print(f"per batch:  {1e6 * (reported(BATCH, probed, 1) - reported(BATCH, bare, 1)):.2f} µs")
-        added = reported(WORKER, probed, 3) - reported(WORKER, bare, 3)
-        print(f"per worker: {1e3 * added:.1f} ms of CPU, forked beside four threads")
-        print(f"looking at a dataset of ten million objects: {1e3 * reported(LARGE_DATASET, probed, 1):.1f} ms of CPU")
-    finally:
-        channel.close()
-
-
-if __name__ == "__main__":
-    main()
+def _turn(job: subprocess.Popen[str]) -> float:
+    tell(job)
+    return float(read_until(job, "seconds").split()[1])

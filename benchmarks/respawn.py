@@ -1,36 +1,25 @@
-"""The saving that worker-respawn predicts for its scenario, beside what the fixed twin really saves.
-
-Run on an idle machine: python benchmarks/respawn.py
-"""
+"""The saving that worker-respawn predicts for its scenario, beside what the fixed twin really saves."""
 
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from statistics import median
+from collections.abc import Iterator
 
+from benchmarks.bench import HANGDOCTOR, REPOSITORY, Bench
+from benchmarks.table import Row
+from hangdoctor.model.loading import Loader
 from hangdoctor.rules.worker_respawn import saving_s
 from hangdoctor.supervise.store import find_snapshots, load_snapshot
 
-SCENARIO = Path(__file__).resolve().parents[1] / "scenarios/worker-respawn"
+
+def rows(bench: Bench) -> Iterator[Row]:
+    slow, fixed = _loader_of(bench, "slow"), _loader_of(bench, "fixed")
+    predicted_s, saved_s = saving_s(slow), slow.run_s - fixed.run_s
+    result = f"{predicted_s:.1f} s ({predicted_s / saved_s - 1:+.0%})"
+    yield Row("Saving that `worker-respawn` predicts", f"real: {saved_s:.1f} s", result)
 
 
-def loader_of(program):
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "hangdoctor", "run", "--report-dir", folder, SCENARIO / program]
-        subprocess.run(command, check=True, capture_output=True)
-        (saved,) = find_snapshots(Path(folder))
-        (loader,) = load_snapshot(saved).loaders
-        return loader
-
-
-def main():
-    pairs = [(loader_of("slow.py"), loader_of("fixed.py")) for _ in range(3)]
-    for slow, fixed in pairs:
-        print(f"predicted {saving_s(slow):.1f} s, saved {slow.run_s - fixed.run_s:.1f} s")
-    errors = [saving_s(slow) / (slow.run_s - fixed.run_s) - 1 for slow, fixed in pairs]
-    print(f"median error: {median(errors):+.0%}")
-
-
-if __name__ == "__main__":
-    main()
+def _loader_of(bench: Bench, name: str) -> Loader:
+    program, folder = REPOSITORY / f"scenarios/worker-respawn/{name}.py", bench.folder / f"respawn-{name}"
+    bench.run(*HANGDOCTOR, "run", "--report-dir", folder, program, stderr=subprocess.DEVNULL)
+    (saved,) = find_snapshots(folder)
+    (loader,) = load_snapshot(saved).loaders
+    return loader

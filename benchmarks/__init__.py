@@ -1,0 +1,1 @@
+"""What hangdoctor costs. `python -m benchmarks --help` lists the measures."""

@@ -1,0 +1,49 @@
+"""Thirty minutes of a job that respawns its workers each epoch: the supervisor's memory, descriptors and disk."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks.bench import HANGDOCTOR, PROGRAMS, Bench, read_until
+from benchmarks.table import Row
+
+MINUTES = 30
+# The bounded histories fill up in the first minutes.
+SETTLED_MINUTE, WINDOW_MINUTES = 5, 5
+# Name, unit, and the growth that still counts as flat.
+GAUGES = (("supervisor's memory", "MB", 1), ("supervisor's descriptors", "open", 0), ("files on disk", "kB", 50))
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    folder = bench.folder / "soak"
+    folder.mkdir()
+    samples: list[tuple[float, tuple[float, float, float]]] = []
+    command = (*HANGDOCTOR, "run", PROGRAMS / "respawning.py")
+    with bench.started(*command, cwd=folder, env={**bench.bare, "TMPDIR": str(folder)}) as run:
+        supervisor, began = psutil.Process(run.pid), time.monotonic()
+        while (minute := (time.monotonic() - began) / 60) < MINUTES:
+            read_until(run, "epoch")
+            gauges = (supervisor.memory_info().rss / 1e6, supervisor.num_fds(), _size(folder) / 1e3)
+            if not samples or int(minute) > int(samples[-1][0]):
+                print(f"minute {minute:.0f}: {gauges[0]:.1f} MB, {gauges[1]} open, {gauges[2]:.0f} kB", file=sys.stderr)
+            samples.append((minute, gauges))
+    for index, (name, unit, slack) in enumerate(GAUGES):
+        early, late = (
+            median(gauges[index] for minute, gauges in samples if start <= minute < start + WINDOW_MINUTES)
+            for start in (SETTLED_MINUTE, MINUTES - WINDOW_MINUTES)
+        )
+        measure = f"Soak of {len(samples)} epochs: {name}"
+        yield Row(measure, f"early: {early:.4g} {unit}", f"late: {late:.4g} {unit}", "flat", late <= early + slack)
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with contextlib.suppress(OSError):
+            total += path.stat().st_size if path.is_file() else 0
+    return total
