@@ -15,6 +15,8 @@ from hangdoctor.collect.stacks import RawFrame, RawThread, shortened
 from hangdoctor.model.secrets import mask_message
 
 DEADLINE_S = 10.0
+# Asked now: the first call to sysconfig is not safe on several threads at once.
+_SCRIPTS = sysconfig.get_path("scripts")
 
 
 class NoStacks(Exception):
@@ -45,7 +47,7 @@ def executable() -> str | None:
     """Return py-spy's path. Under pipx it is beside this interpreter and not on PATH."""
     if chosen := os.environ.get(PY_SPY_VARIABLE):
         return chosen
-    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
+    folders = [_SCRIPTS, os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
     return shutil.which("py-spy", path=os.pathsep.join(filter(None, folders))) or shutil.which("py-spy")
 
 
