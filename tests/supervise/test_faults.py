@@ -21,7 +21,8 @@ def patched(jobs, patch, *arguments):
 
 def fake_py_spy(jobs, body):
     path = jobs.folder / "py-spy"
-    path.write_text(f"#!/bin/sh\n: > {jobs.folder}/spy.$$.pid\n{body}\n")
+    version = '[ "$1" = --version ] && exec echo py-spy 0'
+    path.write_text(f"#!/bin/sh\n{version}\n: > {jobs.folder}/spy.$$.pid\n{body}\n")
     path.chmod(0o700)
     return {"HANGDOCTOR_PY_SPY": path, "TMPDIR": jobs.folder.parent}
 
