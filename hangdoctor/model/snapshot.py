@@ -155,6 +155,8 @@ class Process(Record, frozen=True):
     # Whether it has NVIDIA's driver open, and the devices that the driver says it uses.
     cuda: bool = False
     gpus: tuple[Gpu, ...] = ()
+    # In a large merged job: how many more bystanders, which are left out, stand exactly as this one does.
+    twins: int = 0
 
 
 class Survivor(Record, frozen=True):

@@ -59,6 +59,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
 
 
+def headcount(nodes: Sequence[Node]) -> int:
+    """Return how many threads some nodes stand for."""
+    return sum(1 + node.process.twins for node in nodes)
+
+
 def who(job: Job, nodes: Sequence[Node]) -> str:
     """Return a name for one thread, or for several that are alike."""
     node = nodes[0]
@@ -68,8 +73,8 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
     if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
         return plural(len(nodes), "rank")
     # Every forked child misses the same thread.
-    if len(nodes) > 1 and not (gone and gone.what == "left behind"):
-        return plural(len(nodes), "child process" if node.role is Role.MAIN else node.role.value)
+    if headcount(nodes) > 1 and not (gone and gone.what == "left behind"):
+        return plural(headcount(nodes), "child process" if node.role is Role.MAIN else node.role.value)
     pid = (f" {process.pid}" if process.pid > 0 else "") + (f" on {process.node}" if process.node else "")
     if gone and gone.what == "task":
         return "a pool's task"
@@ -87,7 +92,8 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
     if not job.census.parent(process) and (process.pid in job.snapshot.roots or not process.name):
         return f"main process{pid}"
     program = "" if process.python or not process.command else process.command[0].rpartition("/")[2]
-    label = process.target.rpartition(".")[2] or program or process.name
+    target = process.target.rpartition(".")[2]
+    label = ("" if target.startswith("_") else target) or program or process.name
     return f"process{pid}" + (f" ({label})" if label else "")
 
 

@@ -10,7 +10,7 @@ from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.model.report import Finding, Stack, StackFrame
 from hangdoctor.rules.findings import started_at
-from hangdoctor.rules.phrases import doing, who
+from hangdoctor.rules.phrases import doing, headcount, who
 
 
 def merged_stacks(job: Job, cause: Finding | None) -> tuple[Stack, ...]:
@@ -27,9 +27,9 @@ def merged_stacks(job: Job, cause: Finding | None) -> tuple[Stack, ...]:
     position = {node: index for index, group in enumerate(groups.values()) for node in group}
     return tuple(
         Stack(
-            who(job, group) if len(group) > 1 or group[0].thread.main else _in_process(job, group[0]),
-            len(group),
-            doing(job, group[0], len(group)),
+            who(job, group) if headcount(group) > 1 or group[0].thread.main else _in_process(job, group[0]),
+            headcount(group),
+            doing(job, group[0], headcount(group)),
             tuple(StackFrame(job.location(f), f.user) for f in group[0].thread.frames or group[0].frames),
             tuple(sorted({node.process.pid for node in group if node.process.pid > 0})),
             _part(job, group, culprits),

@@ -16,12 +16,14 @@ from hangdoctor.model.cluster import Machine, is_local, rank_list
 from hangdoctor.model.code import SourceFile
 from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.supervise.store import load_snapshot
+from hangdoctor.supervise.thinning import decode_thinned
 
 _GRAVITY = ("ok", "unknown", "timeout", "failed", "hang")
 # Snapshots of a hang are taken together, so a larger difference between their times is one between clocks.
 _SKEW_S = 5.0
 _MOMENTS = ("at", "started_at", "ended_at")
 _NAMES_SHOWN = 4
+_LOADED_WHOLE = 4
 _LARGEST_WORLD = 1 << 20
 
 Part = TypeVar("Part")
@@ -33,7 +35,7 @@ def load_latest_attempt(files: Sequence[Path]) -> tuple[Snapshot, list[Path], li
     errors = []
     for file in sorted(files, key=lambda file: file.stat().st_mtime)[::-1]:
         try:
-            snapshot = load_snapshot(file)
+            snapshot = load_share(file, len(files))
         except HangdoctorError as error:
             errors.append(error)
             continue
@@ -50,6 +52,11 @@ def load_latest_attempt(files: Sequence[Path]) -> tuple[Snapshot, list[Path], li
     kept = _same_attempt(latest, [s for s in loaded.values() if s.machines[0].job == latest.machines[0].job])
     chosen = {id(snapshot) for snapshot in kept}
     return merge(kept), [file for file, snapshot in loaded.items() if id(snapshot) in chosen], list(map(str, errors))
+
+
+def load_share(file: Path, of: int) -> Snapshot:
+    """Return one of so many snapshots, or raise HangdoctorError."""
+    return load_snapshot(file, decode_thinned if of > _LOADED_WHOLE else None)
 
 
 def merge(snapshots: Sequence[Snapshot]) -> Snapshot:

@@ -27,7 +27,7 @@ from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.probe import layout
 from hangdoctor.supervise.errand import Errand
 from hangdoctor.supervise.membership import machine_of
-from hangdoctor.supervise.store import SNAPSHOT, RunFolder, load_snapshot
+from hangdoctor.supervise.store import SNAPSHOT, RunFolder
 
 NOTES = ".machines"
 # A note that has not changed for this long is from a machine that is down, or has lost the folder.
@@ -233,11 +233,13 @@ class Peers:
             time.sleep(_ROUND_S / 2)
 
     def _load(self, own: Snapshot) -> list[Snapshot]:
+        from hangdoctor.supervise.merge import load_share
+
         filed = {name: note.filed for name, note in self._present().items() if note.filed}
         if own.watch.verdict == "ok" and set(filed.values()) <= {"ok"}:
             return []
         snapshots = []
         for name in sorted(filed):
             with contextlib.suppress(HangdoctorError):
-                snapshots.append(load_snapshot(self._folder.path.parent / name / SNAPSHOT))
+                snapshots.append(load_share(self._folder.path.parent / name / SNAPSHOT, len(filed)))
         return [snapshot for snapshot in snapshots if snapshot.machines]

@@ -16,7 +16,7 @@ import platform
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -110,7 +110,7 @@ def is_saved_run(path: str | Path) -> bool:
     return False
 
 
-def load_snapshot(path: str | Path) -> Snapshot:
+def load_snapshot(path: str | Path, decode: Callable[[str], Snapshot] | None = None) -> Snapshot:
     """Return the snapshot in a run's folder or in a file, or raise HangdoctorError."""
     path = Path(path)
     if path.is_dir():
@@ -128,7 +128,7 @@ def load_snapshot(path: str | Path) -> Snapshot:
             )
         if header.verdict is not None:
             raise HangdoctorError(f"{path} is a finished report; give its folder, or the run's {SNAPSHOT}")
-        snapshot = msgspec.json.decode(data, type=Snapshot)
+        snapshot = decode(data) if decode else msgspec.json.decode(data, type=Snapshot)
     except OSError as error:
         raise HangdoctorError(f"cannot read {path}: {error.strerror}; check the path and its permissions") from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
