@@ -24,6 +24,9 @@ def settle(census: Census) -> None:
             is_stdin = (stdin := node.process.files.get(0)) and stdin.target == wait.key
             kind = Kind.OUTPUT if node.kind is Kind.PUT else Kind.INPUT if is_stdin else Kind.IO
             node.wait = replace(wait, kind=kind, noun="pipe")
+        elif wait.shared and node.kind is not Kind.IO and _is_remote(census, node):
+            node.wait = replace(wait, kind=Kind.IO, noun="socket")
+            node.at_rest = node.at_rest and not node.user_frames
         elif wait.queued and wait.key and (node.process.node, node.kind, wait.key) not in at_pipe:
             _check_queue_lock(census, node)
 
@@ -32,6 +35,19 @@ def keeps_gil(node: Node) -> bool:
     """Return whether a thread has had the GIL since the previous sample. Handing it over counts as a wake-up."""
     activity = node.thread.activity
     return node.thread.holds_gil and bool(activity and not activity.moved and not activity.wakeups)
+
+
+def stays_in_the_job(census: Census, node: Node) -> bool:
+    """Return whether the other end of each pipe and socket that a thread waits on is known to be the job's."""
+    writable = node.kind is not Kind.PUT
+    ends = (file.peer if file.kind == "socket" else file.target for file in node.wait.files)
+    return all(census.holders_of(node.process, end, writable=writable) for end in ends)
+
+
+def _is_remote(census: Census, node: Node) -> bool:
+    """A `multiprocessing` connection or a Manager's proxy may lead to any program on any machine."""
+    connected = any(file.peer or file.peer_address for file in node.wait.files)
+    return connected and node.kind is not Kind.PROCESS and not stays_in_the_job(census, node)
 
 
 def _leaves_the_job(census: Census, node: Node) -> bool:

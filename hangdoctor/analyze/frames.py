@@ -48,6 +48,11 @@ def find(frames: Iterable[Frame], *sites: str) -> Frame | None:
     return next((frame for frame in frames if site(frame) in sites), None)
 
 
+def is_timer(frames: tuple[Frame, ...]) -> bool:
+    """Return whether a stack is that of a `threading.Timer` that has not fired yet."""
+    return [site(frame) for frame in frames[1:3]] == ["threading:wait", "threading:run"]
+
+
 def user_frames(frames: Iterable[Frame]) -> list[Frame]:
     return [frame for frame in frames if frame.user and not frame.native]
 

@@ -59,7 +59,10 @@ def is_deadlocked(job: Job) -> bool:
     """Return whether a training thread is proven stuck, in a way that is not just being parked until the job ends."""
     stuck = [node for node in job.starts if node in job.deadlocked]
     if stuck and all(node in job.deadlocked or node.role is Role.LAUNCHER for node in job.mains):
-        return True
+        # A main thread may wait for ever on purpose, while its children do the work.
+        others = (node for node in job.census.live if node not in job.deadlocked and not node.at_rest)
+        if not any(_does_real_work(job, node) for node in others):
+            return True
     return any(node.kind is Kind.LOCK and node in job.deadlocked for node in job.reach(stuck))
 
 
@@ -219,7 +222,7 @@ def _does_real_work(job: Job, node: Node) -> bool:
     """Return whether a thread off the chain works. One that sleeps in an endless loop is a heartbeat."""
     if _is_heartbeat(job, node):
         return computes(node, _HEARTBEAT_SHARE)
-    plumbing = node.role is Role.LAUNCHER or (node.role is Role.MANAGER and not node.user_frames)
+    plumbing = node.role is Role.LAUNCHER or (node.role in (Role.MANAGER, Role.POOL_HANDLER) and not node.user_frames)
     parked = node.kind is Kind.SLEEP and _remaining_s(node) > _LONGEST_TIMED_WAIT_S
     return not plumbing and not parked and _is_working(job, node)
 

@@ -196,14 +196,17 @@ def _pool_workers(census: Census, node: Node) -> list[Node]:
     live = workers(census, node, Role.POOL_WORKER)
     threads = (*census.threads(process), *census.ended_threads(process), *census.left_behind(process))
     helpers = [o for o in threads if o.role in (Role.POOL_THREAD, Role.POOL_HANDLER, Role.FEEDER) and o is not node]
+    absent = [o for o in helpers if o.gone and (o.gone.abnormal or (o.gone.what == "left behind" and not live))]
+    if any(other.role is Role.POOL_HANDLER for other in absent) and find(node.frames, "multiprocessing.pool:wait"):
+        # No result is delivered without it, whatever the others do.
+        return absent
     found = _busy(census, live) + [other for other in helpers if not other.at_rest and not other.gone]
-    for other in helpers:
-        if other.gone and (other.gone.abnormal or (other.gone.what == "left behind" and not live)):
-            found.append(other)
-    return found + lost_pool_workers(census, process, live)
+    # An executor turns a worker's death into an error, so only a multiprocessing.Pool loses tasks.
+    lost = [] if node.kind is Kind.FUTURE else _lost_pool_workers(census, process, live)
+    return found + absent + [other for other in lost if not other.process.target.endswith("_process_worker")]
 
 
-def lost_pool_workers(census: Census, parent: Process, live: list[Process]) -> list[Node]:
+def _lost_pool_workers(census: Census, parent: Process, live: list[Process]) -> list[Node]:
     """Return the workers that died in the lifetime of the pool that is there now."""
     born = min((worker.started_at or 0.0 for worker in live), default=0.0)
     lost = []

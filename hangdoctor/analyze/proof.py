@@ -12,7 +12,8 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.census import Census, process_id
-from hangdoctor.analyze.frames import site
+from hangdoctor.analyze.context import stays_in_the_job
+from hangdoctor.analyze.frames import is_timer
 from hangdoctor.analyze.mentions import Match, calls_of
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
@@ -102,6 +103,8 @@ def _wakers(census: Census, node: Node, parties: Callable[[Node], list[Node]]) -
     caught = set(process.caught_signals)
     if node.kind not in _PROVABLE or not _is_still(node) or caught & _TIMER_SIGNALS:
         return None
+    if node.kind is not Kind.EVENT_LOOP and not stays_in_the_job(census, node):
+        return None
     # torch's workers catch SIGTERM natively, to exit.
     is_worker = census.threads(process)[0].role is Role.LOADER_WORKER
     handles_requests = bool(caught & _REQUEST_SIGNALS - ({"SIGTERM"} if is_worker else set()))
@@ -145,7 +148,7 @@ def _powers(census: Census, node: Node) -> Iterator[Hashable]:
         return
     yield from (("python", own), ("job",))
     unreadable = node.thread.main and not node.frames
-    timer = [site(frame) for frame in node.frames[1:3]] == ["threading:wait", "threading:run"]
+    timer = is_timer(node.frames)
     supervising = node.kind is Kind.PROCESS and node.wait.timed
     if unreadable or timer or supervising or next(calls_of(census.snapshot, node, _RESCUES), None):
         yield "rescue", own

@@ -98,6 +98,7 @@ class Sidecar:
 
     def _watch(self, task: Task) -> None:
         from hangdoctor.integrations.responses import Responder
+        from hangdoctor.supervise.loading import LoadingWatch
         from hangdoctor.supervise.watchdog import TICK_S, Hang, Limits, Recovered, watch_job
 
         self._read_sources()
@@ -106,11 +107,12 @@ class Sidecar:
         # A test stands alone. A cell has no mark, because it builds on what earlier cells did.
         since = max(1.0, offspring.time_of(task.since))
         self._watchdog.restart(limits, task.label, since)
-        responder = Responder(self, task)
+        responder, loading = Responder(self, task), LoadingWatch(self.channel)
         while self.outlasts(task, TICK_S):
             try:
                 event = self._watchdog.tick()
-                if isinstance(event, Hang) and not responder.hang(event.snapshot):
+                loading.tick()
+                if isinstance(event, Hang) and not responder.hang(loading.fill(event.snapshot)):
                     self._watchdog.restart(limits, task.label, since)
                 elif isinstance(event, Recovered):
                     responder.recovered(event.snapshot)

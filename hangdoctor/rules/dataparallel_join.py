@@ -29,8 +29,10 @@ def match(job: Job) -> Finding | None:
         ]
         evidence = ""
         if parties and parties > len(running):
-            evidence = f"The barrier needs {parties} replicas, and this batch was split over only {len(running)}."
+            evidence = f"The barrier needs {parties} replicas, and only {len(running)} are running."
             fixes.insert(0, Fix("drop the short last batch:", "DataLoader(..., drop_last=True)"))
+        elif replica.kind in (Kind.SIGNAL, Kind.GET, Kind.FUTURE):
+            evidence = "If another replica raised, its error is held back until this one returns."
         return finding(
             job,
             RULE.name,

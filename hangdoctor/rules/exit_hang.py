@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from hangdoctor.analyze.frames import is_timer
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
@@ -44,6 +45,8 @@ def _finding(job: Job, main: Node, stayer: Node) -> Finding:
     crash = next((failure for failure in main.process.failures if failure.scope == "process"), None)
     if stayer is main:
         fixes = [Fix("give this wait a timeout, or finish what it waits for before the program ends.")]
+    elif is_timer(stayer.frames):
+        fixes = [Fix(f"cancel() the timer that was started{at(begun)} before the program ends, or make it a daemon.")]
     elif stayer.wait.noun == "raw pipe":
         fixes = [Fix("close the child's input before waiting for it:", "process.stdin.close()")]
     else:

@@ -3,6 +3,7 @@ from __future__ import annotations
 import shlex
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
@@ -19,7 +20,13 @@ def match(job: Job) -> Finding | None:
         path = lock.path if lock else str(node.wait.value.fields.get("path", "")) if node.wait.value else ""
         path = job.location_of(path, 0).file
         named = f"the lock file {path}" if path else "a lock file"
-        if lock and lock.holder_pid == node.process.pid:
+        heirs = _heirs(job, node)
+        if lock and lock.holder_pid == node.process.pid and heirs:
+            cause = f"held through {who(job, heirs)}, which inherited the open file at a fork"
+            fixes = [
+                Fix("unlock it explicitly, or start that child outside the lock:", "fcntl.flock(file, fcntl.LOCK_UN)")
+            ]
+        elif lock and lock.holder_pid == node.process.pid:
             cause = "held by this same process, through another open file"
             fixes = [Fix("share one lock object instead of opening the file again; a second one waits for the first.")]
         elif lock and lock.holder_pid:
@@ -36,12 +43,19 @@ def match(job: Job) -> Finding | None:
                 ]
         else:
             cause = "the file exists, and no holder shows: it may be left over from a run that was killed"
-            fixes = [
-                Fix("if no other job uses it, delete the lock file.", f"rm -- {shlex.quote(path)}" if path else "")
-            ]
+            fixes = [Fix("if no other job uses it, delete it.", f"rm -- {shlex.quote(path)}" if path else "")]
             fixes.append(Fix("use a lock that the kernel releases when its holder dies:", "filelock.FileLock(path)"))
         return finding(job, RULE.name, node, f"the job waits for {named}.", cause=cause, fixes=fixes)
     return None
+
+
+def _heirs(job: Job, node: Node) -> list[Node]:
+    """Return the children that have the awaited file open, if the waiter itself has it open only once."""
+    targets = {file.target for file in node.wait.files}
+    if sum(file.target in targets for file in node.process.files.values()) != 1:
+        return []
+    children = [c for c in job.census.children(node.process) if any(f.target in targets for f in c.files.values())]
+    return [job.census.threads(child)[0] for child in children if child.threads]
 
 
 RULE = Rule(

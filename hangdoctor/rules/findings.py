@@ -44,7 +44,10 @@ def finding(
         steps.append(Step(len(steps), cause, cause_at, cause=True))
     else:
         steps[-1] = Step(steps[-1].depth, steps[-1].text, steps[-1].location, cause=True)
-    lines = [job.user_location(node.frames), cause_at, *also, *(job.user_location(n.frames) for n in reversed(path))]
+    lines = [job.user_location(node.frames), cause_at, *also]
+    # The wait is often in a helper, and then the line that called it says more than where the victims stand.
+    lines += [job.user_location(node.user_frames[1:])] if len(set(filter(None, lines))) < 2 else []
+    lines += [job.user_location(other.frames) for other in reversed(path)]
     unique = {(line.file, line.line): line for line in reversed(lines) if line}
     ordered = dict.fromkeys((line.file, line.line) for line in lines if line)
     return Finding(

@@ -34,6 +34,8 @@ def spawn_fix(node: Node) -> Fix:
         return Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
     if node.role is Role.POOL_WORKER and node.process.target.endswith("_process_worker"):
         return Fix("start the workers without fork:", 'ProcessPoolExecutor(mp_context=mp.get_context("spawn"))')
+    if not node.process.target and not node.inherited and node.process.probed:
+        return Fix("take the lock yourself around os.fork(), or use subprocess instead.")
     maker = "Pool" if node.role is Role.POOL_WORKER else "Process"
     return Fix("start the children without fork:", f'multiprocessing.get_context("spawn").{maker}(...)')
 
@@ -73,6 +75,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
     owner = who(job, [hold.node]) if hold else "a thread of the parent"
     held_at = hold and taken_at(job, hold)
     thread_start = hold and started_at(job, hold.node)
+    lock = "a lock inside this call, such as a file buffer's," if node.kind is Kind.NATIVE else resource(node)
     evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
     second = Fix(f"start {owner} after the fork, or let it finish first.")
     if hold and hold.node.role in (Role.FEEDER, Role.SHARER):
@@ -86,7 +89,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
         job,
         RULE.name,
         node,
-        f"{resource(node)} was copied while locked when the process forked.",
+        f"{lock} was copied while locked when the process forked.",
         cause=f"{waits(job, node)}, held by {owner}, which the fork did not copy",
         cause_at=held_at or (job.location(hold.frame) if hold and hold.frame else None)
         if node.user_frames

@@ -1,4 +1,4 @@
-"""A DataLoader that gave up: `zombie-worker` as a crash, for a worker that died or did not answer in time."""
+"""A DataLoader that gave up: `zombie-worker` for a worker that died, `slow-dataset` for one that was too slow."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.roles import Role, process_role
 from hangdoctor.model.report import Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
-from hangdoctor.rules import findings, phrases
+from hangdoctor.rules import findings, phrases, slow_dataset
 from hangdoctor.rules.crashes import crash_finding
 from hangdoctor.rules.zombie_worker import RULE, SIGNAL_HINTS
 
@@ -88,8 +88,10 @@ def _no_answer(job: Job, incident: Incident) -> Finding:
     busy = [node for node in stalled.chain if node.role is Role.LOADER_WORKER] if stalled else []
     if not (stalled and busy):
         evidence = ["No worker was seen at work. With a longer timeout there is time to see what it does."]
-        return crash_finding(job, incident, RULE, "possible", summary, evidence, [longer, _IN_MAIN])
+        return crash_finding(job, incident, slow_dataset.RULE, "possible", summary, evidence, [longer, _IN_MAIN])
     steps = findings.chain(stalled, stalled.path_to(busy[0]))
     steps.append(Step(len(steps), findings.waits(stalled, busy[0]), cause=True))
     places = tuple(step.location for step in reversed(steps) if step.location)
-    return Finding(RULE.name, "possible", summary, places, tuple(steps), phrases.sample(stalled, busy[0]), (longer,))
+    return Finding(
+        slow_dataset.RULE.name, "possible", summary, places, tuple(steps), phrases.sample(stalled, busy[0]), (longer,)
+    )

@@ -30,8 +30,15 @@ def match(job: Job) -> Finding | None:
         else:
             summary = "threads or processes wait for each other, and one of them for the other's lock."
             cause = f"{doing(job, node)}, held by {who(job, [holder])}: a cycle"
-            fixes = [Fix(f"leave the block{at(held_at)} before waiting for the other thread or process.")]
-            if holder.kind is Kind.LOCK and node.wait.name and holder.wait.name:
+            fixes = [Fix(f"release it{at(held_at) if hold.call else ''} before waiting for the other side.")]
+            if not hold.call and node.user_frames:
+                fixes.append(Fix("a generator keeps its lock while it is suspended: exhaust or close() it first."))
+            if node.wait.noun == "import lock":
+                summary = f"{resource(node)} is held by an import that waits for the one who needs it."
+                fixes = [
+                    Fix("do not wait for threads or workers while a module is imported: move that into a function.")
+                ]
+            elif holder.kind is Kind.LOCK and node.wait.name and holder.wait.name:
                 summary = f"{node.wait.name} and {holder.wait.name} are taken in opposite orders."
                 order = f"with {node.wait.name}, {holder.wait.name}:"
                 fixes = [Fix("take the locks in the same order everywhere, for instance", order)]

@@ -6,7 +6,7 @@ from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.primitives import ENDED_BY, waiting_frames
 from hangdoctor.analyze.wait import Kind
-from hangdoctor.model.report import Location
+from hangdoctor.model.report import Fix, Location
 from hangdoctor.rules.findings import alike, at, lines_calling, place, waits
 from hangdoctor.rules.phrases import doing, error, link, who
 
@@ -49,6 +49,12 @@ def failures(job: Job, node: Node) -> list[str]:
     """Return the exception that a party's pool kept to itself."""
     failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
     return [f"{error(failure)}{at(job.user_location(failure.frames))}" for failure in failed][:1]
+
+
+def error_fixes(job: Job, node: Node) -> list[Fix]:
+    """Return the fix for that exception, which comes before any for the wait."""
+    failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
+    return [Fix(f"fix or handle the {f.type}{at(job.user_location(f.frames))}.") for f in failed][:1]
 
 
 def _is_joined(job: Job, node: Node) -> bool:

@@ -47,7 +47,8 @@ def _finding(job: Job, incident: Incident, confidence: Confidence, summary: str)
         evidence.append(f"The cgroup's count of OOM kills rose by {len(resources.oom_kills)} during the run.{limit}")
     processes = {process.pid: process for process in job.snapshot.processes}
     growths = sorted(resources.growth.items(), key=lambda item: (item[1].first - item[1].last, -item[1].last))
-    for pid, growth in growths[:_SHOWN]:
+    # A single refused allocation says nothing about the other processes.
+    for pid, growth in [(p, g) for p, g in growths if resources.oom_kills or g.last > 1.1 * g.first][:_SHOWN]:
         name = process_name(job, processes[pid]) if pid in processes else f"process {pid}"
         grown = f"from {size(growth.first)} to {size(growth.last)} in {growth.seconds:.0f} s"
         evidence.append(f"Resident memory of {name}: {grown if growth.seconds else size(growth.last)}.")
@@ -56,6 +57,8 @@ def _finding(job: Job, incident: Incident, confidence: Confidence, summary: str)
         Fix("use fewer workers, and keep long lists of Python objects in numpy arrays, which forked workers share."),
         Fix("give the job more memory (Slurm's --mem, Docker's --memory); /dev/shm counts towards it."),
     ]
+    if not resources.oom_kills and (asked_at := job.user_location(incident.frames)):
+        fixes.insert(0, Fix(f"check the size that is asked for at {asked_at.file}:{asked_at.line}."))
     return crash_finding(job, incident, RULE, confidence, summary, evidence, fixes)
 
 

@@ -1,50 +1,58 @@
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
-from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, finding, lines_calling
-from hangdoctor.rules.open_waits import deepest_open_wait, failures, lacks_history, whereabouts
+from hangdoctor.rules.open_waits import deepest_open_wait, error_fixes, failures, lacks_history, whereabouts
 from hangdoctor.rules.phrases import resource
+
+_JOINS = (Kind.PROCESS, Kind.THREAD, Kind.ALL_THREADS, Kind.POOL, Kind.FUTURE)
 
 
 def match(job: Job) -> Finding | None:
     node = deepest_open_wait(job)
     if node is None or node.kind is not Kind.GET:
         return None
-    name, parties = node.wait.name or "queue", job.parties(node)
     cause, cause_at = whereabouts(job, node, "producer")
     fed_at = lines_calling(job, node.wait.name, "put", "put_nowait", "send")
     sentinel_at = next((line for line in reversed(fed_at) if "None" in line.source), None)
-    last_fed = fed_at[-1] if fed_at else None
-    put = "send" if node.wait.noun == "pipe" else "put"
-    if node.wait.noun == "raw pipe":
-        fixes = [Fix("close every write end of the pipe when done, inherited copies too, and flush after each write.")]
-    elif any(other.kind in (Kind.PROCESS, Kind.THREAD, Kind.ALL_THREADS, Kind.POOL, Kind.FUTURE) for other in parties):
-        one_each = f"for _ in workers:\n    {name}.{put}(None)"
-        fixes = [Fix(f"send one sentinel per consumer{at(sentinel_at)}, before waiting for them:", one_each)]
-    elif any(not other.gone and other.kind is Kind.GET for other in parties):
-        fixes = [
-            Fix(f"each side waits for the other: pass on or give back every item{at(last_fed)}, skipped ones too.")
-        ]
-    else:
-        always = f"try:\n    ...\nfinally:\n    {name}.{put}(None)"
-        fixes = [Fix("have each producer send its sentinel on every path, and read until all have come:", always)]
+    all_gone = all(other.gone for other in job.parties(node))
+    why = "nobody is left to feed it" if all_gone else "whoever should feed it is waiting too"
     return finding(
         job,
         RULE.name,
         node,
-        f"{resource(node)} is empty, and nobody is left to feed it."
-        if all(other.gone for other in parties)
-        else f"{resource(node)} is empty, and whoever should feed it is waiting too.",
+        f"{resource(node)} is empty, and {why}.",
         cause=cause,
         cause_at=cause_at,
         also=[sentinel_at, *reversed(fed_at)],
         evidence=failures(job, node),
-        fixes=fixes,
+        fixes=[*error_fixes(job, node), _fix(job, node, fed_at[-1] if fed_at else None, sentinel_at)],
         guessed=lacks_history(node),
     )
+
+
+def _fix(job: Job, node: Node, fed_at: Location | None, sentinel_at: Location | None) -> Fix:
+    parties, is_pipe = job.parties(node), node.wait.noun == "pipe"
+    put = f"{node.wait.name or 'queue'}.{'send' if is_pipe else 'put'}"
+    readers = [other for other in job.census.live if other.kind is Kind.GET and other.wait.key == node.wait.key]
+    if node.wait.noun == "raw pipe":
+        return Fix("close every write end of the pipe when done, inherited copies too, and flush after each write.")
+    if any(not other.gone and other.kind is Kind.GET for other in parties):
+        rule = "every request needs exactly one reply" if is_pipe else f"pass on every item{at(fed_at)}, even a bad one"
+        return Fix(f"each side waits for the other, so {rule}.")
+    joined = any(other.kind in _JOINS for other in parties)
+    if joined or (sentinel_at and (len(readers) > 1 or node.role is Role.LOADER_WORKER)):
+        one_each = f"for _ in consumers:\n    {put}(None)"
+        return Fix(f"send one sentinel per consumer{at(sentinel_at)}, before waiting for them:", one_each)
+    if not sentinel_at and fed_at and not any(loop.open_ended for f in node.user_frames[:1] for loop in f.loops):
+        return Fix(f"the reader expects more items than were sent: reach the call{at(fed_at)} on every path.")
+    always = f"try:\n    ...\nfinally:\n    {put}(None)"
+    return Fix("have each producer send a sentinel on every path, and read until all have come:", always)
 
 
 RULE = Rule(

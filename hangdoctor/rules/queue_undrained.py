@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import re
+
 from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
@@ -18,7 +20,9 @@ _UNBOUNDED = 32767
 
 def match(job: Job) -> Finding | None:
     flushing = (node for node in job.waiting(Kind.THREAD) if _is_flushing(node) and not job.parties(node))
-    node = next((node for node in job.waiting(Kind.PUT) if job.is_root(node)), None) or next(flushing, None)
+    # Where full queues back up in a ring, the last one is the one that goes unread.
+    full = [node for node in job.waiting(Kind.PUT) if job.is_root(node)]
+    node = max(full, key=lambda node: len(job.path_to(node)), default=None) or next(flushing, None)
     if node is None:
         return None
     at_exit = node.role is Role.FEEDER or node.kind is Kind.THREAD
@@ -31,10 +35,15 @@ def match(job: Job) -> Finding | None:
     size = number(node.wait.value, "maxsize")
     if joiner:
         fixes = [Fix(f"get() every item before the join(){at(joined_at)}.")]
+    elif any(other.kind is Kind.PUT for other in job.parties(node)):
+        fixes = [Fix("read the results while submitting work, not after, or make this queue unbounded.")]
     else:
         fixes = [Fix("keep reading until the producer is done, or tell it to stop and then empty the queue.")]
     if at_exit:
-        fixes.append(Fix("if the items may be lost, let the producer exit without them:", "queue.cancel_join_thread()"))
+        name = next(iter(re.findall(r"([\w.]+)\.put", put_at.source if put_at else "")), "queue")
+        fixes.append(
+            Fix("if the items may be lost, let the producer exit without them:", f"{name}.cancel_join_thread()")
+        )
     elif node.wait.noun == "queue":
         fixes.append(Fix("put() with a timeout, and give up when the consumer has gone."))
     return finding(

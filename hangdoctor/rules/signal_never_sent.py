@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import number
 from hangdoctor.analyze.wait import Kind
-from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, created_at, finding, lines_calling
-from hangdoctor.rules.open_waits import SIGNALS, deepest_open_wait, failures, lacks_history, whereabouts
-from hangdoctor.rules.phrases import resource
+from hangdoctor.rules.open_waits import SIGNALS, deepest_open_wait, error_fixes, failures, lacks_history, whereabouts
+from hangdoctor.rules.phrases import fate, resource, who
 
 
 def match(job: Job) -> Finding | None:
@@ -35,9 +36,7 @@ def match(job: Job) -> Finding | None:
         summary = "a pool's task waits for another task, and no worker is free to run that."
         fixes = [Fix("do not wait for a future inside a task of the same pool; use a second pool for the inner tasks.")]
     elif noun == "condition":
-        fixes = [
-            Fix("a notify() before the wait() is lost, so wait for the state itself:", f"{name}.wait_for(predicate)")
-        ]
+        fixes = [_condition_fix(node, sent_at)]
     else:
         method = {"future": "set_result() or set_exception()", "semaphore": "release()"}.get(noun, "set()")
         fixes = [
@@ -51,11 +50,25 @@ def match(job: Job) -> Finding | None:
         cause=cause,
         cause_at=cause_at,
         also=[sent_at, created_at(job, node)],
-        evidence=failures(job, node),
-        fixes=fixes,
+        evidence=failures(job, node) + _absentees(job, node),
+        fixes=[*error_fixes(job, node), *fixes],
         guessed=lacks_history(node),
         unsure=node.kind is Kind.EVENT_LOOP,
     )
+
+
+def _condition_fix(node: Node, sent_at: Location | None) -> Fix:
+    name, frame = node.wait.name or "condition", next(iter(node.user_frames), None)
+    if node.wait.name and not sent_at:
+        return Fix("nothing notifies this condition; do so wherever its state changes:", f"{name}.notify_all()")
+    if frame and (frame.loops or "wait_for" in frame.source):
+        return Fix("the awaited state never comes: check that another thread, and not this one, brings it about.")
+    return Fix("a notify() before the wait() is lost, so wait for the state itself:", f"{name}.wait_for(predicate)")
+
+
+def _absentees(job: Job, node: Node) -> list[str]:
+    gone = [other for other in job.parties(node) if other.gone and node.wait.noun == "barrier"]
+    return [f"A party is gone: {who(job, [other])} {fate(job, other)}." for other in gone[:1]]
 
 
 RULE = Rule(

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import shlex
+
 from hangdoctor.analyze.frames import module_of
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.wait import Kind
@@ -16,8 +18,13 @@ def match(job: Job) -> Finding | None:
         summary = "a debugger waits for a command."
         fixes = [Fix("remove the breakpoint, or turn breakpoint() off for unattended runs:", "PYTHONBREAKPOINT=0")]
     elif not node.frames:
-        summary = "a program that the job started waits for input."
-        fixes = [Fix("give it its input, or none at all:", "stdin=subprocess.DEVNULL")]
+        summary = f"`{shlex.join(node.process.command[:6])}`, which the job started, reads the job's own input."
+        fixes = [
+            Fix(
+                "give it the file or the input that it lacks; if it needs none, start it with",
+                "stdin=subprocess.DEVNULL",
+            )
+        ]
     else:
         summary = "the job waits for someone to type, and nobody does."
         fixes = [Fix("take the answer from an option, and ask only when a person is there:", "if sys.stdin.isatty():")]

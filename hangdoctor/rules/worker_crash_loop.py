@@ -2,10 +2,14 @@ from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.liveness import crashed_workers
+from hangdoctor.analyze.roles import Role
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import at, finding, place
 from hangdoctor.rules.phrases import error, fate
+
+_POOL_FIX = Fix("use a pool that fails instead of retrying:", "concurrent.futures.ProcessPoolExecutor(...)")
+_LIMIT_FIX = Fix("limit the restarts, and raise when they run out.")
 
 
 def match(job: Job) -> Finding | None:
@@ -23,10 +27,7 @@ def match(job: Job) -> Finding | None:
             cause=f"waits for workers, of which at least {len(dead)} have died; the last {fate(job, last)}",
             cause_at=failed_at,
             evidence=[error(failure) if failure else ""],
-            fixes=[
-                Fix(f"fix the error{at(failed_at)}; calling the initializer once in the parent shows it at once."),
-                Fix("use a pool that fails instead of retrying:", "concurrent.futures.ProcessPoolExecutor(...)"),
-            ],
+            fixes=[Fix(f"fix the error{at(failed_at)}."), _POOL_FIX if last.role is Role.POOL_WORKER else _LIMIT_FIX],
         )
     return None
 

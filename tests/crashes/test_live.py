@@ -93,7 +93,7 @@ def test_a_loader_worker_that_is_killed(jobs):
 
 
 @pytest.mark.parametrize(
-    ("line", "rule"), [("os.mkfifo('feed'); open('feed')", "blocked-io"), ("time.sleep(12)", "zombie-worker")]
+    ("line", "rule"), [("os.mkfifo('feed'); open('feed')", "blocked-io"), ("time.sleep(12)", "slow-dataset")]
 )
 def test_a_loaders_timeout_shows_what_the_worker_was_doing(jobs, line, rule):
     status, finding, _ = outcome(jobs, LOADER.format(line, 8))

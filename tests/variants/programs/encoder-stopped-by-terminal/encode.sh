@@ -1,0 +1,2 @@
+case "$1" in *.gif) kill -TTOU $$ ;; esac
+echo "$1"

@@ -1,0 +1,6 @@
+import runkit
+
+runkit.fit(0)
+from data import stats
+
+print(stats.SIZES)

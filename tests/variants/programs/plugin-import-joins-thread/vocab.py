@@ -1,0 +1,4 @@
+def preload():
+    from tokenizer_zoo import TABLE
+
+    TABLE["en"] = 1
