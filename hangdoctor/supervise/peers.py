@@ -219,7 +219,9 @@ class Peers:
                 note = msgspec.json.decode(file.read(_NOTE_BYTES), type=Note)
                 if note.machine.job == job and (name not in heard or heard[name].note != note):
                     heard[name] = _Heard(note, None if first else self._clock())
-        self._heard, self._read_at = heard, began
+        self._heard = heard
+        # The first reading only shows what was there before.
+        self._read_at = self._read_at if first else began
 
     def _gather(self, snapshot: Snapshot, patience_s: float) -> None:
         deadline = time.monotonic() + patience_s

@@ -79,10 +79,6 @@ def one_rank_twice(rank):
     dist.init_process_group("gloo", f"tcp://127.0.0.1:{PORT}", rank=min(rank, 1), world_size=3)
 
 
-def nobody_listens(rank):
-    join(rank + 1, 4)
-
-
 def blocked_before_joining(rank):
     if rank == 1:
         os.mkfifo("weights.fifo")
