@@ -19,6 +19,7 @@ _QUEUE_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS)
 _WAITING_METHODS = {"get", "put", "join", "wait", "wait_for", "acquire", "__enter__", "result", "recv", "send", "poll"}
 # Besides its question, a polling loop only passes the time and says so.
 _PASTIMES = re.compile(r"sleep|print|write|flush|info|debug|warning|time|monotonic|any|all|len|sum|qsize|format|int")
+_PRINTING = re.compile(r"\bprint\(|std(out|err)\b|(stream|fp)\.(write|flush)")
 _FILE_CHECKS = {"exists", "isfile", "is_file", "isdir", "open", "mkdir", "touch", "link", "symlink"}
 # Library loops that wait a few seconds at a time, for ever.
 _RETRYING = {"_worker_loop", "_pin_memory_loop", "do_one_step", "_try_get_data", "_try_get_batch"}
@@ -69,10 +70,17 @@ def _inferred(process: Process, thread: Thread, frames: tuple[Frame, ...], call:
     wait = _in_library(process, blind, frames, ())
     if wait:
         return replace(wait, queued=wait.queued and on_futex)
+    if on_futex and thread.holds_gil:
+        # Every wait of Python's own lets go of the GIL.
+        return Wait(Kind.LOCK, "native mutex")
     if on_futex:
         return _in_own_call(process, blind, frames, on_futex) or Wait(Kind.NATIVE if frames else Kind.UNKNOWN)
     files = tuple(process.files[fd] for fd in call.fds if fd in process.files)
-    wait = _in_kernel(blind if call.name == "poll" else thread, frames, files)
+    if call.name in ("write", "other") and frames and _PRINTING.search(frames[0].source):
+        streams = (process.files[fd] for fd in (1, 2) if fd in process.files)
+        if files := tuple(file for file in streams if file.kind == ("pipe" if call.name == "write" else "terminal")):
+            return replace(_on_file("write", 1, files), files=files)
+    wait = _in_kernel(blind if call.name in ("poll", "other") else thread, frames, files)
     if wait.kind is Kind.SLEEP:
         return _polled(process, frames) or wait
     return replace(wait, files=files, timed=False if call.name == "open" or wait.noun == "raw pipe" else None)

@@ -41,9 +41,9 @@ def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]
 def _loss(process: Blindness, obstacle: str) -> tuple[str, str] | None:
     stacks, refused = process.stacks, process.memory_refused
     if stacks.silent:
-        reason = "it is stopped" if process.view.state in ("stopped", "traced", "frozen") else "its GIL is held"
+        reason = "stopped" if process.view.state in ("stopped", "traced", "frozen") else "the GIL is held"
         cure = obstacle if refused else f"{stacks.failure}; {_SEE_CHECK}"
-        return "Current lines", f"{reason}, so threads stand at their last known line or their `def`, and {cure}"
+        return "Current lines", f"no answer ({reason}), so threads stand as last seen or at their `def`. {cure}"
     if refused:
         return "System calls, timeouts and native locks" if stacks.threads else "Stacks and system calls", obstacle
     if stacks.failure and not stacks.threads and (process.is_python or sys.platform != "linux"):

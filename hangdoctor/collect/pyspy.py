@@ -15,6 +15,7 @@ from hangdoctor.collect.stacks import RawFrame, RawThread, shortened
 from hangdoctor.model.secrets import mask_message
 
 DEADLINE_S = 10.0
+_KILLED = -9
 # Asked now: the first call to sysconfig is not safe on several threads at once.
 _SCRIPTS = sysconfig.get_path("scripts")
 
@@ -57,7 +58,7 @@ def dump(pid: int, deadline_s: float = DEADLINE_S) -> list[RawThread]:
         return _dump(pid, deadline_s, ["--locals"])
     except NoStacks as error:
         # A running process can change under the read, and variables are the most likely part to.
-        if isinstance(error.__cause__, subprocess.TimeoutExpired | OSError):
+        if isinstance(error.__cause__, subprocess.SubprocessError | OSError):
             raise
         return _dump(pid, deadline_s, [])
 
@@ -75,6 +76,9 @@ def _dump(pid: int, deadline_s: float, options: list[str]) -> list[RawThread]:
         raise NoStacks(f"py-spy gave no answer in {deadline_s:g} s") from error
     except OSError as error:
         raise NoStacks(f"py-spy could not start ({error.strerror}: {program})") from error
+    if done.returncode == _KILLED:
+        # As hangdoctor does when it exits. A second try would outlive it.
+        raise NoStacks("py-spy was killed") from subprocess.SubprocessError()
     try:
         threads = msgspec.json.decode(done.stdout.decode(errors="replace"), type=list[_Thread])
     except msgspec.DecodeError:

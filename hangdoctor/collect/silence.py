@@ -46,7 +46,9 @@ def with_gil(threads: list[Thread]) -> list[Thread]:
     """Return a silent process's threads, with those that ask for the GIL marked, and its holder if only one can be."""
     python = [thread for thread in threads if thread.main or thread.ident]
     waiters = [thread for thread in python if _asks_for_gil(thread)]
-    holders = [thread for thread in python if thread not in waiters and _computes(thread)]
+    others = [thread for thread in python if thread not in waiters and thread.activity]
+    # The holder computes, or else is blocked in a native call that never let go.
+    holders = [thread for thread in others if _computes(thread)] or [t for t in others if t.state == "sleeping"]
     return [replace(t, wants_gil=t in waiters, holds_gil=[t] == holders) for t in threads]
 
 

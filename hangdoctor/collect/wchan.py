@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -26,15 +27,18 @@ _FUNCTIONS = (
     (r"inet_csk_accept|wait_for_more_packets", "accept", ""),
     (r"unix_stream_(data_wait|read)|sk_wait_data|tcp_recvmsg", "read", "socket:"),
     (r"sock_alloc_send|sk_stream_wait_memory", "write", "socket:"),
+    # A terminal or a TCP socket, in either direction.
+    (r"wait_woken|n_tty", "other", ""),
     (r"sigsuspend|pause|sigtimedwait", "pause", ""),
 )
+_MAX_PIPES = 2
 
 
 def infer(function: str, folder: str, targets: dict[int, str]) -> Syscall | None:
-    """Return the call that a thread must be in. It has descriptors only if few of the process's can be meant."""
+    """Return the call that a thread must be in. Its descriptors are the likeliest of the process's."""
     for pattern, name, prefix in _FUNCTIONS:
         if re.search(pattern, function):
-            fds = _likeliest(name, list(_open_for(name, prefix, folder, targets))) if prefix else ()
+            fds = _likeliest(list(_open_for(name, prefix, folder, targets)), prefix, targets) if prefix else ()
             return Syscall(name, timed=name == "sleep", fds=fds, inferred=True)
     return None
 
@@ -49,6 +53,10 @@ def _open_for(name: str, prefix: str, folder: str, targets: dict[int, str]) -> I
                 yield fd
 
 
-def _likeliest(name: str, fds: list[int]) -> tuple[int, ...]:
-    # A program that was given pipes for its output, and has no other, writes to one of those.
-    return tuple(fds) if len(fds) == 1 or (name == "write" and set(fds) <= {1, 2}) else ()
+def _likeliest(fds: list[int], prefix: str, targets: dict[int, str]) -> tuple[int, ...]:
+    if prefix != "pipe:":
+        return tuple(fds) if len(fds) == 1 else ()
+    # Both ends of a queue's pipe are open here, and its stack names it. Of the others, the newest are a subprocess's.
+    ends = Counter(target for fd, target in targets.items() if fd > 2)
+    lone = [fd for fd in sorted(fds, reverse=True) if ends[targets[fd]] < 2]
+    return tuple(lone[:_MAX_PIPES] or fds[:1])

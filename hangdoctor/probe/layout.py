@@ -27,6 +27,7 @@ WORD = 8
 MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH, METERS_USED = range(7)
 # The responder's thread id, or 0; and the number of the latest request, the one word that the supervisor writes.
 RESPONDER, REQUEST = 8, 9
+UNKNOWN_TID = -1
 HEADER_BYTES = 16 * WORD
 
 # One slot per thread. The first, with thread id 0, has the counts of threads that gave theirs up or found none.

@@ -128,7 +128,13 @@ def start() -> None:
     responder = _Responder(log.removesuffix(layout.LOG_SUFFIX))
     if _running.setdefault(None, responder) is responder:
         attempt(native.load)
-        responder.launch()
+        # The job may block with the GIL before the thread has run at all, and its silence must still be noticed.
+        counters.page.header[layout.RESPONDER] = layout.UNKNOWN_TID
+        try:
+            responder.launch()
+        except RuntimeError:
+            # The limit on threads is reached.
+            counters.page.header[layout.RESPONDER] = 0
 
 
 def ident() -> int | None:

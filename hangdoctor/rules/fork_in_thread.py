@@ -5,6 +5,7 @@ from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.locks import Hold
 from hangdoctor.analyze.mentions import Match
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.primitives import waiting_frames
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix, Location
@@ -60,6 +61,12 @@ def _copied_lock(job: Job, node: Node) -> Finding | None:
         # Its owner is a thread that is in neither process any more.
         return _lock_finding(job, node, None)
     absent = census.left_behind(node.process)
+    if node.wait.noun == "native mutex" and not node.wait.owner:
+        # Its owner could not be read, but can only have been a thread that was inside some call.
+        working = [other for other in absent if other.frames and not waiting_frames(other.frames)]
+        return (
+            _lock_finding(job, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None) if working else None
+        )
     holding = [Hold(o, Match.METHOD, f, f.holds[0]) for o in absent if not o.at_rest for f in o.frames if f.holds]
     # Only a bare acquire() can lose a lock within one process.
     leakable = bool(lines_calling(job, node.wait.name, "acquire"))

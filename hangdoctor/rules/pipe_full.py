@@ -17,7 +17,7 @@ def match(job: Job) -> Finding | None:
     # When parent and child each write to the other, it is the child's output that goes unread.
     node = full[-1]
     fds = node.thread.syscall.fds if node.thread.syscall else ()
-    stream = next((_STREAMS[fd] for fd in fds if fd in _STREAMS), "")
+    stream = next((_STREAMS[fd] for fd in fds if fd in _STREAMS and len(fds) == 1), "")
     parent = job.census.parent(node.process)
     waiter = next((other for other in reversed(job.path_to(node)[:-1]) if other.user_frames), None)
     files = {frame.file for frame in waiter.user_frames[:1]} if waiter else set()

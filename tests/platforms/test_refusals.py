@@ -97,6 +97,20 @@ def test_a_timed_wait_is_no_proof_without_its_system_call(jobs):
     assert (job.finish(), job.err) == (0, "")
 
 
+@pytest.mark.parametrize("make_stream", [os.pipe, os.openpty], ids=["pipe", "terminal"])
+def test_a_job_whose_output_is_not_being_read_is_no_hang_without_its_system_call(jobs, make_stream):
+    script = jobs.script("other = os.pipe()\nwhile True:\n    print('x' * 999, flush=True)")
+    unread, stream = make_stream()
+    flags = ("--stall-timeout", "1", "--max-time", "6", "--on-hang", "kill", "--report-dir", "reports")
+
+    job = jobs.start(sys.executable, "-c", UNDER_YAMA, "run", *flags, script, env=NO_PY_SPY, stdout=stream)
+
+    status = job.finish()
+    os.close(unread)
+    os.close(stream)
+    assert (status, jobs.report()["verdict"]) == (124, "timeout")
+
+
 def test_a_held_gil_is_named_although_the_process_cannot_answer(jobs):
     script = jobs.script("""
         import re
@@ -111,7 +125,27 @@ def test_a_held_gil_is_named_although_the_process_cannot_answer(jobs):
 
     assert report["findings"][0]["rule"] == "gil-held"
     assert any("def score" in line for line in blamed_lines(jobs, report["findings"][0]))
-    assert "its GIL is held" in report["gaps"][0]
+    assert "the GIL is held" in report["gaps"][0]
+
+
+def test_a_native_mutex_inherited_at_a_fork_is_named_although_its_waiter_keeps_the_gil(jobs):
+    script = jobs.script("""
+        import ctypes, multiprocessing
+        mutex, taken = ctypes.create_string_buffer(64), threading.Event()
+        def draw():
+            ctypes.CDLL(None).pthread_mutex_lock(mutex); taken.set(); ctypes.CDLL(None).pause()  # <- here
+        threading.Thread(target=draw, daemon=True).start()
+        taken.wait()
+        lock_with_gil = ctypes.PyDLL(None).pthread_mutex_lock
+        child = multiprocessing.get_context("fork").Process(target=lock_with_gil, args=(mutex,))
+        child.start()
+        child.join()
+    """)
+
+    cause = diagnosed(jobs, UNDER_YAMA, script)["findings"][0]
+
+    assert cause["rule"] == "fork-in-thread"
+    assert any("# <- here" in line for line in blamed_lines(jobs, cause))
 
 
 def test_a_slow_dataset_gets_its_line_without_py_spy(jobs):

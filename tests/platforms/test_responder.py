@@ -39,7 +39,8 @@ def test_the_thread_is_named_blocks_every_signal_and_is_unknown_to_threading(pro
         hang()
     """)
     (pid,) = jobs.ready()
-    task = Path(f"/proc/{pid}/task/{until(probed.channel.responders)[pid].tid}")
+    until(lambda: probed.channel.responders()[pid].tid != layout.UNKNOWN_TID)
+    task = Path(f"/proc/{pid}/task/{probed.channel.responders()[pid].tid}")
 
     until(lambda: (task / "comm").read_text() == "hangdoctor\n")
     blocked = int((task / "status").read_text().partition("SigBlk:")[2].split()[0], 16)
