@@ -76,6 +76,18 @@ class Channel:
         with self._lock:
             return self._refreshed().counts()
 
+    def glance(self) -> dict[int, dict[int, Counters]]:
+        """Return a `pulse` in which a large job's processes that have never trained may be some seconds out of date."""
+        with self._lock:
+            roster = self._roster or self._refreshed()
+            roster.glance()
+            return roster.counts()
+
+    def pids(self) -> list[int]:
+        """Return the live processes, as of the latest reading."""
+        with self._lock:
+            return list(self._roster.members) if self._roster else []
+
     def lives(self) -> list[Life]:
         """Return the raw records of every live process and of the ended ones that are kept, oldest first."""
         with self._lock:
@@ -96,14 +108,15 @@ class Channel:
     def modules_address(self, pid: int) -> int | None:
         """Return the address of `sys.modules` in a live process."""
         with self._lock:
-            member = self._refreshed().members.get(pid)
+            # A sample asks for every process, so a refresh each time would make it quadratic.
+            member = (self._roster and self._roster.members.get(pid)) or self._refreshed().members.get(pid)
             return (member.read_counters().modules_address or None) if member else None
 
     def responders(self) -> dict[int, Responder]:
         """Return the responder of each live process that has one."""
         with self._lock:
             members = self._refreshed().members.items()
-            return {pid: Responder(tid, m.stem) for pid, m in members if (tid := m.read_counters().responder_tid)}
+            return {pid: Responder(tid, m.stem) for pid, m in members if (tid := m.counters.responder_tid)}
 
     def summon_responders(self) -> None:
         """Have each process start its responder: a new one at once, a running one at its next thread or child."""
@@ -114,7 +127,7 @@ class Channel:
         """Return the `hangdoctor.expect` blocks that are open in live processes."""
         with self._lock:
             members = self._refreshed().members.items()
-            return [Phase(pid, *phase) for pid, member in members for phase in member.read_counters().phases]
+            return [Phase(pid, *phase) for pid, member in members for phase in member.counters.phases]
 
     def meters(self) -> dict[int, tuple[Meter, ...]]:
         """Return the loaders' totals in the live processes that have any, as of the latest `pulse`."""

@@ -37,6 +37,8 @@ class CounterFile:
 
     data: bytes = b""
     threads: dict[int, Counters] = field(default_factory=dict)
+    # Whether any thread has done more than take items from queues.
+    trains: bool = False
     phases: tuple[tuple[str, float], ...] = ()
     meters: tuple[Meter, ...] = ()
     modules_address: int = 0
@@ -59,9 +61,11 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
     if len(data) < layout.COUNTERS_BYTES or data == previous.data:
         return previous
     header = _HEADER.unpack_from(data)
+    threads = _threads(data, max(0, min(header[layout.SLOTS_USED], layout.SLOTS)))
     return CounterFile(
         data=data,
-        threads=_threads(data, max(0, min(header[layout.SLOTS_USED], layout.SLOTS))),
+        threads=threads,
+        trains=any(each.asked or each.batches or each.steps or each.marks for each in threads.values()),
         phases=_phases(data) if header[layout.HAS_PHASES] else (),
         meters=_meters(data, max(0, min(header[layout.METERS_USED], layout.METERS))),
         modules_address=header[layout.MODULES_ADDRESS],

@@ -22,6 +22,10 @@ _ENDED_KEPT, _ENDED_BYTES = 48, 1_500_000
 _LAST_COUNTS_S = 10.0
 # Asking whether a pid exists is nearly free. Asking whether it is still the same process is not.
 _IDENTITY_CHECK_S = 30.0
+# Two changes to a folder within this time may leave it with one time stamp.
+_COARSEST_STAMP_S = 2.0
+# Most of a large job is workers that never train. Past their first seconds, a glance takes only a few of them in turn.
+_SMALL_JOB, _NEW_S, _IN_TURN, _LONGEST_ROUND = 8, 5.0, 2, 32
 
 
 class Member:
@@ -31,6 +35,7 @@ class Member:
         self.pid, self.started_at = pid, nanoseconds / 1e9
         self.stem = os.path.join(folder, f"{pid}-{nanoseconds}")
         self.counters = CounterFile()
+        self.admitted_at = time.monotonic()
         self._process: psutil.Process | None = None
         with contextlib.suppress(psutil.Error):
             self._process = psutil.Process(pid)
@@ -77,11 +82,14 @@ class Roster:
         self._ended: dict[str, list[Life]] = {}
         self._last_counts: dict[int, tuple[float, dict[int, Counters]]] = {}
         self._identities_checked = time.monotonic()
+        self._turn = 0
+        # The folder's time stamp, and when that was first seen.
+        self._changed, self._listed_at = (0, 0.0), 0.0
 
     def counts(self) -> dict[int, dict[int, Counters]]:
-        """Return the counts by pid and thread id, with those of processes that have just ended."""
+        """Return the counts as last read, by pid and thread id, with those of processes that have just ended."""
         counts = {pid: threads for pid, (_, threads) in self._last_counts.items()}
-        return counts | {pid: member.read_counters().threads for pid, member in self.members.items()}
+        return counts | {pid: member.counters.threads for pid, member in self.members.items()}
 
     def lives(self) -> list[Life]:
         """Return every process's records, oldest first."""
@@ -90,20 +98,52 @@ class Roster:
         return sorted(lives, key=lambda life: life.started_at)
 
     def refresh(self, check_identity: bool = False) -> None:
-        """Take in the processes that have started, and retire those that have ended."""
+        """Take in the processes that have started, retire those that have ended, and read the counters of the rest."""
         now = time.monotonic()
         check_identity = check_identity or now - self._identities_checked > _IDENTITY_CHECK_S
         self._admit_new_files()
-        for member in list(self.members.values()):
-            if not member.exists(check_identity):
-                self._retire(member)
+        self._read(list(self.members.values()), check_identity)
         if check_identity:
             self._identities_checked = now
+
+    def glance(self) -> None:
+        """Refresh at a cost that hardly grows with the number of workers. Their counts may be some seconds old."""
+        if len(self.members) <= _SMALL_JOB:
+            self.refresh()
+            return
+        if self._may_have_new_files():
+            self._admit_new_files()
+        members, settled = list(self.members.values()), time.monotonic() - _NEW_S
+        # The first is the command, whose items count as progress too.
+        due, resting = members[:1], list[Member]()
+        for member in members[1:]:
+            (due if member.counters.trains or member.admitted_at > settled else resting).append(member)
+        self._turn += 1
+        turns = max(1, min(len(resting) // _IN_TURN, _LONGEST_ROUND))
+        self._read(due + resting[self._turn % turns :: turns], False)
+        if len(self.members) < len(members):
+            # Workers tend to end together.
+            self.refresh()
+
+    def _read(self, members: list[Member], check_identity: bool) -> None:
+        for member in members:
+            if member.exists(check_identity):
+                member.read_counters()
+            else:
+                self._retire(member)
+        now = time.monotonic()
         while self._last_counts and now - next(iter(self._last_counts.values()))[0] > _LAST_COUNTS_S:
             del self._last_counts[next(iter(self._last_counts))]
 
+    def _may_have_new_files(self) -> bool:
+        with contextlib.suppress(OSError):
+            if (stamp := os.stat(self._folder).st_mtime_ns) != self._changed[0]:
+                self._changed = stamp, time.monotonic()
+        return self._listed_at <= self._changed[1] + _COARSEST_STAMP_S
+
     def _admit_new_files(self) -> None:
         try:
+            self._listed_at = time.monotonic()
             names = set(os.listdir(self._folder))
         except OSError:
             return

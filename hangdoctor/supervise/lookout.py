@@ -88,7 +88,7 @@ class Lookout:
         return self._run.job.roots(fresh=self.stall_snapshot is not None)
 
     def _pids(self) -> set[int]:
-        return {*self._run.job.roots(), *(self._run.channel.pulse() if self._run.channel else ())}
+        return {*self._run.job.roots(), *(self._run.channel.pids() if self._run.channel else ())}
 
     def with_loaders(self, snapshot: Snapshot) -> Snapshot:
         """Return a snapshot with the loaders' timing as it is now."""

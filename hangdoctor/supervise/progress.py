@@ -37,6 +37,8 @@ class Progress:
         gains = {"batch": 0, "step": 0, "mark": 0, "item": 0}
         moved_at = {}
         for pid, threads in pulse.items():
+            if not threads:
+                continue
             earlier = self.pulse.get(pid, {})
             # Totals, since the counts of ended threads move to thread 0.
             for name, field in (("batch", "batches"), ("step", "steps"), ("mark", "marks")):

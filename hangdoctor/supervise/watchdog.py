@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -66,6 +67,12 @@ def watch_job(
         return Examiner(roots, channel, command, cwd)
 
     return Watchdog(roots, channel, examiner, limits)
+
+
+def _is_failing(snapshot: Snapshot, kept: Snapshot | None) -> bool:
+    """Return whether a process is on its way out with an exception, or a rank has gone so since an earlier sample."""
+    ranks = {process.pid for process in kept.processes if process.threads and process.rank is not None} if kept else ()
+    return any(f.scope == "process" for p in snapshot.processes if p.threads or p.pid in ranks for f in p.failures)
 
 
 class Watchdog:
@@ -135,6 +142,7 @@ class Watchdog:
             usual_gap_s=self._progress.usual_gap_s,
             last_progress=self._sign,
             progress=self._progress.points,
+            stall_timeout_s=self._stall_s if math.isfinite(self._stall_s) else None,
             label=self._label or self._phase[0],
         )
 
@@ -182,7 +190,7 @@ class Watchdog:
         self._read_at = read_at
 
     def _read_counters(self) -> str:
-        return self._progress.update(self._channel.pulse(), self._now, self._roots()) if self._channel else ""
+        return self._progress.update(self._channel.glance(), self._now, self._roots()) if self._channel else ""
 
     def _on_counted(self, sign: str) -> Hang | Recovered | None:
         """Some training thread moved. Another may still be deadlocked, which only a proof may say."""
@@ -244,7 +252,7 @@ class Watchdog:
         if state != "deadlocked" and (sign := self._read_counters()):
             return self._on_counted(sign)
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
-        if not any(f.scope == "process" for p in examined.snapshot.processes if p.threads for f in p.failures):
+        if not _is_failing(examined.snapshot, self._before_failure):
             self._before_failure = None if state in ("progressing", "held") else examined.snapshot
         recovered, self._waits_outside = None, examined.waits_outside
         if state == "progressing":

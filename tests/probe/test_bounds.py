@@ -2,10 +2,13 @@
 
 import json
 import os
+import signal
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hangdoctor.collect import roster
+from hangdoctor.collect.counter_file import CounterFile, read_counter_file
 from hangdoctor.collect.probe_log import ProbeLog
 from hangdoctor.model.history import Failure
 from hangdoctor.probe import journal, layout
@@ -99,3 +102,34 @@ def test_line_that_was_cut_short_costs_only_itself(cut):
     torn, whole = (journal.encode("failure", key, {"scope": "thread", "message": key * 40}) for key in "ab")
 
     assert ProbeLog(torn[:cut] + whole).all("failure", Failure) == (Failure("thread", message="b" * 40),)
+
+
+def test_glances_at_a_large_job_miss_no_start_of_training_and_no_end(probed, monkeypatch):
+    monkeypatch.setattr(roster, "_NEW_S", 0)
+    job = probed.start(
+        """
+        import os, signal, sys
+        signal.signal(signal.SIGUSR1, lambda *_: sys.modules["_hangdoctor_probe"].mark())
+        for _ in range(24):
+            if not os.fork():
+                break
+        else:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        hang()
+        """
+    )
+    probed.jobs.ready(count=25)
+    *_, ending, training = probed.channel.glance()
+    assert job.pid not in (ending, training)
+
+    def marks():
+        return sum(counters.marks for counters in probed.channel.glance()[training].values())
+
+    os.kill(training, signal.SIGUSR1)
+    until(marks)
+    os.kill(training, signal.SIGUSR1)
+    (stem,) = probed.channel.folder.glob(f"{training}-*{layout.COUNTERS_SUFFIX}")
+    until(lambda: read_counter_file(str(stem), CounterFile()).threads[training].marks == 2)
+    assert marks() == 2, "a process that has trained is read at every glance"
+    os.kill(ending, signal.SIGKILL)
+    until(lambda: ending not in probed.channel.glance())

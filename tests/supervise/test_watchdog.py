@@ -17,7 +17,7 @@ class ScriptedJob:
         self.events, self.advanced = [], False
         self.watchdog = Watchdog(lambda: [PID], self, lambda: self, limits or Limits(), lambda: self.now)
 
-    def pulse(self):
+    def glance(self):
         return {PID: dict(self.counters)}
 
     def phases(self):
