@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_view
+from itertools import zip_longest
 
 import psutil
 from msgspec.structs import replace
@@ -35,7 +37,9 @@ from hangdoctor.model.snapshot import Counters, Process, Snapshot, Thread
 from hangdoctor.probe.layout import RESPONDER_NAME
 
 # Bounds the memory that the stacks take.
-_BATCH = 32
+_BATCH = 16
+# A large job gets longer than SAMPLE_DEADLINE_S.
+_DEADLINE_PER_PROCESS_S = 0.1
 
 
 @dataclass
@@ -112,11 +116,16 @@ class Collector:
         return {pid: self._sources.annotated(history) for pid, history in histories.items()}
 
     def _read_all(self, members: list[psutil.Process]) -> list[_Reading]:
-        deadline = time.monotonic() + SAMPLE_DEADLINE_S
+        deadline = time.monotonic() + max(SAMPLE_DEADLINE_S, _DEADLINE_PER_PROCESS_S * len(members))
+        batches = [members[start : start + _BATCH] for start in range(0, len(members), _BATCH)]
         readings: list[_Reading] = []
-        for start in range(0, len(members), _BATCH):
-            batch = members[start : start + _BATCH]
-            readings += filter(None, map(self._read, batch, self._stack_reader.read(batch, deadline)))
+        with ThreadPoolExecutor(1) as pool:
+            ahead = None
+            for batch, following in zip_longest(batches, batches[1:]):
+                stacks = ahead.result() if ahead else self._stack_reader.read(batch, deadline)
+                # py-spy works on the next batch meanwhile.
+                ahead = pool.submit(self._stack_reader.read, following, deadline) if following else None
+                readings += filter(None, map(self._read, batch, stacks))
         return readings
 
     def _read(self, member: psutil.Process, stacks: Stacks) -> _Reading | None:

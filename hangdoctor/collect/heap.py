@@ -27,15 +27,16 @@ class Heap:
         self.memory = memory
         self.minor_version = minor_version
         self._types: dict[int, tuple[str, int]] = {}
+        self._types_of: dict[int, tuple[str, int]] = {}
         self._lineages: dict[int, list[str]] = {}
         self._keys: dict[int, str | int | None] = {}
 
     def type_name(self, address: int) -> str:
         """Return the C name of an object's type, such as `dict` or `_thread.lock`."""
-        return self._type(self.memory.word(address + 8))[0]
+        return self._type_of(address)[0]
 
     def is_a(self, address: int, builtin: str) -> bool:
-        return bool(self._type(self.memory.word(address + 8))[1] & _SUBCLASS_FLAGS[builtin])
+        return bool(self._type_of(address)[1] & _SUBCLASS_FLAGS[builtin])
 
     def lineage(self, address: int) -> list[str]:
         """Return `module.Name` of an object's class and of its bases, nearest first."""
@@ -123,6 +124,11 @@ class Heap:
             raise Unreadable
         # 3.10 moved the globals first (bpo-42990).
         return self.memory.word(function + (16 if self.minor_version >= 10 else 24))
+
+    def _type_of(self, address: int) -> tuple[str, int]:
+        if (known := self._types_of.get(address)) is None:
+            known = self._types_of[address] = self._type(self.memory.word(address + 8))
+        return known
 
     def _type(self, address: int) -> tuple[str, int]:
         if address not in self._types:

@@ -7,6 +7,7 @@ import os
 import re
 import struct
 import sys
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,17 +58,19 @@ class Memory:
             raise Unreadable from None
 
     def word(self, address: int) -> int:
-        return self.unpack("Q", address)[0]
+        if len(data := self.read(address, 8)) < 8:
+            raise Unreadable
+        return int.from_bytes(data, sys.byteorder)
 
     def c_string(self, address: int, limit: int = 128) -> str:
         return self.read(address, limit).partition(b"\0")[0].decode(errors="replace")
 
     def mapping(self, address: int) -> str:
         """Return the file mapped at an address. The anonymous pages right after a file are its variables."""
-        position = bisect.bisect_right(self._mappings, address, key=lambda mapping: mapping.start) - 1
-        if position < 0 or address >= (found := self._mappings[position]).end:
+        position = bisect.bisect_right(self._lines, address, key=lambda line: _mapping(line).start) - 1
+        if position < 0 or address >= (found := _mapping(self._lines[position])).end:
             return ""
-        before = self._mappings[position - 1]
+        before = _mapping(self._lines[position - 1])
         return found.path or (before.path if before.end == found.start else "")
 
     def semaphores(self) -> dict[int, int]:
@@ -80,23 +83,27 @@ class Memory:
         return "{}.{}{}".format(*(part for part in found.groups() if part is not None)) if found else ""
 
     def has_python(self) -> bool:
-        return "python" in self._maps
+        # The interpreter is usually among the first lines, and the kernel takes a millisecond to write them all.
+        with suppress(OSError), open(f"/proc/{self._pid}/maps", "rb") as file:
+            return any(b"python" in line for line in file)
+        return False
 
     @cached_property
     def _maps(self) -> str:
         if sys.platform != "linux":
             return ""
         try:
-            with open(f"/proc/{self._pid}/maps", errors="replace") as file:
+            with open(f"/proc/{self._pid}/maps", errors="replace", newline="\n") as file:
                 return file.read()
         except OSError:
             return ""
 
     @cached_property
-    def _mappings(self) -> list[Mapping]:
-        mappings = []
-        for line in self._maps.splitlines():
-            fields = line.split(None, 5)
-            start, _, end = fields[0].partition("-")
-            mappings.append(Mapping(int(start, 16), int(end, 16), fields[5] if len(fields) > 5 else ""))
-        return mappings
+    def _lines(self) -> list[str]:
+        return self._maps.split("\n")[:-1]
+
+
+def _mapping(line: str) -> Mapping:
+    fields = line.split(None, 5)
+    start, _, end = fields[0].partition("-")
+    return Mapping(int(start, 16), int(end, 16), fields[5] if len(fields) > 5 else "")
