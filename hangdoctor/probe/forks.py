@@ -75,6 +75,7 @@ def _in_child() -> None:
         gc.enable()
     fork = _pending.get(get_ident())
     _pending.clear()
+    journal.keep_inherited()
     lifetime.restart()
     if fork:
         journal.record("fork", fork)

@@ -28,12 +28,20 @@ class _Log:
 
 
 _log = _Log(None)
+_inherited: list[_Log] = []
+# The same few frames make up most of a log.
+_encoded_frames: dict[object, str] = {}
 
 
 def begin(path: str | None) -> None:
     """Start an empty log. Without a path nothing is recorded."""
     global _log
     _log = _Log(path)
+
+
+def keep_inherited() -> None:
+    """Keep the parent's log in a forked child. Freeing it would make the kernel copy each page that holds a line."""
+    _inherited.append(_log)
 
 
 def path() -> str | None:
@@ -95,9 +103,8 @@ def _json(value: object) -> str:
     if isinstance(value, str):
         text = value.replace("\\", "\\\\").replace('"', '\\"')
         return f'"{text if text.isprintable() else text.translate(_CONTROLS)}"'
-    if type(value) is tuple and len(value) == 3 and type(value[1]) is int:
-        # A frame, which most of a log is.
-        return f"[{_json(value[0])},{value[1]},{_json(value[2])}]"
+    if type(value) is tuple and len(value) == 3 and type(value[0]) is type(value[2]) is str and type(value[1]) is int:
+        return _encoded_frames.get(value) or _encode_frame(value)
     if isinstance(value, (list, tuple)):
         return f"[{','.join(map(_json, value))}]"
     if isinstance(value, dict):
@@ -105,6 +112,13 @@ def _json(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     return repr(value) if type(value) in (int, float) else "null"
+
+
+def _encode_frame(frame: tuple[str, int, str]) -> str:
+    if len(_encoded_frames) > 1024:
+        _encoded_frames.clear()
+    text = _encoded_frames[frame] = f"[{_json(frame[0])},{frame[1]},{_json(frame[2])}]"
+    return text
 
 
 def _append(file: str, data: bytes) -> int:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from .patching import Patches
 
 _PR_SET_PTRACER = 0x59616D61
+_MAY_HAVE_YAMA = sys.platform == "linux" and (
+    os.path.isdir("/proc/sys/kernel/yama") or not os.path.isdir("/proc/sys/kernel")
+)
 
 # Called whenever records start afresh: at installation, and in the child after each fork.
 ON_BEGIN: list[Callable[[], None]] = []
@@ -41,10 +44,14 @@ def stop() -> None:
 def restart() -> None:
     """Drop the records so far, which after a fork are the parent's, and start new ones."""
     journal.begin(None)
-    counters.begin(None)
-    if _channel:
-        attempt(_admit_tracer, _channel[1])
-        attempt(_open_files, *_channel)
+    earlier = counters.page
+    try:
+        if _channel:
+            attempt(_admit_tracer, _channel[1])
+            attempt(_open_files, *_channel)
+    finally:
+        if counters.page is earlier:
+            counters.begin(None)
     for callback in ON_BEGIN:
         attempt(callback)
 
@@ -67,10 +74,9 @@ def _open_files(folder: str, supervisor: int) -> None:
 
 def _admit_tracer(supervisor: int) -> None:
     # Under Yama only ancestors may read a process, and py-spy is the supervisor's child. Not inherited by a fork.
-    if sys.platform != "linux" or (os.path.isdir("/proc/sys/kernel") and not os.path.isdir("/proc/sys/kernel/yama")):
-        return
-    native.load()
-    native.prctl(_PR_SET_PTRACER, supervisor)
+    if _MAY_HAVE_YAMA:
+        native.load()
+        native.prctl(_PR_SET_PTRACER, supervisor)
 
 
 def begin_exit() -> None:

@@ -51,7 +51,17 @@ class _Feeding(_thread._local):
 feeding = _Feeding()
 # By (id(queue), thread, action). The weak reference tells a queue from a later one at the same address.
 _used: dict[tuple[int, int, str], Callable[[], object]] = {}
-lifetime.ON_BEGIN.append(_used.clear)
+# By id(queue): a queue and thread whose further calls need no note. A loader makes two such calls for each batch.
+_routine: dict[str, dict[int, tuple[Callable[[], object], int]]] = {"put": {}, "get": {}}
+
+
+def _forget_uses() -> None:
+    _used.clear()
+    for table in _routine.values():
+        table.clear()
+
+
+lifetime.ON_BEGIN.append(_forget_uses)
 
 
 def resource_of(carrier: Any) -> str:
@@ -71,7 +81,7 @@ def resource_of(carrier: Any) -> str:
 
 def _record_use(carrier: object, action: str) -> None:
     if len(_used) > 4096:
-        _used.clear()
+        _forget_uses()
     _used[id(carrier), get_ident(), action] = ref(carrier)
     if journal.admits("usage"):
         resource, frames = resource_of(carrier), stacks.here()
@@ -79,30 +89,70 @@ def _record_use(carrier: object, action: str) -> None:
         journal.record("usage", fields, f"{resource} {action} {get_ident()}", stacks.site(frames))
 
 
+def _note_call(carrier: object, action: str) -> bool:
+    """Record a thread's first use of a queue, and return whether the call delivers an item to the job."""
+    try:
+        meaning = _CALLERS.get(sys._getframe(2).f_globals.get("__name__", ""), _DELIVERY)
+    except ValueError:
+        # Called from C, as a thread's first frame or an exit handler.
+        meaning = _DELIVERY
+    if meaning == _HANDSHAKE:
+        return False
+    known = _used.get((id(carrier), get_ident(), action))
+    if known is None or known() is not carrier:
+        attempt(_record_use, carrier, action)
+    elif action == "put" or meaning == _PLUMBING:
+        _routine[action][id(carrier)] = known, get_ident()
+    return action == "get" and meaning == _DELIVERY
+
+
 def _watch_transfer(owner: type, method: str, action: str) -> None:
+    routine = _routine[action]
+
     def wrap(original: Function) -> Function:
         def transfer(self: object, /, *args: Any, **kwargs: Any) -> Any:
             try:
-                try:
-                    meaning = _CALLERS.get(sys._getframe(1).f_globals.get("__name__", ""), _DELIVERY)
-                except ValueError:
-                    # Called from C, as a thread's first frame or an exit handler.
-                    meaning = _DELIVERY
-                if meaning != _HANDSHAKE:
-                    known = _used.get((id(self), get_ident(), action))
-                    if known is None or known() is not self:
-                        attempt(_record_use, self, action)
+                delivers = _note_call(self, action)
                 result = original(self, *args, **kwargs)
-                if action == "get" and meaning == _DELIVERY:
+                if delivers:
                     (counters.local.slot or counters.claim_slot())[ITEMS] += 1
                 return result
             except BaseException as error:
                 hide_frame(error)
                 raise
 
-        return transfer
+        # The same for a loader's queues, in a third of the time: no packing of arguments, no look at the caller.
+        def put(self: object, obj: object, block: bool = True, timeout: float | None = None) -> Any:
+            try:
+                known = routine.get(id(self))
+                if known is None or known[0]() is not self or known[1] != get_ident():
+                    _note_call(self, action)
+                return original(self, obj, block, timeout)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        def get(self: object, block: bool = True, timeout: float | None = None) -> Any:
+            try:
+                known = routine.get(id(self))
+                if (known and known[0]() is self and known[1] == get_ident()) or not _note_call(self, action):
+                    return original(self, block, timeout)
+                result = original(self, block, timeout)
+                (counters.local.slot or counters.claim_slot())[ITEMS] += 1
+                return result
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        exact: Function = put if action == "put" else get
+        return exact if _parameters(exact) == attempt(_parameters, original) else transfer
 
     replace(owner, method, wrap)
+
+
+def _parameters(function: Function) -> tuple[object, ...]:
+    code = function.__code__
+    return code.co_varnames[: code.co_argcount], code.co_kwonlyargcount, function.__defaults__
 
 
 def _wrap_feed(original: Function) -> Function:
