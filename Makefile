@@ -9,7 +9,7 @@ ACTIVE := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 
-.PHONY: demo test lint frameworks
+.PHONY: demo test lint benchmark frameworks
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
@@ -26,6 +26,9 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(ACTIVE) ruff format --check
 	$(ACTIVE) mypy
 	$(ACTIVE) lint-imports
+
+benchmark: $(VENV)/.has-test
+	$(ACTIVE) python -m benchmarks
 
 # After this, `make test` also trains under Lightning, transformers, accelerate, torchdata and datasets.
 frameworks: $(VENV)/.has-frameworks

@@ -63,11 +63,11 @@ class Bench:
                 if process.poll() is None:
                     _end(process)
 
-    def run(self, *command: object, **options: Any) -> Cost:
+    def run(self, *command: object, check: bool = True, **options: Any) -> Cost:
         began = time.monotonic()
         with self.started(*command, **options) as process:
             cost = finish(process, began)
-        if process.returncode:
+        if check and process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args, cost.output)
         return cost
 

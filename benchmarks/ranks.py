@@ -1,39 +1,45 @@
-"""How merging and analysis grow with the job: `python benchmarks/ranks.py`.
+"""How merging and analysis grow with the number of ranks.
 
 It records a real torchrun job of two ranks, one with a blocked DataLoader worker, and multiplies its processes into
 machines of 8 ranks with 8 workers each. `hangdoctor report` then runs on their folder, as a process of its own.
-A saved run of that job may be given as the argument, to skip the recording.
 """
 
-from __future__ import annotations
-
-import os
 import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from benchmarks.bench import HANGDOCTOR, PYTHON, REPOSITORY, Bench, Cost
+from benchmarks.table import Row
 from hangdoctor.model.cluster import Machine
 from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.supervise.store import find_snapshots, load_snapshot
 
-PROGRAM = Path(__file__).resolve().parents[1] / "tests/distributed/ddp_job.py"
-HANGDOCTOR = (sys.executable, "-m", "hangdoctor")
+FEW, MANY = 104, 1024
 RANKS_EACH = WORKERS = 8
 CULPRIT = 37
 
 
-def record(folder: Path) -> Snapshot:
+def rows(bench: Bench) -> Iterator[Row]:
+    recorded = record(bench)
+    few, many = (report(bench, recorded, size) for size in (FEW, MANY))
+    baseline, result = (
+        f"{cost.wall_s:.1f} s, {cost.peak_mb:.0f} MB, {len(cost.output.splitlines())} lines" for cost in (few, many)
+    )
+    met = many.wall_s <= min(5, few.wall_s * MANY / FEW) and many.peak_mb <= 500
+    yield Row(
+        f"`report` on {MANY:,} ranks of {WORKERS} workers", f"{FEW} ranks: {baseline}", result, "5 s, 500 MB", met
+    )
+
+
+def record(bench: Bench) -> Snapshot:
     watch = ("run", "--on-hang", "kill", "--stall-timeout", "5", "--busy-timeout", "300", "--report-dir", "recorded")
     torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
-    command = [*HANGDOCTOR, *watch, "--", sys.executable, *torchrun, str(PROGRAM), "blocked"]
-    subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    return load_snapshot(find_snapshots(folder / "recorded")[0])
+    job = (PYTHON, *torchrun, REPOSITORY / "tests/distributed/ddp_job.py", "blocked")
+    with bench.started(*HANGDOCTOR, *watch, "--", *job, stderr=subprocess.DEVNULL) as run:
+        run.communicate()
+    return load_snapshot(find_snapshots(bench.folder / "recorded")[0])
 
 
 def machine(recorded: Snapshot, number: int, size: int) -> Snapshot:
@@ -59,31 +65,12 @@ def family(recorded: Snapshot, rank: int, size: int) -> Iterator[Process]:
         yield replace(stuck if rank == CULPRIT and worker == workers[0] else idle, pid=worker, parent=pid)
 
 
-def measure(recorded: Snapshot, size: int, folder: Path) -> str:
+def report(bench: Bench, recorded: Snapshot, size: int) -> Cost:
+    folder = bench.folder / f"ranks-{size}"
     for number in range(size // RANKS_EACH):
         (folder / f"node{number}").mkdir(parents=True)
         (folder / f"node{number}/snapshot.json").write_bytes(msgspec.json.encode(machine(recorded, number, size)))
-    began = time.monotonic()
-    report = subprocess.Popen([*HANGDOCTOR, "report", str(folder)], stdout=subprocess.PIPE, text=True)
-    text, _ = report.stdout.read(), report.stdout.close()
-    usage = os.wait4(report.pid, 0)[2]
-    wall_s, cpu_s = time.monotonic() - began, usage.ru_utime + usage.ru_stime
-    if "blocked-io" not in text or f"ranks 0-{CULPRIT - 1}, {CULPRIT + 1}-{size - 1}" not in text:
-        sys.exit(f"the report does not blame rank {CULPRIT}:\n{text}")
-    saved = sum(file.stat().st_size for file in folder.glob("*/*"))
-    print(
-        f"{size:5} ranks, {size * (WORKERS + 1):5} processes, {saved / 1e6:4.0f} MB saved: {cpu_s:5.2f} s of CPU "
-        f"({wall_s:.2f} s), {usage.ru_maxrss * 1024 / 1e6:4.0f} MB, {len(text.splitlines())} lines"
-    )
-    return text
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        recorded = load_snapshot(sys.argv[1]) if sys.argv[1:] else record(Path(scratch))
-        reports = [measure(recorded, size, Path(scratch, str(size))) for size in (104, 512, 1024)]
-    print(f"\n{reports[-1]}")
-
-
-if __name__ == "__main__":
-    main()
+    cost = bench.run(*HANGDOCTOR, "report", folder, check=False)
+    blames_culprit = "blocked-io" in cost.output and f"ranks 0-{CULPRIT - 1}, {CULPRIT + 1}-{size - 1}" in cost.output
+    assert blames_culprit, cost.output
+    return cost

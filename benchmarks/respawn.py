@@ -13,8 +13,11 @@ from hangdoctor.supervise.store import find_snapshots, load_snapshot
 def rows(bench: Bench) -> Iterator[Row]:
     slow, fixed = _loader_of(bench, "slow"), _loader_of(bench, "fixed")
     predicted_s, saved_s = saving_s(slow), slow.run_s - fixed.run_s
-    result = f"{predicted_s:.1f} s ({predicted_s / saved_s - 1:+.0%})"
-    yield Row("Saving that `worker-respawn` predicts", f"real: {saved_s:.1f} s", result)
+    error = predicted_s / saved_s - 1
+    result = f"{predicted_s:.1f} s ({error:+.0%})"
+    yield Row(
+        "Saving that `worker-respawn` predicts", f"real: {saved_s:.1f} s", result, "within 25%", abs(error) <= 0.25
+    )
 
 
 def _loader_of(bench: Bench, name: str) -> Loader:
