@@ -45,7 +45,7 @@ def test_the_thread_is_named_blocks_every_signal_and_is_unknown_to_threading(pro
     until(lambda: (task / "comm").read_text() == "hangdoctor\n")
     blocked = int((task / "status").read_text().partition("SigBlk:")[2].split()[0], 16)
     assert all(blocked >> number - 1 & 1 for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
-    assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
+    until(lambda: sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"])
 
 
 def test_requests_reach_their_handler_and_a_failing_one_costs_only_its_answer(probed, jobs):
