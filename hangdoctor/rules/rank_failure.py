@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.incidents import is_echo
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.liveness import judge
 from hangdoctor.analyze.nodes import Node, ended_process, revived
 from hangdoctor.analyze.timeouts import casualties, is_knock_on
 from hangdoctor.analyze.wait import Kind
@@ -47,16 +48,16 @@ def match_hang(job: Job) -> Finding | None:
 def before_timeout(job: Job) -> Job | None:
     """Return the job as it was last seen, if it stood idle until a collective's timeout ended it."""
     snapshot = job.snapshot
-    if snapshot.origin == "text" or snapshot.watch.state not in ("idle", "deadlocked"):
-        return None
-    if not any(process.threads for process in snapshot.processes):
+    if snapshot.origin == "text" or not any(process.threads for process in snapshot.processes):
         return None
     # NCCL's watchdog aborts the process, which leaves no exception.
     aborted = any(p.collectives and p.ending and p.ending.signal == "SIGABRT" for p in snapshot.processes)
     if not aborted and not any(casualty.collective.timed_out for casualty in casualties(job)):
         return None
     processes = tuple(revived(process) for process in snapshot.processes)
-    return Job(replace(snapshot, processes=processes, watch=replace(snapshot.watch, verdict="hang")))
+    stalled = Job(replace(snapshot, processes=processes, watch=replace(snapshot.watch, verdict="hang")))
+    # A rank that was at work was only slow.
+    return stalled if judge(stalled, prompts_are_held=False, with_proofs=False).state == "idle" else None
 
 
 def match_crash(job: Job) -> Finding | None:
