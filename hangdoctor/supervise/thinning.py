@@ -60,7 +60,9 @@ def decode_thinned(text: str) -> Snapshot:
         else:
             processes.append(_PROCESS.decode(raw))
     processes += [replace(_PROCESS.decode(raws[0]), twins=len(raws) - 1) for raws in alike.values()]
-    return Snapshot(**asdict(undecoded) | {"processes": tuple(processes)})
+    fields = asdict(undecoded)
+    fields["processes"] = tuple(processes)
+    return Snapshot(**fields)
 
 
 def _may_need_workers(rank: Process) -> bool:

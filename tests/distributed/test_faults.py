@@ -74,7 +74,8 @@ def test_rank_that_died_before_a_torchrun_restart_is_not_blamed(jobs):
         if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
             sys.exit(3)
         import torch, torch.distributed as dist
-        dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=int(os.environ["RANK"]), world_size=2)
+        store = "file://" + os.path.abspath("store")
+        dist.init_process_group("gloo", store, rank=int(os.environ["RANK"]), world_size=2)
         dist.barrier() if dist.get_rank() else dist.all_reduce(torch.ones(2))
     """
     torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--max-restarts", 1)

@@ -30,7 +30,8 @@ def failed_in(operation, line, error):
 
 def dump(pid, *frames, state="idle"):
     stack = "".join(f"    {frame}\n" for frame in (*frames, "<module> (fit.py:40)"))
-    return f'Process {pid}: python fit.py\nPython v3.11.7 (/usr/bin/python)\n\nThread {pid} ({state}): "MainThread"\n{stack}\n'
+    heading = f"Process {pid}: python fit.py\nPython v3.11.7 (/usr/bin/python)"
+    return f'{heading}\n\nThread {pid} ({state}): "MainThread"\n{stack}\n'
 
 
 def waiting_in(pid, operation, line):
