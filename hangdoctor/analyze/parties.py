@@ -132,7 +132,9 @@ def _may_serve(census: Census, waiter: Node, other: Node) -> bool:
         return True
     if waiter.kind is Kind.IO:
         serves = next(calls_of(census.snapshot, other, {"send", "sendall", "accept"}), None)
-        return bool(serves or find(other.frames, "socketserver:finish_request")) and other.kind is not Kind.SLEEP
+        is_client = any(f.function == own.function for f in other.user_frames for own in waiter.user_frames[:1])
+        at_work = other.kind is not Kind.SLEEP and not is_client
+        return at_work and bool(serves or find(other.frames, "socketserver:finish_request"))
     methods = {"read", "readline", "communicate", "recv"} if waiter.kind is Kind.PUT else {"send", "close"}
     on_a_child = other.kind is Kind.PROCESS or other.wait.noun == "raw pipe"
     return other.thread.main or on_a_child or next(calls_of(census.snapshot, other, methods), None) is not None

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 MASK = "***"
 MESSAGE_LIMIT = 400
 
-_NAME = r"(?:token|secret|passw(?:or)?d|pwd|credentials?|signature|(?:api|access|private|wandb)[_-]?key|auth|\bsig|\bkey)"
+_NAME = (
+    r"(?:token|secret|passw(?:or)?d|pwd|credentials?|signature|(?:api|access|private|wandb)[_-]?key|auth|\bsig|\bkey)"
+)
 _PATTERNS = (
     # NAME = "literal", NAME: "literal"
     re.compile(rf"(?i)({_NAME}(?:_\w{{1,20}})?[\"']?\]?\s{{0,4}}[=:]\s{{0,4}}[bfr]?[\"'])[^\"']{{4,}}"),

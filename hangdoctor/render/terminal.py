@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import TextIO, TypeVar
 
@@ -86,7 +87,7 @@ class _Page:
             yield self._folded_stacks()
         yield self._list("Not seen: ", self._first(report.gaps, _GAPS)) + self._list("Next: ", report.next_steps)
         yield self._survivors()
-        yield [Text(visible(line)) for line in footer] + self._more()
+        yield [Text(visible(line)) for line in footer] + self._more(footer)
 
     def _first(self, items: Sequence[_T], limit: int) -> Sequence[_T]:
         if self.show_all or len(items) <= limit:
@@ -173,10 +174,12 @@ class _Page:
             lines += paragraph(f"{survivor.pid} ({survivor.command}): {survivor.reason}", self.width, "  pid ")
         return lines
 
-    def _more(self) -> _Block:
+    def _more(self, footer: Sequence[str]) -> _Block:
         hints = [f"More: hangdoctor explain {visible(finding.rule)}" for finding in self.report.findings[:1]]
         if self.abridged:
-            hints.append("In full: add --all" if self.report.origin != "run" else "In full: hangdoctor report --all")
+            saved = next((os.path.dirname(line[8:]) for line in footer if line.startswith("Report: ")), None)
+            folder = "" if not saved or saved.startswith(".hangdoctor") else f" {shlex.quote(visible(saved))}"
+            hints.append("In full: add --all" if saved is None else f"In full: hangdoctor report --all{folder}")
         together = "    ".join(hints)
         return [Text(hint, "dim") for hint in ([together] if 0 < len(together) <= self.width else hints)]
 

@@ -7,7 +7,7 @@ from hangdoctor.analyze.proof import is_in_alarm_handler
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
-from hangdoctor.rules.findings import at, finding, taken_at
+from hangdoctor.rules.findings import at, finding, lines_calling, taken_at
 from hangdoctor.rules.phrases import doing, resource, who
 
 
@@ -23,6 +23,7 @@ def match(job: Job) -> Finding | None:
             continue
         hold = next((hold for hold in cyclic if hold.node is node), cyclic[0])
         holder, held_at = hold.node, taken_at(job, hold)
+        takers = lines_calling(job, node.wait.name, "__enter__", "acquire")
         if holder is node:
             summary = f"a thread waits for {resource(node)}, which it holds itself."
             cause = "already holds it"
@@ -52,7 +53,7 @@ def match(job: Job) -> Finding | None:
             summary,
             cause=cause,
             cause_at=held_at,
-            also=[job.user_location(holder.frames)],
+            also=[job.user_location(holder.frames), *([] if hold.call else takers)],
             fixes=fixes,
         )
     return None
