@@ -4,6 +4,7 @@ Usage: python scripts/record_variants.py [NAME...]    With no name, those that h
 """
 
 import gzip
+import re
 import shutil
 import subprocess
 import sys
@@ -30,6 +31,8 @@ def record(program: Path) -> str:
         text = next(Path(scratch, "reports").glob("*/snapshot.json")).read_text()
     for here, neutral in ((folder, "/job"), (sys.prefix, "/venv"), (sys.base_prefix, "/usr"), (REPOSITORY, "/source")):
         text = text.replace(str(here), neutral)
+    # A fork server's command line holds all of sys.path, cut short.
+    text = re.sub(r'(forkserver import main)[^"]*', r"\1", text)
     (program / SNAPSHOT).write_bytes(gzip.compress(text.encode(), mtime=0))
     return f"{program.name}: recorded"
 
