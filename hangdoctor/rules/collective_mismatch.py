@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hangdoctor.analyze.collectives import family
-from hangdoctor.analyze.frames import user_frames
+from hangdoctor.analyze.frames import module_of, user_frames
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.timeouts import Casualty, casualties
@@ -102,6 +102,8 @@ def _finding(job: Job, sides: list[Side], confidence: Confidence, verb: str) -> 
         steps.insert(-1, Step(0, f"other ranks stand at {len(sides) - len(shown)} more places"))
     callers = [job.location(frame) for frame in user_frames(wrong.frames)[1:2]] if wrong else []
     lines = [*(step.location for step in reversed(steps)), line, *callers]
+    if len({step.location for step in steps}) == 1:
+        reason += _routes(shown)
     gone = next((side for side in sides if not side.collective), None)
     if gone:
         summary = f"{gone.who} ended before a collective that the others need {_it(gone)} for."
@@ -111,6 +113,18 @@ def _finding(job: Job, sides: list[Side], confidence: Confidence, verb: str) -> 
         summary = "the ranks are in different collectives, and each waits for the others."
     unique = {(place.file, place.line): place for place in lines if place}
     return Finding(RULE.name, confidence, summary, tuple(unique.values()), tuple(steps), tuple(reason), tuple(fixes))
+
+
+def _routes(sides: list[Side]) -> list[str]:
+    """Under a framework all sides stand at the user's one `fit()`, and only its own functions tell them apart."""
+    routes = []
+    for side in sides:
+        theirs = {frame.function for other in sides if other is not side for frame in other.frames}
+        frames = (frame for frame in side.frames if not module_of(frame).startswith("torch.") and not frame.native)
+        if own := [frame.function for frame in frames if frame.function not in theirs and "<" not in frame.function]:
+            route = own if len(own) <= 3 else [*own[:2], "…", own[-1]]
+            routes.append(f"For {side.who}, the call comes from {' < '.join(route)}.")
+    return routes
 
 
 def _it(side: Side) -> str:

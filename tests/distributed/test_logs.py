@@ -122,3 +122,11 @@ def test_dump_in_init_process_group_is_a_rendezvous_wait():
     frames = frames, "init_process_group (torch/distributed/distributed_c10d.py:1700)", "fit (fit.py:5)"
 
     assert rules(report_on(dump(70, *frames))) == ["rendezvous-wait"]
+
+
+def test_sides_under_one_line_of_the_user_are_told_apart_by_the_frameworks_functions():
+    c10d = "(torch/distributed/distributed_c10d.py:900)"
+    logging = dump(70, f"all_reduce {c10d}", "_sync_ddp (lightning/fabric/utilities/distributed.py:9)")
+    saving = dump(71, f"broadcast {c10d}", "file_exists (lightning/pytorch/callbacks/model_checkpoint.py:9)")
+
+    assert "For process 70, the call comes from _sync_ddp." in report_on(logging, saving).findings[0].evidence
