@@ -65,7 +65,8 @@ def _not_pickled(job: Job, incident: Incident) -> Finding:
     if any(module_of(frame).startswith("torch.utils.data") for frame in incident.frames):
         fixes.append(Fix("load in the main process:", "DataLoader(..., num_workers=0)"))
     fatal = incident.failure is not None and incident.failure.scope == "process" and not incident.waiter
-    return crash_finding(job, incident, RULE, "proven" if fatal else "likely", summary, [], fixes)
+    proven = fatal or (dropped and incident.process.probed and incident.waiter in job.deadlocked)
+    return crash_finding(job, incident, RULE, "proven" if proven else "likely", summary, [], fixes)
 
 
 def _not_loaded(job: Job, incident: Incident) -> Finding:
