@@ -50,7 +50,7 @@ class Lookout:
             from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
 
             limits = Limits(run.settings.stall_timeout, run.settings.busy_timeout, run.settings.ci)
-            self._watchdog = watch_job(self._roots, run.channel, run.command, run.cwd, limits)
+            self._watchdog = watch_job(run.job.roots, run.channel, run.command, run.cwd, limits, self._fresh_roots)
             self._watchdog.peers = peers
         except Exception as error:
             console.warn_of(error, "the watchdog cannot start, so no hang will be noticed")
@@ -83,9 +83,9 @@ class Lookout:
         except Exception as error:
             self._console.warn_of(error, "memory and the loaders' timing are not measured")
 
-    def _roots(self) -> list[int]:
-        # During a stall, a missing orphan could pass for a dead owner.
-        return self._run.job.roots(fresh=self.stall_snapshot is not None)
+    def _fresh_roots(self) -> list[int]:
+        # In a sample, a missing orphan could pass for a dead owner.
+        return self._run.job.roots(fresh=True)
 
     def _pids(self) -> set[int]:
         return {*self._run.job.roots(), *(self._run.channel.pids() if self._run.channel else ())}

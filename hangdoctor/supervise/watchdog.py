@@ -59,12 +59,19 @@ class Recovered:
 
 
 def watch_job(
-    roots: Callable[[], list[int]], channel: Channel | None, command: Sequence[str], cwd: str, limits: Limits
+    roots: Callable[[], list[int]],
+    channel: Channel | None,
+    command: Sequence[str],
+    cwd: str,
+    limits: Limits,
+    fresh_roots: Callable[[], list[int]] | None = None,
 ) -> Watchdog:
+    """`roots` is asked at every tick. If it may be out of date, samples ask `fresh_roots`."""
+
     def examiner() -> Examiner:
         from hangdoctor.supervise.examiner import Examiner
 
-        return Examiner(roots, channel, command, cwd)
+        return Examiner(fresh_roots or roots, channel, command, cwd)
 
     return Watchdog(roots, channel, examiner, limits)
 

@@ -45,7 +45,7 @@ class HostedJob(abc.ABC):
 
     @abc.abstractmethod
     def roots(self, fresh: bool = False) -> list[int]:
-        """Return the command's pid while it runs, then the job's orphans, up to RESCAN_S old unless `fresh`."""
+        """Return the command's pid while it runs, then the job's orphans, some seconds old unless `fresh`."""
 
     def kill(self) -> None:  # noqa: B027
         """End the whole job in one step, where the platform can. Teardown then kills each process that is left."""

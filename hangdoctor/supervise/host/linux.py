@@ -10,12 +10,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from hangdoctor.supervise.host.base import RELAYED_SIGNALS, RESCAN_S, HostedJob
+from hangdoctor.supervise.host.base import RELAYED_SIGNALS, HostedJob
 from hangdoctor.supervise.host.witness import Witness
 
 _PR_SET_CHILD_SUBREAPER = 36
 # __WNOTHREAD. Orphans go to the main thread and py-spy is started by others, so this tells the two apart.
 _THIS_THREAD = 0x20000000
+# Adopted orphans cannot get lost between two scans.
+_RESCAN_S = 30.0
 _AWAITED = RELAYED_SIGNALS | {signal.SIGCHLD}
 
 
@@ -134,7 +136,7 @@ class LinuxJob(HostedJob):
         self._elders &= pids
         known = {self._witness.pid, self.pid if self.returncode is None else None}
         self._orphans = sorted(pid for pid in pids - self._elders if _is_child(pid, _THIS_THREAD) and pid not in known)
-        self._orphans_expire = time.monotonic() + RESCAN_S
+        self._orphans_expire = time.monotonic() + _RESCAN_S
         for listed in requests:
             listed.set()
 
