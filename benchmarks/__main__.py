@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import pkgutil
+import signal
 import sys
 import tempfile
 import time
@@ -14,6 +15,11 @@ from benchmarks.table import Row, print_table
 
 _SUPPORT = {"__main__", "bench", "table"}
 _ONLY_BY_NAME = {"soak"}
+_PATIENCE_S = 400
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError(f"no result in {_PATIENCE_S} s")
 
 
 def main() -> int:
@@ -29,15 +35,20 @@ def main() -> int:
     if unknown := [name for name in names if name not in modules]:
         parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(modules)}")
     rows: list[Row] = []
+    signal.signal(signal.SIGALRM, _give_up)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         for name in dict.fromkeys(names):
             began, load = time.monotonic(), os.getloadavg()[0]
             try:
-                rows += modules[name].rows(bench)
+                signal.alarm(0 if name in _ONLY_BY_NAME else _PATIENCE_S)
+                for row in modules[name].rows(bench):
+                    print(f"{row.measure}: {row.result} ({row.baseline or 'no baseline'})", file=sys.stderr)
+                    rows.append(row)
             except Exception as error:
                 rows.append(Row(name, "", f"failed: {error}"[:100], met=False))
             print(f"{name}: {time.monotonic() - began:.0f} s, load {load:.1f} before it", file=sys.stderr)
+    signal.alarm(0)
     print_table(rows)
     return int(any(row.met is False for row in rows))
 

@@ -19,7 +19,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield at_most(f"Onset of a deadlock to the report, median of {len(delays)}", "", median(delays), 3, "s")
     yield at_most("The same, worst", "", max(delays), 5, "s")
     stuck = (PROGRAMS / "stuck.py", "loader", 16)
-    with bench.started(PYTHON, *stuck) as job:
+    with bench.started(PYTHON, *stuck, stderr=subprocess.DEVNULL) as job:
         read_until(job, "stuck")
         dump = bench.run(pyspy.executable(), "dump", "--subprocesses", "--pid", job.pid).output
     with bench.started(*HANGDOCTOR, "run", "--on-hang", "kill", *stuck, stderr=subprocess.PIPE) as run:
