@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
 
 from hangdoctor.analyze.job import Job
 from hangdoctor.model.base import FORMAT
@@ -16,13 +18,15 @@ from hangdoctor.rules.stacks import merged_stacks
 from hangdoctor.rules.timeline import timeline
 
 _ASKED = {"hang": ("crash", "hang"), "failed": ("crash",)}
+_Matcher = Callable[[Job], Finding | None]
 
 
 def diagnose(snapshot: Snapshot) -> Report:
     """Return the report on a snapshot. The verdict is the observer's; the rules name its cause."""
     job, watch = Job(snapshot), snapshot.watch
-    cause = root_cause(job)
-    advice = filter(None, (rule.match(job) for rule in CATALOG if rule.kind == "advice"))
+    failures: list[str] = []
+    cause = root_cause(job, failures)
+    advice = filter(None, (_ask(job, rule.name, rule.match, failures) for rule in CATALOG if rule.kind == "advice"))
     # Programs read the first finding as the root cause, so advice never stands in for a missing one.
     # A job that the user interrupted has none to miss, and was often interrupted for being slow.
     needs_cause = watch.verdict == "hang" or (watch.verdict == "failed" and watch.ended_by != "signal")
@@ -40,7 +44,7 @@ def diagnose(snapshot: Snapshot) -> Report:
         label=watch.label,
         chain=() if cause or watch.verdict == "ok" else rank_failure.whereabouts(job) or _whereabouts(job),
         stacks=merged_stacks(job, cause),
-        gaps=snapshot.gaps,
+        gaps=(*snapshot.gaps, *dict.fromkeys(failures)),
         next_steps=(() if cause else rank_failure.next_steps(job)) or next_steps(job, cause),
         survivors=watch.survivors,
         timeline=timeline(job),
@@ -50,14 +54,38 @@ def diagnose(snapshot: Snapshot) -> Report:
     )
 
 
-def root_cause(job: Job) -> Finding | None:
-    """Return the finding of the first rule that matches."""
-    kinds = _ASKED.get(job.snapshot.watch.verdict, ())
-    found = next(filter(None, (rule.match(job) for rule in CATALOG if rule.kind in kinds)), None)
-    if found or job.snapshot.watch.verdict != "failed":
-        return found or (rank_failure.match_hang(job) if kinds else None)
+def root_cause(job: Job, failures: list[str] | None = None) -> Finding | None:
+    """Return the finding of the first rule that matches. Each rule that raises adds a sentence to `failures`."""
+    failures = [] if failures is None else failures
+    for name, match in _matchers(job, failures):
+        if found := _ask(job, name, match, failures):
+            # The rule that failed may have known a deeper cause.
+            return replace(found, confidence="likely") if failures and found.confidence == "proven" else found
+    return None
+
+
+def _matchers(job: Job, failures: list[str]) -> Iterator[tuple[str, _Matcher]]:
+    verdict = job.snapshot.watch.verdict
+    yield from ((rule.name, rule.match) for rule in CATALOG if rule.kind in _ASKED.get(verdict, ()))
+    if verdict == "hang":
+        yield "a failed rank", rank_failure.match_hang
+    elif verdict == "failed":
+        yield "a hang that a timeout cut short", lambda job: _cause_before_timeout(job, failures)
+        yield "a DataLoader that gave up", loader_failure.match
+        yield "a failed rank", rank_failure.match_crash
+
+
+def _cause_before_timeout(job: Job, failures: list[str]) -> Finding | None:
     stalled = loader_failure.before_timeout(job) or rank_failure.before_timeout(job)
-    return (root_cause(stalled) if stalled else None) or loader_failure.match(job) or rank_failure.match_crash(job)
+    return root_cause(stalled, failures) if stalled else None
+
+
+def _ask(job: Job, name: str, match: _Matcher, failures: list[str]) -> Finding | None:
+    try:
+        return match(job)
+    except Exception as error:
+        failures.append(f"hangdoctor could not check for {name}: that rule has a bug ({type(error).__name__}).")
+        return None
 
 
 def _whereabouts(job: Job) -> tuple[Step, ...]:

@@ -20,7 +20,7 @@ def match(job: Job) -> Finding | None:
     stream = next((_STREAMS[fd] for fd in fds if fd in _STREAMS and len(fds) == 1), "")
     parent = job.census.parent(node.process)
     waiter = next((other for other in reversed(job.path_to(node)[:-1]) if other.user_frames), None)
-    files = {frame.file for frame in waiter.user_frames[:1]} if waiter else set()
+    files = {waiter.user_frames[0].file} & job.snapshot.sources.keys() if waiter else set()
     starts = [
         job.location_of(file, call.line, call.function)
         for file in files

@@ -3,7 +3,6 @@
 A hanging one is tested on its recorded snapshot (scripts/record_variants.py), and a healthy one live.
 """
 
-import gzip
 import shutil
 import sys
 from pathlib import Path
@@ -11,17 +10,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.render.terminal import render
 from hangdoctor.rules import diagnose
+from tests.support.recordings import recorded
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").iterdir())
 HEALTHY = [program for program in PROGRAMS if program.name.startswith("healthy")]
 HANGING = [program for program in PROGRAMS if program not in HEALTHY]
-
-
-def recorded(program):
-    return msgspec.json.decode(gzip.decompress((program / "snapshot.json.gz").read_bytes()), type=Snapshot)
 
 
 @pytest.mark.parametrize("program", HANGING, ids=lambda program: program.name)
@@ -35,6 +30,7 @@ def test_a_hang_gets_its_cause_its_line_and_a_fix_on_one_screen(program):
     shown = [(program / place.file).read_text().splitlines()[place.line - 1] for place in own_lines(report, program)]
     assert any(culprit in line for culprit in truth["culprit"] for line in shown), printed
     assert report.findings[0].fixes
+    assert not any("has a bug" in gap for gap in report.gaps)
     assert len(printed.splitlines()) <= 30, printed
 
 

@@ -1,0 +1,15 @@
+"""The snapshots that scripts/record_variants.py keeps beside each hanging program of tests/variants."""
+
+import gzip
+from pathlib import Path
+
+import msgspec
+
+from hangdoctor.model.snapshot import Snapshot
+
+PROGRAMS = Path(__file__).parents[1] / "variants" / "programs"
+RECORDED = sorted(file.parent for file in PROGRAMS.glob("*/snapshot.json.gz"))
+
+
+def recorded(program):
+    return msgspec.json.decode(gzip.decompress((program / "snapshot.json.gz").read_bytes()), type=Snapshot)
