@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec.structs import replace as replace_record
 
-from hangdoctor.analyze.frames import find, function_of, module_of, site, user_frames
+from hangdoctor.analyze.frames import find, function_of, loader_function, module_of, site, user_frames
 from hangdoctor.analyze.objects import identity, noun_of, number, variable
 from hangdoctor.analyze.primitives import CALLS, POLLS, PROXY_METHODS, waiting_frames
 from hangdoctor.analyze.wait import Kind, Wait
@@ -21,7 +21,7 @@ _WAITING_METHODS = {"get", "put", "join", "wait", "wait_for", "acquire", "__ente
 _PASTIMES = re.compile(r"sleep|print|write|flush|info|debug|warning|time|monotonic|any|all|len|sum|qsize|format|int")
 _PRINTING = re.compile(r"\bprint\(|std(out|err)\b|(stream|fp)\.(write|flush)")
 _FILE_CHECKS = {"exists", "isfile", "is_file", "isdir", "open", "mkdir", "touch", "link", "symlink"}
-# Library loops that wait a few seconds at a time, for ever.
+# The DataLoader's loops that wait a few seconds at a time, for ever.
 _RETRYING = {"_worker_loop", "_pin_memory_loop", "do_one_step", "_try_get_data", "_try_get_batch"}
 
 
@@ -116,7 +116,7 @@ def _in_library(
     if kind in _QUEUE_KINDS and not key and len(files) == 1:
         key = files[0].target
     timeout = frame.values.get("timeout")
-    retried = any(not f.user and function_of(f) in _RETRYING for f in frames[: len(run) + 1])
+    retried = any(loader_function(f) in _RETRYING for f in frames[: len(run) + 1])
     retried = retried and not number(value, "timeout")
     return Wait(
         kind,

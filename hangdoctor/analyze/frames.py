@@ -9,6 +9,8 @@ from functools import lru_cache
 from hangdoctor.model.code import Frame
 
 _INSTALLED = re.compile(r"^.*(?:/(?:site|dist)-packages|/lib(?:64)?/(?:python|pypy)\d[\d.]*t?|/[Ll]ib)/")
+# A pasted dump may give only a file's name.
+_LOADER_MODULE = re.compile(r"torch|dataloader|(^|_utils\.)(worker|pin_memory)$")
 
 
 @lru_cache(maxsize=8192)
@@ -41,6 +43,11 @@ def function_of(frame: Frame) -> str:
 def site(frame: Frame) -> str:
     """Return `module:function`, the form in which the tables of this package name a frame."""
     return f"{module_of(frame)}:{function_of(frame)}"
+
+
+def loader_function(frame: Frame) -> str:
+    """Return the name of a function of torch's DataLoader or a copy of it. Many libraries have a `_worker_loop`."""
+    return function_of(frame) if _LOADER_MODULE.search(module_of(frame)) else ""
 
 
 def find(frames: Iterable[Frame], *sites: str) -> Frame | None:

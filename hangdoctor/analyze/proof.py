@@ -40,7 +40,8 @@ def deadlocked(census: Census, parties: Callable[[Node], list[Node]], clashes: C
     free, stuck = [], set()
     for node in census.live:
         if _is_inert(node):
-            free += [node] if node.role is Role.NATIVE and not _is_still(node) else []
+            if node.role is Role.HOUSEKEEPER or (node.role is Role.NATIVE and not _is_still(node)):
+                free.append(node)
         elif node.kind is Kind.COLLECTIVE and clashes(node) and _has_stayed(node):
             # Two different operations under one number cannot complete, whatever anyone does.
             stuck.add(node)
@@ -143,7 +144,11 @@ def _rescuers(census: Census, node: Node) -> Iterator[Hashable]:
 def _powers(census: Census, node: Node) -> Iterator[Hashable]:
     """Yield what a thread that can move is able to do."""
     own = process_id(node.process)
-    yield from (node, ("process", own))
+    yield node
+    if node.role is Role.HOUSEKEEPER:
+        # It can still end, or let go of a lock that it holds.
+        return
+    yield "process", own
     if _is_inert(node) or node.thread.runs_on:
         return
     yield from (("python", own), ("job",))

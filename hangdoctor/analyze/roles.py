@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from enum import Enum
 
-from hangdoctor.analyze.frames import function_of, module_of, site
+from hangdoctor.analyze.frames import function_of, loader_function, module_of, site
 from hangdoctor.analyze.wait import Kind, Wait
 from hangdoctor.model.code import Frame
 from hangdoctor.model.snapshot import Process, Thread
@@ -82,7 +82,7 @@ def role_of(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Role
     if thread.main and any(map(_HELPER_PROGRAM.search, process.command)):
         return Role.HOUSEKEEPER
     for frame in reversed(frames):
-        role = _BY_SITE.get(site(frame)) or (None if frame.user else _BY_FUNCTION.get(function_of(frame)))
+        role = _BY_SITE.get(site(frame)) or _BY_FUNCTION.get(loader_function(frame))
         if role:
             # multiprocessing.pool.ThreadPool runs the same function in threads.
             in_thread = role is Role.POOL_WORKER and module_of(frames[-1]) == "threading"
@@ -110,7 +110,7 @@ def is_at_rest(role: Role, wait: Wait, frames: tuple[Frame, ...]) -> bool:
     if wait.kind not in _RESTING.get(role, ()) or wait.noun in ("raw pipe", "socket"):
         return False
     for frame in frames:
-        if site(frame) in _BY_SITE or function_of(frame) in _BY_FUNCTION:
+        if site(frame) in _BY_SITE or loader_function(frame) in _BY_FUNCTION:
             return True
         # A spawned child has the user's frames only inside a task. `rebuild_*` fetches a tensor from its sender.
         if frame.user or function_of(frame).startswith("rebuild_"):

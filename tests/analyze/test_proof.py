@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.model.base import FORMAT
 from hangdoctor.model.code import Call, Frame, SourceFile, Value
-from hangdoctor.model.snapshot import Activity, Process, Syscall, Thread, empty_snapshot
+from hangdoctor.model.snapshot import Activity, Process, Snapshot, Syscall, Thread
 
 FILE = "/job/train.py"
+LIBRARY = "/usr/lib/python3.12"
 UNTIMED = Syscall("futex", futex="lock")
 
 
@@ -26,7 +28,7 @@ def thread(number, owner=None, **changes):
 
 def deadlocked(threads, calls=(), **process):
     processes = (Process(10, threads=tuple(threads), state="sleeping", **process),)
-    snapshot = replace(empty_snapshot("run"), roots=(10,), processes=processes, sources={FILE: SourceFile({}, calls)})
+    snapshot = Snapshot(FORMAT, "run", roots=(10,), processes=processes, sources={FILE: SourceFile({}, calls)})
     return {node.thread.tid - 10 for node in Job(snapshot).deadlocked}
 
 
@@ -67,3 +69,20 @@ def test_an_alarm_handler_spoils_a_proof():
 def test_a_running_thread_spoils_a_proof_only_if_its_code_can_use_force(method, expected):
     calls = (Call("_thread", method, 9, "work2"),)
     assert deadlocked([thread(0, 1), thread(1, 0), thread(2)], calls) == expected
+
+
+def test_a_lock_that_a_progress_bar_s_thread_holds_while_it_writes_is_no_deadlock():
+    refresh = Frame("run", f"{LIBRARY}/site-packages/rich/live.py", 1)
+    writer = replace(thread(1), frames=(refresh,), state="sleeping", syscall=Syscall("write"), activity=Activity(1))
+
+    assert deadlocked([thread(0, 1), writer]) == set()
+
+
+@pytest.mark.parametrize(("module", "expected"), [("torch/utils/data/_utils/worker", {0, 1}), ("batcher", set())])
+def test_only_a_dataloader_s_worker_loop_is_known_to_do_nothing_when_its_timeout_strikes(module, expected):
+    wait, get = Frame("wait", f"{LIBRARY}/threading.py", 1), Frame("get", f"{LIBRARY}/queue.py", 1)
+    loop = Frame("_worker_loop", f"{LIBRARY}/site-packages/{module}.py", 1)
+    waiter = thread(0, 1, frames=(wait,))
+    worker = thread(1, 0, frames=(wait, get, loop), syscall=replace(UNTIMED, timed=True, remaining_s=4))
+
+    assert deadlocked([waiter, worker]) == expected
