@@ -20,6 +20,15 @@ from hangdoctor.model.snapshot import Snapshot
 
 # Waits that no particular thread owes an end to.
 OPEN_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS, Kind.SIGNAL, Kind.FUTURE, Kind.SEMAPHORE, Kind.EVENT_LOOP)
+_EXIT_SITES = (
+    "threading:_shutdown",
+    "threading:_exitfunc",
+    "weakref:_exitfunc",
+    "multiprocessing.util:_exit_function",
+    "concurrent.futures.thread:_python_exit",
+    "concurrent.futures.process:_python_exit",
+    "joblib.externals.loky.process_executor:_python_exit",
+)
 
 
 class Job:
@@ -113,7 +122,6 @@ class Job:
 
     @cached_property
     def _roots(self) -> set[Node]:
-
         def live_parties(node: Node) -> list[Node]:
             return [other for other in self.parties(node) if not other.gone and not other.at_rest]
 
@@ -132,12 +140,13 @@ class Job:
 
     def is_exiting(self, node: Node) -> bool:
         """Return whether a thread is a process's main thread, and has begun to shut the interpreter down."""
-        exit_functions = ("_shutdown", "_exit_function", "_python_exit", "_exitfunc")
-        in_exit = any(not frame.user and function_of(frame) in exit_functions for frame in node.frames)
+        if not node.thread.main or node.role is Role.NATIVE:
+            return False
+        if node.process.exiting or find(node.frames, *_EXIT_SITES):
+            return True
         # An exit handler runs with no module frame below it.
-        bare = bool(node.frames) and not node.inherited and self.snapshot.origin != "text"
-        bare = bare and not any(function_of(frame) in ("<module>", "_run_module_as_main") for frame in node.frames)
-        return node.thread.main and node.role is not Role.NATIVE and (node.process.exiting or in_exit or bare)
+        whole_stack = bool(node.frames) and not node.inherited and self.snapshot.origin != "text"
+        return whole_stack and not any(function_of(f) in ("<module>", "_run_module_as_main") for f in node.frames)
 
     def location(self, frame: Frame) -> Location:
         return self.location_of(frame.file, frame.line, frame.function, frame.source)
