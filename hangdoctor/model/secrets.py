@@ -12,6 +12,14 @@ _NAME = (
 _PATTERNS = (
     # NAME = "literal", NAME: "literal"
     re.compile(rf"(?i)({_NAME}(?:_\w{{1,20}})?[\"']?\]?\s{{0,4}}[=:]\s{{0,4}}[bfr]?[\"'])[^\"']{{4,}}"),
+    # NAME: str = "literal", SERVICE_KEY = "literal"
+    re.compile(rf"(?i)({_NAME}(?:_\w{{1,20}})?: ?[\w\[\]| .]{{1,30}}= ?[bfr]?[\"'])[^\"']{{4,}}"),
+    re.compile(r"([A-Z]_KEY[\"']?\]?\s{0,4}[=:]\s{0,4}[\"'])[^\"']{4,}"),
+    # getenv("ENVIRONMENT_NAME", "literal"), ["--NAME", "literal"], add_argument("--NAME", default="literal")
+    re.compile(r"((?:TOKEN|SECRET|PASSWORD|KEY)[A-Z_]{0,20}[\"'], ?(?:default=)?[\"'])[^\"']{4,}"),
+    re.compile(rf"(?i)([\"']--[\w-]{{0,40}}{_NAME}[\"'], ?(?:[^()]{{0,40}}default=)?[\"'])[^\"'-][^\"']{{3,}}"),
+    # auth=("user", "literal")
+    re.compile(r"(?i)(auth ?=? ?\([^,()]{1,60}, ?[\"'])[^\"']{4,}"),
     # --NAME=value, ?NAME=value, ENVIRONMENT_NAME=value, --NAME value
     re.compile(rf"(?i)((?:(?<![\w-])--?|[?&])[\w-]{{0,40}}{_NAME}=)[^\s&\"']+"),
     re.compile(r"(\b[A-Z_]{0,40}(?:TOKEN|SECRET|PASSWORD|KEY)[A-Z_]{0,20}=)[^\s\"']+"),

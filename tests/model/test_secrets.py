@@ -12,6 +12,12 @@ from hangdoctor.model.secrets import mask, mask_arguments, mask_message
         "https://example.org/data?X-Amz-Signature=s3cr3tvalue&part=2",
         "WANDB_API_KEY=s3cr3tvalue python train.py",
         "Authorization: Bearer s3cr3tvalue0123",
+        'api_key: str | None = "s3cr3tvalue"',
+        'os.environ["COMET_KEY"] = "s3cr3tvalue"',
+        'os.environ.setdefault("WANDB_API_KEY", "s3cr3tvalue")',
+        'parser.add_argument("--hf-token", type=str, default="s3cr3tvalue")',
+        'subprocess.run(["upload", "--password", "s3cr3tvalue"])',
+        'requests.get(url, auth=("me", "s3cr3tvalue"))',
     ],
 )
 def test_secrets_are_masked(text):
