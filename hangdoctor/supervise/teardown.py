@@ -39,7 +39,7 @@ def members(roots: Callable[[], list[int]]) -> list[psutil.Process]:
     # Asked last, so that a process whose parent died during the listing is an orphan by now.
     found = [everyone[pid] for pid in roots() if pid in everyone]
     for process in found:
-        found += children.pop(process.pid, [])
+        found += [child for child in children.pop(process.pid, []) if not _only_names_as_parent(child, process)]
     return [process for process in dict.fromkeys(found) if _alive(process)]
 
 
@@ -95,6 +95,14 @@ def wait_while_working(job: HostedJob, at_most_s: float, hurried: Callable[[], b
             before_s, used_s = used_s, sum(command.cpu_times()[:2])
             if used_s - before_s < 0.1 and command.status() != psutil.STATUS_DISK_SLEEP:
                 return
+
+
+def _only_names_as_parent(child: psutil.Process, parent: psutil.Process) -> bool:
+    """On Windows an orphan keeps its dead parent's pid, which a process of the job may have been given since."""
+    try:
+        return psutil.WINDOWS and child.create_time() < parent.create_time()
+    except psutil.Error:
+        return True
 
 
 def _with_devices(survivors: tuple[Survivor, ...]) -> tuple[Survivor, ...]:
