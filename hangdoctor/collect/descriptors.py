@@ -68,7 +68,7 @@ class Descriptors:
             if found := re.match(r"pos:\s+(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fd}")):
                 yield path, int(found[1])
         for target in view.targets.values():
-            if moved := self.connection(target).bytes_moved:
+            if target.startswith("socket:") and (moved := self.connection(target).bytes_moved):
                 yield target, moved
 
     def file_locks(self, view: KernelView, paths: Collection[str]) -> tuple[FileLock, ...]:
@@ -81,7 +81,7 @@ class Descriptors:
                 table = _LOCK_LINE.findall(read_text("/proc/locks"))
                 holder = next((int(pid) for pid, locked in table if locked == inode and int(pid) > 0), None)
             command = mask_arguments(read_text(f"/proc/{holder}/cmdline").split("\0")[:4]) if holder else ()
-            locks.append(FileLock(mask(path), False, holder, " ".join(command).strip()))
+            locks.append(FileLock(mask(path), holder, " ".join(command).strip()))
         return tuple(locks)
 
 

@@ -22,7 +22,6 @@ class _Settings(Record, frozen=True):
     workers: int
     tid: int
     main: bool
-    batch_size: int | None = None
     iterable: bool = False
     persistent: bool = False
     rebuilt: bool = False
@@ -96,7 +95,6 @@ def _loader(life: Life, settings: _Settings, meter: Meter, epochs: list[_Epoch],
         made_at=_telling(settings.frames),
         iterated_at=_telling(settings.started_from),
         workers=settings.workers,
-        batch_size=settings.batch_size,
         iterable=settings.iterable,
         persistent=settings.persistent,
         start_method=settings.start_method,

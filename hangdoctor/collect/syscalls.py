@@ -58,7 +58,7 @@ def _decode(call: str, arguments: list[int], counter: int, memory: Memory) -> Sy
         case "read" | "accept" | "connect" | "flock":
             return Syscall(call, fds=(first,))
         case "write" | "writev":
-            return Syscall("write", fds=(first,), size=third if call == "write" else None)
+            return Syscall("write", fds=(first,))
         case "fcntl":
             return Syscall("flock", fds=(first,))
         case "open" | "openat":

@@ -91,7 +91,6 @@ class Loader(Record, frozen=True):
     made_at: tuple[Frame, ...] = ()
     iterated_at: tuple[Frame, ...] = ()
     workers: int = 0
-    batch_size: int | None = None
     iterable: bool = False
     persistent: bool = False
     start_method: str = ""

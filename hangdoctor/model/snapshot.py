@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from hangdoctor.model.base import FORMAT, Record
+from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Gpu, Machine, Rendezvous
 from hangdoctor.model.code import Frame, SourceFile
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
@@ -28,7 +28,6 @@ class Syscall(Record, frozen=True):
     timed: bool = False
     remaining_s: float | None = None
     fds: tuple[int, ...] = ()
-    size: int | None = None
     child: int | None = None
     path: str = ""
     address: int | None = None
@@ -104,11 +103,10 @@ class OpenFile(Record, frozen=True):
 
 
 class FileLock(Record, frozen=True):
-    """A line of the kernel's lock table that involves the job."""
+    """A lock file that a process waits for."""
 
     path: str
-    held: bool
-    # The lock's holder when it is waited for; it may be outside the job.
+    # It may be outside the job.
     holder_pid: int | None = None
     holder_command: str = ""
 
@@ -209,8 +207,3 @@ class Snapshot(Record, frozen=True):
     resources: Resources | None = None
     # Empty for a job that one supervisor sees whole. Several after a merge.
     machines: tuple[Machine, ...] = ()
-
-
-def empty_snapshot(origin: Literal["run", "attach", "text"]) -> Snapshot:
-    """Return a snapshot of today's format that holds no evidence yet."""
-    return Snapshot(format=FORMAT, origin=origin)

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from hangdoctor.model.snapshot import Watch, empty_snapshot
+from hangdoctor.model.base import FORMAT
+from hangdoctor.model.snapshot import Snapshot, Watch
 from hangdoctor.rules import diagnose
 from hangdoctor.supervise.loading import LoadingWatch
 from tests.support.jobs import Jobs
@@ -17,7 +18,7 @@ def finished(tmp_path_factory):
     with Jobs(tmp_path_factory.mktemp("datasets")) as jobs:
         probed = Probed(jobs)
         probed.run(Path(__file__).with_name("datasets_job.py").read_text(), prelude="")
-        snapshot = replace(empty_snapshot("run"), watch=Watch(verdict="ok"))
+        snapshot = Snapshot(FORMAT, "run", watch=Watch(verdict="ok"))
         return LoadingWatch(probed.channel).fill(snapshot), probed.job.out
 
 

@@ -3,9 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from hangdoctor.model.base import FORMAT
 from hangdoctor.model.code import Frame
 from hangdoctor.model.loading import Heaviest, Loader, Sample, Starvation, WorkerStart
-from hangdoctor.model.snapshot import Watch, empty_snapshot
+from hangdoctor.model.snapshot import Snapshot, Watch
 from hangdoctor.rules import diagnose
 
 MADE = Frame("main", "/job/train.py", 30, True)
@@ -22,7 +23,7 @@ RESPAWNING = Loader(
 
 
 def advice(loader, **watch):
-    snapshot = replace(empty_snapshot("run"), loaders=(loader,), watch=Watch(**{"verdict": "ok"} | watch))
+    snapshot = Snapshot(FORMAT, "run", loaders=(loader,), watch=Watch(**{"verdict": "ok"} | watch))
     return [finding for finding in diagnose(snapshot).findings if finding.advice]
 
 

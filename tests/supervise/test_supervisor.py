@@ -149,10 +149,11 @@ def test_notify_is_ended_at_its_deadline(tmp_path, monkeypatch, capfd):
 
 
 def test_ignored_advice_is_left_out(monkeypatch):
+    from hangdoctor.model.base import FORMAT
     from hangdoctor.model.report import Finding
-    from hangdoctor.model.snapshot import empty_snapshot
+    from hangdoctor.model.snapshot import Snapshot
 
     advice = tuple(Finding(rule, "likely", "", advice=True) for rule in ("slow-dataset", "worker-respawn"))
     monkeypatch.setattr("hangdoctor.rules.diagnose", lambda _: reporter.Report(1, "ok", "", advice))
-    report = reporter.Reporter(Settings(ignore=("slow-dataset",)), Console()).diagnose(empty_snapshot("run"))
+    report = reporter.Reporter(Settings(ignore=("slow-dataset",)), Console()).diagnose(Snapshot(FORMAT, "run"))
     assert report.findings == advice[1:]

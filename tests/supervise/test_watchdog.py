@@ -1,7 +1,8 @@
 """The watchdog's timers, on a fake clock and a scripted job."""
 
 from hangdoctor.collect.channel import Phase
-from hangdoctor.model.snapshot import Counters, empty_snapshot
+from hangdoctor.model.base import FORMAT
+from hangdoctor.model.snapshot import Counters, Snapshot
 from hangdoctor.supervise.examiner import Examination
 from hangdoctor.supervise.watchdog import TICK_S, Hang, Limits, Recovered, Watchdog
 
@@ -33,7 +34,7 @@ class ScriptedJob:
         # A sample covers all that happened since the one before.
         state = "progressing" if self.advanced and self.state == "idle" else self.state
         self.samples, self.advanced = self.samples + 1, False
-        return Examination(empty_snapshot("run"), state, "new line" if state == "progressing" else "")
+        return Examination(Snapshot(FORMAT, "run"), state, "new line" if state == "progressing" else "")
 
     def spend(self, seconds, state, training=()):
         self.state = state
