@@ -8,19 +8,16 @@ from dataclasses import replace
 from msgspec.structs import replace as replace_record
 
 from hangdoctor.analyze.frames import find, function_of, loader_function, module_of, site, user_frames
-from hangdoctor.analyze.objects import identity, noun_of, number, variable
-from hangdoctor.analyze.primitives import CALLS, POLLS, PROXY_METHODS, waiting_frames
-from hangdoctor.analyze.wait import Kind, Wait
+from hangdoctor.analyze.landmarks import OPENMP
+from hangdoctor.analyze.objects import identity, noun_of, number
+from hangdoctor.analyze.polling import polled_wait
+from hangdoctor.analyze.primitives import CALLS, PROXY_METHODS, waiting_frames
+from hangdoctor.analyze.wait import NOUNS, QUEUE_KINDS, Kind, Wait
 from hangdoctor.model.code import Call, Frame, Value
 from hangdoctor.model.snapshot import OpenFile, Process, Syscall, Thread
 
-_NOUNS = {Kind.LOCK: "lock", Kind.SEMAPHORE: "semaphore", Kind.FUTURE: "future", Kind.FILE_LOCK: "lock file"}
-_QUEUE_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS)
 _WAITING_METHODS = {"get", "put", "join", "wait", "wait_for", "acquire", "__enter__", "result", "recv", "send", "poll"}
-# Besides its question, a polling loop only passes the time and says so.
-_PASTIMES = re.compile(r"sleep|print|write|flush|info|debug|warning|time|monotonic|any|all|len|sum|qsize|format|int")
 _PRINTING = re.compile(r"\bprint\(|std(out|err)\b|(stream|fp)\.(write|flush)")
-_FILE_CHECKS = {"exists", "isfile", "is_file", "isdir", "open", "mkdir", "touch", "link", "symlink"}
 # The DataLoader's loops that wait a few seconds at a time, for ever.
 _RETRYING = {"_worker_loop", "_pin_memory_loop", "do_one_step", "_try_get_data", "_try_get_batch"}
 
@@ -36,7 +33,7 @@ def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wai
         # `datasets.map` polls a Manager's queue for what its pool's workers report.
         return Wait(Kind.POOL, key="proxy:", shared=True, timed=True, polling=True)
     if thread.state == "running":
-        return _polled(process, frames) or Wait(Kind.RUNNING)
+        return polled_wait(process, frames) or Wait(Kind.RUNNING)
     if call and call.inferred:
         return _inferred(process, thread, frames, call)
     files = tuple(process.files[fd] for fd in call.fds if fd in process.files) if call else ()
@@ -47,7 +44,7 @@ def classify(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Wai
     wait = _in_library(process, thread, frames, files) or _in_own_call(process, thread, frames)
     wait = wait or _in_kernel(thread, frames, files)
     if wait.kind is Kind.SLEEP:
-        return _polled(process, frames) or wait
+        return polled_wait(process, frames) or wait
     return replace(wait, files=files, timed=call.timed and not wait.retried) if call else wait
 
 
@@ -57,10 +54,13 @@ def _awaited(process: Process, task: Thread, frames: tuple[Frame, ...]) -> Wait:
     files = (process.files[fd] for call in calls for fd in call.fds if fd in process.files)
     remote = tuple(file for file in files if file.peer_address)
     wait = _in_library(process, task, frames, ())
-    if (wait and wait.kind is Kind.IO) or (not wait and remote and not module_of(frames[0]).startswith("asyncio.t")):
-        in_own_code = frames[0].user and not any(call.method.startswith("sock_") for call in frames[0].calls)
-        if not in_own_code:
-            return Wait(Kind.IO, "socket" if remote else "pipe", files=remote[:1])
+    if not frames:
+        return Wait(Kind.FUTURE, "future")
+    awaits_tasks = module_of(frames[0]).startswith("asyncio.t")
+    reads = wait.kind is Kind.IO if wait else bool(remote) and not awaits_tasks
+    in_own_code = frames[0].user and not any(call.method.startswith("sock_") for call in frames[0].calls)
+    if reads and not in_own_code:
+        return Wait(Kind.IO, "socket" if remote else "pipe", files=remote[:1])
     return wait or Wait(Kind.FUTURE, "future")
 
 
@@ -82,7 +82,7 @@ def _inferred(process: Process, thread: Thread, frames: tuple[Frame, ...], call:
             return replace(_on_file("write", 1, files), files=files)
     wait = _in_kernel(blind if call.name in ("poll", "other") else thread, frames, files)
     if wait.kind is Kind.SLEEP:
-        return _polled(process, frames) or wait
+        return polled_wait(process, frames) or wait
     return replace(wait, files=files, timed=False if call.name == "open" or wait.noun == "raw pipe" else None)
 
 
@@ -113,11 +113,12 @@ def _in_library(
     if kind is Kind.LOCK and noun == "semaphore":
         kind = Kind.SEMAPHORE
     key = identity(process, value) if noun_of(value) else ""
-    if kind in _QUEUE_KINDS and not key and len(files) == 1:
+    if kind in QUEUE_KINDS and not key and len(files) == 1:
         key = files[0].target
     timeout = frame.values.get("timeout")
-    retried = any(loader_function(f) in _RETRYING for f in frames[: len(run) + 1])
-    retried = retried and not number(value, "timeout")
+    in_loader_loop = any(loader_function(f) in _RETRYING for f in frames[: len(run) + 1])
+    retried = in_loader_loop and not number(value, "timeout")
+    timed = None if timeout is None else timeout.type != "NoneType"
     return Wait(
         kind,
         noun,
@@ -125,22 +126,22 @@ def _in_library(
         key,
         value,
         shared,
-        timed=False if retried else None if timeout is None else timeout.type != "NoneType",
+        timed=False if retried else timed,
         retried=retried,
-        queued=kind in _QUEUE_KINDS and _behind_queue_lock(thread, inner),
+        queued=kind in QUEUE_KINDS and _behind_queue_lock(thread, inner),
         owner=number(value, "owner") or None,
     )
 
 
 def _noun(kind: Kind, frame: Frame, value: Value | None) -> str:
-    if kind in _QUEUE_KINDS:
+    if kind in QUEUE_KINDS:
         return "pipe" if module_of(frame) == "multiprocessing.connection" else "queue"
     if module_of(frame) == "importlib._bootstrap":
         return "import lock"
     if kind is Kind.SIGNAL and not noun_of(value):
         owner = frame.function.rpartition(".")[0].lower()
         return owner if owner in ("event", "condition", "barrier") else "event or condition"
-    return "lock" if kind is Kind.LOCK and noun_of(value) != "semaphore" else noun_of(value) or _NOUNS.get(kind, "")
+    return "lock" if kind is Kind.LOCK and noun_of(value) != "semaphore" else noun_of(value) or NOUNS.get(kind, "")
 
 
 def _behind_queue_lock(thread: Thread, inner: Frame) -> bool:
@@ -155,7 +156,7 @@ def _through_proxy(process: Process, frames: tuple[Frame, ...], frame: Frame) ->
     caller = frames[frames.index(frame) + 1 :][:1]
     called = method.text if method and method.text else function_of(caller[0]) if caller else ""
     kind = PROXY_METHODS.get(called, Kind.GET)
-    noun = noun_of(value) or _NOUNS.get(kind, "queue")
+    noun = noun_of(value) or NOUNS.get(kind, "queue")
     kind = Kind.SEMAPHORE if noun == "semaphore" else kind
     return Wait(kind, noun, _name(frames, value, 0), identity(process, value), value, shared=True)
 
@@ -222,7 +223,7 @@ def _in_kernel(thread: Thread, frames: tuple[Frame, ...], files: tuple[OpenFile,
             return Wait(Kind.NATIVE, name=call.library, shared=call.futex == "semaphore")
     kinds = {"sleep": Kind.SLEEP, "pause": Kind.PAUSE, "wait": Kind.PROCESS, "accept": Kind.ACCEPT}
     kind = (kinds | {"flock": Kind.FILE_LOCK}).get(call.name, Kind.UNKNOWN)
-    return Wait(kind, _NOUNS.get(kind, ""), timed=call.timed)
+    return Wait(kind, NOUNS.get(kind, ""), timed=call.timed)
 
 
 def _by_source(thread: Thread, methods: set[str]) -> Wait:
@@ -234,10 +235,10 @@ def _by_source(thread: Thread, methods: set[str]) -> Wait:
         ({"recv", "recv_into", "recvfrom", "sendall", "connect"}, Kind.IO),
     ):
         if methods & names:
-            return Wait(kind, _NOUNS.get(kind, ""), timed=kind is Kind.SLEEP or None)
+            return Wait(kind, NOUNS.get(kind, ""), timed=kind is Kind.SLEEP or None)
     native = [frame for frame in thread.frames if frame.native]
     if any(re.search("futex|cond_wait|barrier_wait|sem_wait|gomp|__kmp", f"{f.function} {f.file}") for f in native[:4]):
-        pools = (frame.file.rpartition("/")[2] for frame in native if re.search(r"lib[gi]?omp", frame.file))
+        pools = (frame.file.rpartition("/")[2] for frame in native if OPENMP.search(frame.file))
         return Wait(Kind.NATIVE, name=next(pools, ""))
     return Wait(Kind.UNKNOWN)
 
@@ -252,36 +253,3 @@ def _on_file(action: str, fd: int, files: tuple[OpenFile, ...]) -> Wait:
     if file.kind == "socket":
         return Wait(Kind.IO, "socket", key=file.target, shared=True)
     return Wait(Kind.IO, "FIFO" if file.kind == "fifo" else "file", file.target, file.target, shared=True)
-
-
-def _polled(process: Process, frames: tuple[Frame, ...]) -> Wait | None:
-    """Recognise a loop that does nothing but ask whether something has happened."""
-    frame = next(iter(user_frames(frames)), None)
-    if frame is None or not frame.loops or variable(frames, "lock_filename"):
-        return None
-    loop = frame.loops[0]
-    asked = [call for call in loop.calls if not _PASTIMES.fullmatch(call.method)]
-    if not loop.open_ended or not loop.calls:
-        return None
-    if not asked:
-        # It watches a variable.
-        return Wait(Kind.SLEEP, shared=True, timed=True, polling=True)
-    if all(call.method in _FILE_CHECKS or call.method in ("join", "Path", "close", "getpid") for call in asked):
-        about_lock = any(re.search("(?i)lock|baton", f.function) for f in user_frames(frames)[:2])
-        return Wait(
-            Kind.FILE_LOCK if about_lock or loop.names_lock else Kind.SLEEP,
-            "lock file",
-            shared=True,
-            polling=True,
-            timed=True,
-        )
-    if not all(call.method in POLLS for call in asked):
-        return None
-    value = frame.values.get(asked[0].receiver)
-    kind, noun = POLLS[asked[0].method], noun_of(value)
-    if kind is Kind.PROCESS and noun in ("thread", "pipe"):
-        kind = Kind.THREAD if noun == "thread" else Kind.GET
-    noun = noun or _NOUNS.get(kind, "queue" if kind in _QUEUE_KINDS else "event")
-    key = identity(process, value) if noun_of(value) else ""
-    name = "" if kind is Kind.FILE_LOCK else asked[0].receiver
-    return Wait(kind, noun, name, key, value, shared=not key.startswith("object:"), timed=True, polling=True)

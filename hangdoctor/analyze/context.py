@@ -8,8 +8,9 @@ from hangdoctor.analyze.census import Census
 from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.parties import in_reach, is_at_pipe
-from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind, Wait
+
+_IN_QUEUE = ("multiprocessing.queues:get", "multiprocessing.queues:put", "multiprocessing.queues:_feed")
 
 
 def settle(census: Census) -> None:
@@ -59,11 +60,8 @@ def _check_queue_lock(census: Census, node: Node) -> None:
     others = [other for other in in_reach(census, node) if not other.gone]
     for other in others:
         unreadable = bool(other.process.python) and other.thread.main and not other.frames
-        in_queue = other.kind in (Kind.RUNNING, Kind.GIL) and other.role is not Role.NATIVE
-        in_queue = in_queue and bool(
-            find(other.frames, *(f"multiprocessing.queues:{f}" for f in ("get", "put", "_feed")))
-        )
-        if unreadable or in_queue or other.kind is Kind.STOPPED or is_at_pipe(other, node):
+        passes_through = other.kind in (Kind.RUNNING, Kind.GIL) and find(other.frames, *_IN_QUEUE)
+        if unreadable or passes_through or other.kind is Kind.STOPPED or is_at_pipe(other, node):
             return
     if census.snapshot.origin != "text":
         side = "read" if node.kind is Kind.GET else "write"

@@ -5,10 +5,12 @@ from __future__ import annotations
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.parties import in_reach
+from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
 
 # With no evidence that ties a dead worker to the wait, it must have died about when the job stopped.
 _COINCIDENCE_S = 3.0
+_CRASH_LOOP_DEATHS = 3
 
 
 def missed_dead(job: Job) -> list[tuple[Node, Node]]:
@@ -16,7 +18,7 @@ def missed_dead(job: Job) -> list[tuple[Node, Node]]:
     found: dict[Node, Node] = {}
     for waiter in job.chain:
         if job.is_root(waiter) or (waiter.kind in (Kind.BATCH, Kind.POOL) and not _others_are_stuck(job, waiter)):
-            found |= {dead: waiter for dead in job.parties(waiter) if dead.gone and dead.gone.abnormal}
+            found |= {dead: waiter for dead in job.parties(waiter) if dead.died}
     for dead, guesser in job.suspects.items():
         if guesser in job.chain and dead not in job.chain and _is_plausible(job, dead):
             found[dead] = guesser
@@ -25,6 +27,24 @@ def missed_dead(job: Job) -> list[tuple[Node, Node]]:
         if not waiter.process.probed and waiter.wait.shared and job.is_root(waiter) and job.snapshot.origin != "text":
             found |= {d: waiter for d in in_reach(job.census, waiter) if d not in found and _is_plausible(job, d)}
     return sorted(found.items(), key=lambda pair: (pair[0] not in job.chain, (pair[0].gone and pair[0].gone.at) or 0))
+
+
+def crashed_workers(job: Job, node: Node) -> list[Node]:
+    """Return the workers of a process that died since the job's last progress, if that is so many as to be a loop."""
+    watch, now = job.snapshot.watch, job.snapshot.taken_at or 0.0
+    since = now - watch.stalled_s - 2 if watch.stalled_s is not None else 0.0
+    ended = (other for child in job.census.children(node.process) for other in job.census.threads(child)[:1])
+    dead = [o for o in ended if o.gone and o.gone.abnormal and (o.gone.at or now) >= since]
+    dead = [other for other in dead if other.process.target or other.role is not Role.MAIN]
+    if job.snapshot.origin == "text":
+        # Text has no times, but a pool's worker outlives any error in a task, so these died as they started.
+        failed = [other for other in dead if other.role is Role.POOL_WORKER and other.failure]
+        return failed if len(failed) >= _CRASH_LOOP_DEATHS else []
+    last = max((other.gone.at or now for other in dead if other.gone), default=0.0)
+    first = min((other.process.started_at or now for other in dead), default=now)
+    # Deaths that have stopped, or that all come from one generation of workers, are no loop.
+    reborn = any((o.process.started_at or 0) > (dead[0].gone.at or now) for o in dead if dead[0].gone)
+    return dead if len(dead) >= _CRASH_LOOP_DEATHS and reborn and now - last <= max(last - first, 5) else []
 
 
 def _others_are_stuck(job: Job, waiter: Node) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hangdoctor.analyze.cuda import runs_kernel
+from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.job import OPEN_KINDS, Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.proof import has_timer, is_in_alarm_handler
@@ -22,7 +23,6 @@ _HEARTBEAT_SHARE = 0.5
 POLL_S = 2.5
 # Libraries give up after half an hour or so, which is no sleep to wait out.
 _LONGEST_TIMED_WAIT_S = 600.0
-CRASH_LOOP_DEATHS = 3
 _RESPAWNERS = (Role.POOL_HANDLER, Role.HOUSEKEEPER)
 # The edges from these waits may miss whoever will end them.
 _UNFOLLOWABLE = {*OPEN_KINDS, Kind.LOCK, Kind.NATIVE, Kind.UNKNOWN, Kind.IO, Kind.FILE_LOCK, Kind.SLEEP, Kind.PAUSE}
@@ -114,24 +114,6 @@ def _naps(job: Job, node: Node) -> bool:
 
 def _remaining_s(node: Node) -> float:
     return (node.thread.syscall.remaining_s if node.thread.syscall else None) or 0.0
-
-
-def crashed_workers(job: Job, node: Node) -> list[Node]:
-    """Return the workers of a process that died since the job's last progress, if that is so many as to be a loop."""
-    watch, now = job.snapshot.watch, job.snapshot.taken_at or 0.0
-    since = now - watch.stalled_s - 2 if watch.stalled_s is not None else 0.0
-    ended = (other for child in job.census.children(node.process) for other in job.census.threads(child)[:1])
-    dead = [o for o in ended if o.gone and o.gone.abnormal and (o.gone.at or now) >= since]
-    dead = [other for other in dead if other.process.target or other.role is not Role.MAIN]
-    if job.snapshot.origin == "text":
-        # Text has no times, but a pool's worker outlives any error in a task, so these died as they started.
-        failed = [other for other in dead if other.role is Role.POOL_WORKER and other.gone and other.gone.failure]
-        return failed if len(failed) >= CRASH_LOOP_DEATHS else []
-    last = max((other.gone.at or now for other in dead if other.gone), default=0.0)
-    first = min((other.process.started_at or now for other in dead), default=now)
-    # Deaths that have stopped, or that all come from one generation of workers, are no loop.
-    reborn = any((o.process.started_at or 0) > (dead[0].gone.at or now) for o in dead if dead[0].gone)
-    return dead if len(dead) >= CRASH_LOOP_DEATHS and reborn and now - last <= max(last - first, 5) else []
 
 
 def _loops_for_ever(node: Node) -> bool:

@@ -58,14 +58,18 @@ def _holds(waiter: Node, node: Node, frames: Iterable[Frame]) -> list[Hold]:
                 continue
             key = identity(node.process, frame.values.get(call.receiver))
             sure = match(waiter, waiter.wait.key, node, frame, call)
-            # Names are only telling among the user's code, or within one library file.
-            in_reach = frame.user == waiter.frames[0].user if waiter.frames and not waiter.user_frames else True
-            same_file = any(own.file == frame.file for own in waiter.frames[:4])
-            if sure is Match.NAME and not (in_reach and (frame.user or same_file)):
+            if sure is Match.NAME and not _shares_names(waiter, frame):
                 continue
             if sure >= Match.NAME and not released & {key, last_name(call.receiver)}:
                 found.append(Hold(node, sure, frame, call))
     return found
+
+
+def _shares_names(waiter: Node, frame: Frame) -> bool:
+    """Names are only telling among the user's code, or within one library file."""
+    if frame.user:
+        return bool(waiter.user_frames) or not waiter.frames
+    return any(own.file == frame.file for own in waiter.frames[:4])
 
 
 def _entered_before(node: Node, frame: Frame) -> list[Call]:
@@ -91,5 +95,4 @@ def _released_while_waiting(node: Node) -> set[str]:
 
 def _still_holds(hold: Hold) -> bool:
     """An exception leaves a `with` block and so releases its lock. Only a bare `acquire()` outlives one."""
-    gone = hold.node.gone
-    return not gone or gone.what == "left behind" or bool(hold.call and hold.call.method == "acquire")
+    return not hold.node.gone or hold.node.is_left_behind or bool(hold.call and hold.call.method == "acquire")

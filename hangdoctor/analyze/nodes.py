@@ -50,6 +50,21 @@ class Node:
     def kind(self) -> Kind:
         return self.wait.kind
 
+    @property
+    def died(self) -> bool:
+        """Return whether it is gone by an exception, a signal or an error status."""
+        return bool(self.gone and self.gone.abnormal)
+
+    @property
+    def is_left_behind(self) -> bool:
+        """Return whether it is a thread of the parent, which the fork did not copy."""
+        return bool(self.gone and self.gone.what == "left behind")
+
+    @property
+    def failure(self) -> Failure | None:
+        """Return the exception that it went with."""
+        return self.gone.failure if self.gone else None
+
     @cached_property
     def user_frames(self) -> list[Frame]:
         return user_frames(self.frames)

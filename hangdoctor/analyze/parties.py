@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.census import Census
 from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.landmarks import flushes_queue, joins_replicas
 from hangdoctor.analyze.mentions import Match, best_match, calls_of
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import number, variable
 from hangdoctor.analyze.primitives import ENDED_BY
-from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.roles import Role, is_executor_worker
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.snapshot import Process
 
 # A pool replaces a dead worker within this time.
 _RESPAWN_S = 1.0
+# The use of a queue, as the probe records it, by whoever ends each wait on it.
+_OPPOSITE_USE = {Kind.GET: "put", Kind.PUT: "get", Kind.TASKS: "get"}
 
 
 def parties(census: Census, node: Node) -> list[Node]:
@@ -43,21 +46,22 @@ def _users(census: Census, node: Node) -> list[Node]:
     methods = {"wait"} if wait.noun == "barrier" else ENDED_BY[node.kind]
     # The two ends of a Pipe() are sockets with an inode each.
     key = next((file.peer for file in wait.files if file.target == wait.key and file.peer), wait.key)
-    action = "put" if node.kind is Kind.GET else "get" if node.kind in (Kind.PUT, Kind.TASKS) else ""
+    action = _OPPOSITE_USE.get(node.kind, "")
     others = in_reach(census, node) + ([] if wait.shared else census.left_behind(node.process))
     matches = {}
     for other in others:
-        if other.kind is node.kind and wait.key and other.wait.key == wait.key and wait.noun == "barrier":
+        waits_alike = other.kind is node.kind and bool(wait.key) and other.wait.key == wait.key
+        if waits_alike and wait.noun == "barrier":
             continue
-        reading = node.kind is Kind.TASKS and other.kind is Kind.GET and key and other.wait.key == key
-        used = reading or (action and _has_used(census, other, key, action))
+        consumes = node.kind is Kind.TASKS and other.kind is Kind.GET and bool(key) and other.wait.key == key
+        used = consumes or _has_used(census, other, key, action)
         matches[other] = Match.IDENTITY if used else best_match(census.snapshot, node, key, other, methods)
     found = [other for other, sure in matches.items() if sure >= Match.NAME]
     # `get` and `set` are methods of too many things to go by alone, but a death is a strong hint.
     vague = [
         other for other, sure in matches.items() if sure is Match.METHOD and other.gone and node.kind is not Kind.PUT
     ]
-    found += [other for other in vague if not found or (other.gone and other.gone.abnormal)]
+    found += [other for other in vague if other.died or not found]
     if node.kind is Kind.GET and wait.shared:
         senders = (other for other in others if other.role is Role.FEEDER and not other.at_rest and not other.gone)
         found += [feeder for feeder in senders if _sends_to(feeder) in (key, "")]
@@ -72,14 +76,15 @@ def _sends_to(feeder: Node) -> str:
 def _has_used(census: Census, other: Node, key: str, action: str) -> bool:
     gone = other.gone
     # A thread that a fork left behind used the parent's original of the object.
-    process = census.parent(other.process) if gone and gone.what == "left behind" else other.process
+    process = census.parent(other.process) if other.is_left_behind else other.process
     for usage in process.usages if process and key else ():
         if usage.resource == key and usage.action == action:
             if gone and gone.what == "process":
                 return True
             # Idents are reused, so a use after the end is another thread's.
-            in_time = not (gone and gone.at and usage.at and usage.at > gone.at and gone.what == "thread")
-            if usage.thread_ident == other.thread.ident and in_time:
+            ended_at = gone.at if gone and gone.what == "thread" else None
+            too_late = ended_at and usage.at and usage.at > ended_at
+            if usage.thread_ident == other.thread.ident and not too_late:
                 return True
     return False
 
@@ -145,11 +150,8 @@ def _joined_threads(census: Census, node: Node) -> list[Node]:
     if ident := number(node.wait.value, "ident") or number(variable(node.frames, "self"), "ident"):
         absent = (*census.left_behind(node.process), *census.ended_threads(node.process))
         return [other for other in (*others, *absent) if other.thread.ident == ident][:1]
-    for waiting_in, role in (
-        ("torch.nn.parallel.parallel_apply:parallel_apply", Role.REPLICA),
-        ("multiprocessing.queues:_finalize_join", Role.FEEDER),
-    ):
-        if find(node.frames, waiting_in):
+    for joins, role in ((joins_replicas, Role.REPLICA), (flushes_queue, Role.FEEDER)):
+        if joins(node.frames):
             return [other for other in others if other.role is role and not other.at_rest]
     return [other for other in others if other is not node and not other.at_rest]
 
@@ -181,7 +183,7 @@ def workers(census: Census, node: Node, role: Role) -> list[Process]:
     return [c for c in children if any(o.role is role and not o.gone for o in census.threads(c)[:1])]
 
 
-def _busy(census: Census, processes: Iterable[Process], *helpers: Role) -> list[Node]:
+def _not_at_rest(census: Census, processes: Iterable[Process], *helpers: Role) -> list[Node]:
     """Return the main threads, and the helper threads of some roles, that are not waiting for work."""
     nodes = (other for process in processes for other in census.threads(process))
     return [o for o in nodes if not o.at_rest and (o.thread.main or o.role in helpers)]
@@ -190,7 +192,7 @@ def _busy(census: Census, processes: Iterable[Process], *helpers: Role) -> list[
 def _loader_workers(census: Census, node: Node) -> list[Node]:
     own = census.threads(node.process)
     senders = [other for other in own if other.role in (Role.FEEDER, Role.PIN_MEMORY) and not other.at_rest]
-    return _busy(census, workers(census, node, Role.LOADER_WORKER), Role.FEEDER) or senders
+    return _not_at_rest(census, workers(census, node, Role.LOADER_WORKER), Role.FEEDER) or senders
 
 
 def _pool_workers(census: Census, node: Node) -> list[Node]:
@@ -198,14 +200,14 @@ def _pool_workers(census: Census, node: Node) -> list[Node]:
     live = workers(census, node, Role.POOL_WORKER)
     threads = (*census.threads(process), *census.ended_threads(process), *census.left_behind(process))
     helpers = [o for o in threads if o.role in (Role.POOL_THREAD, Role.POOL_HANDLER, Role.FEEDER) and o is not node]
-    absent = [o for o in helpers if o.gone and (o.gone.abnormal or (o.gone.what == "left behind" and not live))]
+    absent = [o for o in helpers if o.died or (o.is_left_behind and not live)]
     if any(other.role is Role.POOL_HANDLER for other in absent) and find(node.frames, "multiprocessing.pool:wait"):
         # No result is delivered without it, whatever the others do.
         return absent
-    found = _busy(census, live) + [other for other in helpers if not other.at_rest and not other.gone]
+    found = _not_at_rest(census, live) + [other for other in helpers if not other.at_rest and not other.gone]
     # An executor turns a worker's death into an error, so only a multiprocessing.Pool loses tasks.
     lost = [] if node.kind is Kind.FUTURE else _lost_pool_workers(census, process, live)
-    return found + absent + [other for other in lost if not other.process.target.endswith("_process_worker")]
+    return found + absent + [other for other in lost if not is_executor_worker(other.process)]
 
 
 def _lost_pool_workers(census: Census, parent: Process, live: list[Process]) -> list[Node]:

@@ -108,7 +108,7 @@ def _wakers(census: Census, node: Node, parties: Callable[[Node], list[Node]]) -
         return None
     # torch's workers catch SIGTERM natively, to exit.
     is_worker = census.threads(process)[0].role is Role.LOADER_WORKER
-    handles_requests = bool(caught & _REQUEST_SIGNALS - ({"SIGTERM"} if is_worker else set()))
+    handles_requests = any(not (is_worker and name == "SIGTERM") for name in caught & _REQUEST_SIGNALS)
     anyone: list[Hashable] = [("job",) if wait.shared else ("python", process_id(process))]
     if node.kind is Kind.EVENT_LOOP:
         # A loop that watches only its own wake-up socket is woken by other threads alone.
@@ -118,16 +118,18 @@ def _wakers(census: Census, node: Node, parties: Callable[[Node], list[Node]]) -
     if node.kind is Kind.LOCK:
         holds = locks.holders(census, node)
         # Any thread may release a bare lock, but a `with` block or a recorded owner leaves that to the holder.
-        if holds and all(
-            h.sure is Match.IDENTITY and (wait.owner or (h.call and h.call.method != "acquire")) for h in holds
-        ):
+        in_blocks = all(hold.call and hold.call.method != "acquire" for hold in holds)
+        if holds and (wait.owner or in_blocks) and all(hold.sure is Match.IDENTITY for hold in holds):
             return [hold.node for hold in holds]
     elif node.kind in (Kind.THREAD, Kind.PROCESS, Kind.BATCH):
         awaited = parties(node)
         if node.kind is Kind.BATCH:
             # torch raises for a dead worker at its next poll. With all workers at rest, the batch is lost.
             return None if any(other.gone for other in awaited) else [*awaited] or anyone
-        return [*awaited] if awaited and (wait.value or node.kind is Kind.PROCESS) else [("job",)] if awaited else None
+        if not awaited:
+            return None
+        # Without the Thread object, it is a guess which one is joined.
+        return [*awaited] if wait.value or node.kind is Kind.PROCESS else [("job",)]
     if handles_requests and node.user_frames:
         return None
     if "SIGCHLD" in caught or node.kind in (Kind.POOL, Kind.FUTURE):

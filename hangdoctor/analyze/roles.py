@@ -103,6 +103,11 @@ def process_role(process: Process) -> Role:
     return Role.POOL_WORKER if target == "_process_worker" or _WORKER_NAME.search(process.name) else Role.MAIN
 
 
+def is_executor_worker(process: Process) -> bool:
+    """Return whether a pool's worker is an executor's, and not a `multiprocessing.Pool`'s."""
+    return process.target.endswith("_process_worker")
+
+
 def is_at_rest(role: Role, wait: Wait, frames: tuple[Frame, ...]) -> bool:
     """Return whether this is a library's thread that waits for work."""
     if role in (Role.HOUSEKEEPER, Role.MANAGER, Role.NATIVE):

@@ -51,6 +51,11 @@ class Kind(Enum):
     UNKNOWN = auto()
 
 
+# What the resource is called where its object cannot be read.
+NOUNS = {Kind.LOCK: "lock", Kind.SEMAPHORE: "semaphore", Kind.FUTURE: "future", Kind.FILE_LOCK: "lock file"}
+QUEUE_KINDS = (Kind.GET, Kind.PUT, Kind.TASKS)
+
+
 @dataclass(frozen=True)
 class Wait:
     kind: Kind

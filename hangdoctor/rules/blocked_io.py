@@ -1,3 +1,5 @@
+"""A call on a socket, FIFO or file system does not return."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

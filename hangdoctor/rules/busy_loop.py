@@ -1,13 +1,16 @@
+"""A loop spins or retries without getting anywhere."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import matches_regex
 from hangdoctor.analyze.liveness import computes
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import finding
-from hangdoctor.rules.gil_held import REGEX_FIX, is_regex
+from hangdoctor.rules.gil_held import REGEX_FIX
 
 
 def match(job: Job) -> Finding | None:
@@ -16,9 +19,9 @@ def match(job: Job) -> Finding | None:
         return None
     for node in job.chain:
         spinning = node.kind in (Kind.RUNNING, Kind.GIL) or (node.wait.polling and computes(node))
-        if node.gone or not (spinning or node.kind is Kind.SLEEP) or (node.wait.polling and not job.is_root(node)):
-            continue
-        if found := _finding(job, node, spinning):
+        looping = spinning or node.kind is Kind.SLEEP
+        polls_for_another = node.wait.polling and not job.is_root(node)
+        if looping and not polls_for_another and (found := _finding(job, node, spinning)):
             return found
     return None
 
@@ -26,10 +29,11 @@ def match(job: Job) -> Finding | None:
 def _finding(job: Job, node: Node, spinning: bool) -> Finding | None:
     loops = [(frame, loop) for frame in node.frames for loop in frame.loops if frame.user or not node.user_frames]
     endless = next(((frame, loop) for frame, loop in loops if loop.open_ended), None)
-    if spinning and is_regex(node) and node.thread.activity and not node.thread.activity.moved:
+    if spinning and matches_regex(node.thread.frames) and node.thread.activity and not node.thread.activity.moved:
         return finding(job, RULE.name, node, "one regular expression has been matching all along.", fixes=[REGEX_FIX])
     moving = bool(node.thread.activity and node.thread.activity.moved)
-    if not (endless or (computes(node) and node.user_frames and (loops or moving))):
+    may_be_in_loop = computes(node) and node.user_frames and (loops or moving)
+    if not endless and not may_be_in_loop:
         return None
     frame, loop = endless or (loops[0] if loops else (None, None))
     head = job.location_of(frame.file, loop.line, frame.function) if frame and loop else None

@@ -1,7 +1,9 @@
+"""DataParallel waits for a replica that does not return."""
+
 from __future__ import annotations
 
-from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import joins_replicas
 from hangdoctor.analyze.objects import number
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
@@ -14,7 +16,7 @@ _DDP = Fix("use DistributedDataParallel, which runs one process per GPU and shar
 
 def match(job: Job) -> Finding | None:
     for main in job.waiting(Kind.THREAD):
-        if not find(main.frames, "torch.nn.parallel.parallel_apply:parallel_apply"):
+        if not joins_replicas(main.frames):
             continue
         replica = next((node for node in job.parties(main) if not node.gone), None)
         summary = "DataParallel waits for a replica whose forward() does not return."

@@ -1,3 +1,5 @@
+"""The program has ended, and something keeps its process from exiting."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.frames import is_timer

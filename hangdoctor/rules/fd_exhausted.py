@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.frames import function_of
 from hangdoctor.analyze.incidents import Incident, incidents
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import passes_descriptor
 from hangdoctor.model.code import Frame
 from hangdoctor.model.report import Confidence, Finding, Fix
 from hangdoctor.rules.base import Rule
@@ -39,8 +41,10 @@ def _finding(job: Job, incident: Incident, confidence: Confidence) -> Finding:
         held = ", ".join(f"{count} {kind}" for kind, count in counts.items())
         evidence.append(f"The limit is {seen.descriptor_limit} descriptors" + (f"; open were {held}." if held else "."))
     stack = (*incident.frames, *seen.frames)
-    by_message = "torch" in incident.text or any("multiprocessing/reduction" in frame.file for frame in stack)
-    tensors = max(counts, key=counts.__getitem__) == _TENSORS if counts else by_message or "ancdata" in incident.text
+    if counts:
+        tensors = max(counts, key=counts.__getitem__) == _TENSORS
+    else:
+        tensors = "torch" in incident.text or "ancdata" in incident.text or passes_descriptor(stack)
     if tensors and seen.keeper:
         name, function, length = seen.keeper
         evidence.append(f"`{name}` in {function} keeps {length} items with such tensors.")
@@ -59,7 +63,7 @@ def _finding(job: Job, incident: Incident, confidence: Confidence) -> Finding:
 
 def _additions(job: Job, incident: Incident, name: str, function: str) -> list[Frame]:
     """Return the lines of a function's loops that add to a collection."""
-    frames = (frame for frame in incident.frames if frame.user and frame.function.rpartition(".")[2] == function)
+    frames = (frame for frame in incident.frames if frame.user and function_of(frame) == function)
     return [
         Frame(frame.function, frame.file, call.line, user=True)
         for frame in frames

@@ -1,3 +1,5 @@
+"""The job waits for a lock file."""
+
 from __future__ import annotations
 
 import shlex

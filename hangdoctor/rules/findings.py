@@ -127,9 +127,7 @@ def started_at(job: Job, node: Node) -> Location | None:
             (*process.started_from, *(process.fork.frames if process.fork else ()), *node.inherited)
         )
     parent = job.census.parent(process)
-    records = (
-        parent.thread_records if parent and node.gone and node.gone.what == "left behind" else process.thread_records
-    )
+    records = (parent if parent and node.is_left_behind else process).thread_records
     own = (record for record in reversed(records) if record.ident == node.thread.ident)
     return next((job.user_location(record.started_from) for record in own), None)
 

@@ -1,12 +1,15 @@
+"""A forked child waits for a lock or a thread that stayed with its parent."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze import locks
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import OPENMP
 from hangdoctor.analyze.locks import Hold
 from hangdoctor.analyze.mentions import Match
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.primitives import waiting_frames
-from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.roles import Role, is_executor_worker
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.rules.base import Rule
@@ -33,7 +36,7 @@ def spawn_fix(node: Node) -> Fix:
     """Return the way to start this kind of process without fork."""
     if node.role is Role.LOADER_WORKER:
         return Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
-    if node.role is Role.POOL_WORKER and node.process.target.endswith("_process_worker"):
+    if node.role is Role.POOL_WORKER and is_executor_worker(node.process):
         return Fix("start the workers without fork:", 'ProcessPoolExecutor(mp_context=mp.get_context("spawn"))')
     if not node.process.target and not node.inherited and node.process.probed:
         return Fix("take the lock yourself around os.fork(), or use subprocess instead.")
@@ -45,8 +48,7 @@ def _copied_lock(job: Job, node: Node) -> Finding | None:
     census = job.census
     holds = locks.holders(census, node)
     if holds:
-        gone = holds[0].node.gone
-        return _lock_finding(job, node, holds[0]) if gone and gone.what == "left behind" else None
+        return _lock_finding(job, node, holds[0]) if holds[0].node.is_left_behind else None
     if own := locks.held_across_fork(node, census.threads(node.process)[0]):
         return finding(
             job,
@@ -64,9 +66,9 @@ def _copied_lock(job: Job, node: Node) -> Finding | None:
     if node.wait.noun == "native mutex" and not node.wait.owner:
         # Its owner could not be read, but can only have been a thread that was inside some call.
         working = [other for other in absent if other.frames and not waiting_frames(other.frames)]
-        return (
-            _lock_finding(job, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None) if working else None
-        )
+        if not working:
+            return None
+        return _lock_finding(job, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None)
     holding = [Hold(o, Match.METHOD, f, f.holds[0]) for o in absent if not o.at_rest for f in o.frames if f.holds]
     # Only a bare acquire() can lose a lock within one process.
     leakable = bool(lines_calling(job, node.wait.name, "acquire"))
@@ -81,6 +83,8 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
     forked_at = _forked_at(job, node)
     owner = who(job, [hold.node]) if hold else "a thread of the parent"
     held_at = hold and taken_at(job, hold)
+    if not held_at and node.user_frames and hold and hold.frame:
+        held_at = job.location(hold.frame)
     thread_start = hold and started_at(job, hold.node)
     lock = "a lock inside this call, such as a file buffer's," if node.kind is Kind.NATIVE else resource(node)
     evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
@@ -98,9 +102,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
         node,
         f"{lock} was copied while locked when the process forked.",
         cause=f"{waits(job, node)}, held by {owner}, which the fork did not copy",
-        cause_at=held_at or (job.location(hold.frame) if hold and hold.frame else None)
-        if node.user_frames
-        else held_at,
+        cause_at=held_at,
         also=[forked_at, thread_start],
         evidence=evidence,
         fixes=[spawn_fix(job.census.threads(node.process)[0]), second],
@@ -109,7 +111,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
 
 def _missing_thread(job: Job, node: Node) -> Finding | None:
     parties = job.parties(node)
-    absent = [other for other in parties if other.gone and other.gone.what == "left behind"]
+    absent = [other for other in parties if other.is_left_behind]
     if not absent or any(not other.gone and not other.at_rest for other in parties if other.kind is not node.kind):
         return None
     owner = absent[0]
@@ -136,7 +138,7 @@ def _copied_hidden_lock(job: Job, node: Node) -> Finding | None:
     def methods(other: Node) -> set[str]:
         return {"write" if call.method in writes else call.method for f in other.frames[:1] for call in f.calls}
 
-    if not node.process.fork or node.wait.timed or node.wait.name.startswith("libgomp"):
+    if not node.process.fork or node.wait.timed or OPENMP.match(node.wait.name):
         return None
     twins = (other for other in job.census.left_behind(node.process) if methods(other) & methods(node))
     return next((_lock_finding(job, node, Hold(twin, Match.METHOD)) for twin in twins), None)

@@ -1,8 +1,9 @@
+"""A forked child waits for a native thread pool that was not copied."""
+
 from __future__ import annotations
 
-import re
-
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import OPENMP
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
@@ -11,14 +12,12 @@ from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import finding, started_at
 from hangdoctor.rules.fork_in_thread import spawn_fix
 
-_OPENMP = re.compile(r"lib[gi]?omp")
-
 
 def match(job: Job) -> Finding | None:
     for node in job.suspects:
         if node.kind is not Kind.NATIVE or node.wait.timed or not job.census.is_forked(node.process):
             continue
-        is_openmp = bool(_OPENMP.search(node.wait.name))
+        is_openmp = bool(OPENMP.search(node.wait.name))
         if not node.frames or node.wait.shared or not _lacks_pool(job, node, is_openmp):
             continue
         library = node.wait.name if is_openmp else "a native library"
@@ -46,7 +45,7 @@ def match(job: Job) -> Finding | None:
 def _lacks_pool(job: Job, node: Node, is_openmp: bool) -> bool:
     natives = [other for other in job.census.threads(node.process) if other.role is Role.NATIVE]
     if is_openmp:
-        return not any(other.kind is Kind.RUNNING or _OPENMP.search(other.wait.name) for other in natives)
+        return not any(other.kind is Kind.RUNNING or OPENMP.search(other.wait.name) for other in natives)
     parent = job.census.parent(node.process)
     return not natives and bool(parent and any(other.role is Role.NATIVE for other in job.census.threads(parent)))
 

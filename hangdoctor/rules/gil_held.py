@@ -1,17 +1,16 @@
-from __future__ import annotations
+"""One native call keeps the GIL from the other threads."""
 
-import re
+from __future__ import annotations
 
 from hangdoctor.analyze.context import keeps_gil
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import matches_regex
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.findings import finding
 from hangdoctor.rules.phrases import plural
-
-_REGEX_METHODS = {"match", "fullmatch", "search", "findall", "finditer", "sub", "subn"}
 
 
 def match(job: Job) -> Finding | None:
@@ -22,7 +21,7 @@ def match(job: Job) -> Finding | None:
         if not starved:
             continue
         fixes = [Fix("make this call in a separate process, which has a GIL of its own and can be given a timeout.")]
-        if is_regex(node):
+        if matches_regex(node.thread.frames):
             fixes.insert(0, REGEX_FIX)
         return finding(
             job,
@@ -35,15 +34,9 @@ def match(job: Job) -> Finding | None:
     return None
 
 
-def is_regex(node: Node) -> bool:
-    """Return whether a thread's innermost call is a regular expression's."""
-    native = any(re.search("sre_", frame.function) for frame in node.thread.frames if frame.native)
-    return native or any(call.method in _REGEX_METHODS for frame in node.frames[:1] for call in frame.calls)
-
-
 def _keeps_gil(job: Job, node: Node) -> bool:
     if job.snapshot.origin == "text":
-        return is_regex(node) or any(frame.native for frame in node.thread.frames[:1])
+        return matches_regex(node.thread.frames) or any(frame.native for frame in node.thread.frames[:1])
     return keeps_gil(node)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.incidents import Incident, incidents
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.nodes import revived
 from hangdoctor.analyze.roles import Role, process_role
 from hangdoctor.model.report import Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
@@ -27,7 +28,7 @@ def before_timeout(job: Job) -> Job | None:
     snapshot = job.snapshot
     if not any(process.threads for process in snapshot.processes) or not _timeout(job):
         return None
-    processes = tuple(_alive(process) if process.threads else process for process in snapshot.processes)
+    processes = tuple(map(revived, snapshot.processes))
     return Job(replace(snapshot, processes=processes, watch=replace(snapshot.watch, verdict="hang")))
 
 
@@ -44,11 +45,6 @@ def match(job: Job) -> Finding | None:
 
 def _is_worker(process: Process) -> bool:
     return process_role(process) is Role.LOADER_WORKER
-
-
-def _alive(process: Process) -> Process:
-    failures = tuple(failure for failure in process.failures if failure.scope != "process")
-    return replace(process, state="unknown", ending=None, exiting=False, failures=failures)
 
 
 def _timeout(job: Job) -> Incident | None:

@@ -1,6 +1,9 @@
+"""A lock was taken, and nobody is left to release it."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze import locks
+from hangdoctor.analyze.frames import function_of
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.parties import in_reach
@@ -40,7 +43,7 @@ def match(job: Job) -> Finding | None:
                     f"with {name}:",
                 )
             ]
-        failure = holder and holder.gone and holder.gone.failure
+        failure = holder.failure if holder else None
         return finding(
             job,
             RULE.name,
@@ -65,12 +68,10 @@ def _is_used_as_lock(job: Job, node: Node) -> bool:
         return False
     releases = lines_calling(job, node.wait.name, "release")
     takers = {line.function for line in lines_calling(job, node.wait.name, "acquire", "__enter__")}
-    failed = any(other.gone and (other.gone.abnormal or other.gone.failure) for other in parties)
-    return (
-        failed
-        or (not releases and bool(takers) and node.wait.timed is False and "with" in _line(node))
-        or any(line.function in takers for line in releases)
-    )
+    failed = any(other.died or other.failure for other in parties)
+    only_in_blocks = bool(takers) and not releases and node.wait.timed is False and "with" in _line(node)
+    released_by_taker = any(line.function in takers for line in releases)
+    return failed or only_in_blocks or released_by_taker
 
 
 def _line(node: Node) -> str:
@@ -83,7 +84,7 @@ def _likely_holder(job: Job, node: Node) -> Node | None:
     gone = [other for other in (*job.parties(node), *in_reach(job.census, node)) if other.gone]
     gone.sort(key=lambda other: -(other.gone.at or 0) if other.gone else 0)
     for other in gone:
-        functions = {f.function.rpartition(".")[2] for f in other.user_frames}
+        functions = {function_of(f) for f in other.user_frames}
         if other.gone and takers & {*functions, other.gone.target.rpartition(".")[2]}:
             return other
     killed = (other for other in gone if other.gone and other.gone.what == "process" and other.gone.abnormal)

@@ -1,3 +1,5 @@
+"""Threads wait for each other's locks, or one for its own."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze import locks

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from hangdoctor.analyze.frames import find, function_of, user_frames
+from hangdoctor.analyze.frames import function_of, user_frames
 from hangdoctor.analyze.incidents import incidents
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import imports_main, refuses_to_spawn
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.crashes import crash_finding
 
 _MESSAGE = "An attempt has been made to start a new process before the"
-_CHECK = "multiprocessing.spawn:_check_not_importing_main"
-_IMPORTING = ("multiprocessing.spawn:_fixup_main_from_path", "multiprocessing.spawn:_fixup_main_from_name")
 _FIX = Fix(
     "move the script's work into a function, and call it only in the main process:",
     'if __name__ == "__main__":\n    main()',
@@ -23,11 +22,11 @@ def match(job: Job) -> Finding | None:
     for incident in sorted(incidents(job), key=lambda incident: not incident.frames):
         frames = incident.frames
         top_level = [frame for frame in user_frames(frames) if function_of(frame) == "<module>"][-1:]
-        if _MESSAGE in incident.text or find(frames[:1], _CHECK):
+        if _MESSAGE in incident.text or refuses_to_spawn(frames):
             summary = "each worker imports the script, and its top level starts workers again."
             return crash_finding(job, incident, RULE, "proven", summary, [], [_FIX], top_level)
         # The top level may fail before it gets as far: a port in use, a start method that is already set.
-        if top_level and find(frames, *_IMPORTING) and not top_level[0].source.startswith(("import ", "from ")):
+        if top_level and imports_main(frames) and not top_level[0].source.startswith(("import ", "from ")):
             summary = "each worker imports the script, and its top level fails when it is run a second time."
             return crash_finding(job, incident, RULE, "likely", summary, [], [_FIX], top_level)
     return None

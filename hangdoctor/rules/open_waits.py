@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.frames import function_of
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.primitives import ENDED_BY, waiting_frames
 from hangdoctor.analyze.wait import Kind
+from hangdoctor.model.code import SourceFile
 from hangdoctor.model.report import Fix, Location
 from hangdoctor.rules.findings import alike, at, lines_calling, place, waits
 from hangdoctor.rules.phrases import doing, error, link, who
@@ -32,10 +34,14 @@ def whereabouts(job: Job, node: Node, party: str) -> tuple[str, Location | None]
     if not parties:
         known = job.snapshot.origin == "run" or node in job.deadlocked
         return f"{waits(job, node)}, and {f'it has no {party}' if known else f'no {party} is in sight'}", None
-    first = min(parties, key=lambda other: (not (other.gone and other.gone.failure), bool(other.gone)))
-    group = [other for other in parties if other.gone and other.gone.what == "process"]
-    group = group if first in group and not any(other.gone and other.gone.failure for other in group) else [first]
-    group = group if first.gone else alike(job, first)
+    first = min(parties, key=lambda other: (not other.failure, bool(other.gone)))
+    ended = [other for other in parties if other.gone and other.gone.what == "process"]
+    if not first.gone:
+        group = alike(job, first)
+    elif first in ended and not any(other.failure for other in ended):
+        group = ended
+    else:
+        group = [first]
     text = f"{link(node, len(alike(job, node)))} {who(job, group)}, which {doing(job, first, len(group))}"
     return text, place(job, first)
 
@@ -47,13 +53,13 @@ def lacks_history(node: Node) -> bool:
 
 def failures(job: Job, node: Node) -> list[str]:
     """Return the exception that a party's pool kept to itself."""
-    failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
+    failed = (other.failure for other in job.parties(node) if other.failure)
     return [f"{error(failure)}{at(job.user_location(failure.frames))}" for failure in failed][:1]
 
 
 def error_fixes(job: Job, node: Node) -> list[Fix]:
     """Return the fix for that exception, which comes before any for the wait."""
-    failed = (other.gone.failure for other in job.parties(node) if other.gone and other.gone.failure)
+    failed = (other.failure for other in job.parties(node) if other.failure)
     return [Fix(f"fix or handle the {f.type}{at(job.user_location(f.frames))}.") for f in failed][:1]
 
 
@@ -78,10 +84,6 @@ def _is_parked(job: Job, node: Node) -> bool:
     if node.kind is not Kind.SIGNAL or waiter.kind is not Kind.GET:
         return False
     frame = node.user_frames[0]
-    source = job.snapshot.sources.get(frame.file)
-    puts = (
-        [c for c in source.calls if c.function == frame.function.rpartition(".")[2] and "put" in c.method]
-        if source
-        else []
-    )
+    calls = job.snapshot.sources.get(frame.file, SourceFile()).calls
+    puts = [call for call in calls if call.function == function_of(frame) and "put" in call.method]
     return bool(puts) and not frame.loops and all(call.line < frame.line for call in puts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import fetcher_frames
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import variable
 from hangdoctor.analyze.ranks import RANK_WAITS
@@ -73,7 +74,7 @@ def who(job: Job, nodes: Sequence[Node]) -> str:
     if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
         return plural(len(nodes), "rank")
     # Every forked child misses the same thread.
-    if headcount(nodes) > 1 and not (gone and gone.what == "left behind"):
+    if headcount(nodes) > 1 and not node.is_left_behind:
         return plural(headcount(nodes), "child process" if node.role is Role.MAIN else node.role.value)
     pid = (f" {process.pid}" if process.pid > 0 else "") + (f" on {process.node}" if process.node else "")
     if gone and gone.what == "task":
@@ -156,7 +157,7 @@ def error(failure: Failure) -> str:
 
 def sample(job: Job, node: Node) -> tuple[str, ...]:
     """Return a line of evidence on the sample that a DataLoader worker is loading, where that is readable."""
-    index = variable(tuple(frame for frame in node.frames if frame.file.endswith("/fetch.py")), "idx")
+    index = variable(fetcher_frames(node.frames), "idx")
     if index is None or index.number is None:
         return ()
     subject = who(job, [node])

@@ -1,3 +1,5 @@
+"""A process cannot write, because nobody reads its pipe."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

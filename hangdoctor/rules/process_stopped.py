@@ -1,3 +1,5 @@
+"""A process that the job needs is stopped, traced or frozen."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

@@ -1,3 +1,5 @@
+"""A reader waits on a queue or pipe that nobody feeds."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

@@ -1,3 +1,5 @@
+"""A queue's join() waits for a task_done() that was skipped."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

@@ -1,9 +1,11 @@
+"""A writer waits on a full queue that nobody reads."""
+
 from __future__ import annotations
 
 import re
 
-from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import flushes_queue
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import number
 from hangdoctor.analyze.roles import Role
@@ -19,7 +21,7 @@ _UNBOUNDED = 32767
 
 
 def match(job: Job) -> Finding | None:
-    flushing = (node for node in job.waiting(Kind.THREAD) if _is_flushing(node) and not job.parties(node))
+    flushing = (node for node in job.waiting(Kind.THREAD) if flushes_queue(node.frames) and not job.parties(node))
     # Where full queues back up in a ring, the last one is the one that goes unread.
     full = [node for node in job.waiting(Kind.PUT) if job.is_root(node)]
     node = max(full, key=lambda node: len(job.path_to(node)), default=None) or next(flushing, None)
@@ -63,10 +65,6 @@ def match(job: Job) -> Finding | None:
         fixes=fixes,
         guessed=lacks_history(node),
     )
-
-
-def _is_flushing(node: Node) -> bool:
-    return find(node.frames, "multiprocessing.queues:_finalize_join") is not None
 
 
 def _first_put(job: Job, node: Node) -> Location | None:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 
-from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.incidents import incidents
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import is_replica
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.crashes import crash_finding
 
 _CAUGHT = re.compile(r"Caught (StopIteration|IndexError) in replica")
-_REPLICA = "torch.nn.parallel.parallel_apply:_worker"
 _ASKS = re.compile(r"parameters\(")
 _SUMMARY = "a DataParallel replica has no parameters, so asking for its first one fails."
 _FIXES = [
@@ -25,8 +24,9 @@ def match(job: Job) -> Finding | None:
     for incident in incidents(job):
         caught = _CAUGHT.search(incident.text)
         # A framework may print the replica's traceback by itself.
-        frames = incident.circumstances.frames or (incident.frames if find(incident.frames, _REPLICA) else ())
-        kind = caught[1] if caught else incident.failure.type if incident.failure and find(frames, _REPLICA) else ""
+        frames = incident.circumstances.frames or (incident.frames if is_replica(incident.frames) else ())
+        raised = incident.failure.type if incident.failure and is_replica(frames) else ""
+        kind = caught[1] if caught else raised
         if kind not in ("StopIteration", "IndexError"):
             continue
         source = frames[0].source if frames else ""

@@ -1,3 +1,5 @@
+"""An event, condition, barrier or future is never signalled."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.job import Job

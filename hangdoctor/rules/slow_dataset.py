@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from hangdoctor.analyze.frames import function_of
 from hangdoctor.analyze.job import Job
 from hangdoctor.model.code import Frame
 from hangdoctor.model.loading import Loader, Sample, Starvation
@@ -47,7 +48,7 @@ def _count(samples: list[Sample] | tuple[Sample, ...]) -> int:
 def _entry(frames: tuple[Frame, ...]) -> Frame:
     """Return the line of the dataset's or collate function's own body, inside any wrappers such as Subset."""
     own = [frame for frame in frames if frame.user] or list(frames)
-    return next((frame for frame in own if frame.function.rpartition(".")[2] in _ENTRIES), own[-1])
+    return next((frame for frame in own if function_of(frame) in _ENTRIES), own[-1])
 
 
 def _finding(job: Job, loader: Loader, seen: Starvation, fetching: list[Sample]) -> Finding:

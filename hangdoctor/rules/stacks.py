@@ -54,7 +54,7 @@ def _culprits(job: Job, cause: Finding | None) -> set[Node]:
         return any(place and (place.file, place.line) in blamed for place in places)
 
     found = [node for node in job.chain if is_at_blamed_line(node)]
-    absent = {node for node in found if node.gone and (node.gone.abnormal or node.gone.what == "left behind")}
+    absent = {node for node in found if node.died or node.is_left_behind}
     return absent or {node for node in found if not node.gone and job.is_root(node)}
 
 

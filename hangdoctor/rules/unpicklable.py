@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from hangdoctor.analyze.frames import find, module_of, site
+from hangdoctor.analyze import landmarks
 from hangdoctor.analyze.incidents import Incident, incidents
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.roles import Role, process_role
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
 from hangdoctor.rules.crashes import crash_finding
@@ -15,9 +16,6 @@ _REFUSED = re.compile(r"(?i)can(?:'t|not) (?:pickle|get local object)|be pickled
 _NOT_IMPORTABLE = re.compile(
     r"Can't get attribute '(\w+)' on <module|module '__(?:mp_)?main__' has no attribute '(\w+)'"
 )
-_PICKLING = ("multiprocessing.reduction:dump", "multiprocessing.reduction:dumps")
-# As the innermost frame, these have called the unpickler.
-_LOADING = ("multiprocessing.spawn:_main", "multiprocessing.queues:get", "multiprocessing.connection:recv")
 _LOADING_ERRORS = ("AttributeError", "TypeError", "ModuleNotFoundError")
 # The pipe's or the system's fault, not the object's.
 _OTHER_TROUBLE = re.compile(r"^(?:BrokenPipe|OS|EOF|Memory|Connection\w+|FileNotFound)Error|Interrupt|</?torch_|CUDA")
@@ -28,12 +26,12 @@ def match(job: Job) -> Finding | None:
         frames, failure = incident.frames, incident.failure
         if failure is None:
             continue
-        if frames and site(frames[0]) in _LOADING and failure.type in _LOADING_ERRORS:
+        if landmarks.unpickles_from_process(frames) and failure.type in _LOADING_ERRORS:
             return _not_loaded(job, incident)
         # The same error from torch.save or deepcopy has nothing to do with workers, and explains itself.
-        passed_on = frames and module_of(frames[0]).startswith(("multiprocessing.", "concurrent.futures."))
+        passed_on = landmarks.ends_in_multiprocessing(frames)
         refused = _REFUSED.search(incident.text) and (passed_on or failure.scope == "feeder")
-        if refused or (find(frames, *_PICKLING) and not _OTHER_TROUBLE.search(incident.text)):
+        if refused or (landmarks.pickles_for_process(frames) and not _OTHER_TROUBLE.search(incident.text)):
             return _not_pickled(job, incident)
     return None
 
@@ -44,11 +42,10 @@ def _not_pickled(job: Job, incident: Incident) -> Finding:
     attribute = seen.attribute
     if attribute.startswith("["):
         # A DataLoader worker sends (index, batch).
-        is_batch = dropped and incident.process.target.endswith("_worker_loop") and attribute.startswith("[1]")
+        is_batch = dropped and process_role(incident.process) is Role.LOADER_WORKER and attribute.startswith("[1]")
         attribute = f"batch{attribute[3:]}" if is_batch else f"item{attribute}"
     what = f"`{attribute}`" if attribute and not attribute.startswith(".") else "something"
-    pooled = any(module_of(frame).startswith(("multiprocessing.pool", "concurrent.")) for frame in incident.frames)
-    if pooled and (not seen.attribute or seen.attribute.startswith("[")):
+    if landmarks.is_in_pool(incident.frames) and (not seen.attribute or seen.attribute.startswith("[")):
         # The way through a pool's own tuples means nothing to the user.
         what = "the function, an argument or the result of a pool's task"
     summary = f"{what} cannot be pickled, so it cannot be sent to another process."
@@ -62,7 +59,7 @@ def _not_pickled(job: Job, incident: Incident) -> Finding:
     else:
         code = "if self.file is None:    # in __getitem__\n    self.file = open(self.path)"
         fixes = [Fix("open files, connections and locks in the worker, on first use:", code)]
-    if any(module_of(frame).startswith("torch.utils.data") for frame in incident.frames):
+    if landmarks.is_in_loader(incident.frames):
         fixes.append(Fix("load in the main process:", "DataLoader(..., num_workers=0)"))
     fatal = incident.failure is not None and incident.failure.scope == "process" and not incident.waiter
     proven = fatal or (dropped and incident.process.probed and incident.waiter in job.deadlocked)

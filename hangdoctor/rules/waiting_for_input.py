@@ -1,9 +1,11 @@
+"""A prompt or a debugger waits for a person."""
+
 from __future__ import annotations
 
 import shlex
 
-from hangdoctor.analyze.frames import module_of
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import is_in_debugger
 from hangdoctor.analyze.wait import Kind
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
@@ -14,7 +16,7 @@ def match(job: Job) -> Finding | None:
     node = next(job.waiting(Kind.INPUT), None)
     if node is None:
         return None
-    if any(module_of(frame) in ("pdb", "bdb") for frame in node.frames):
+    if is_in_debugger(node.frames):
         summary = "a debugger waits for a command."
         fixes = [Fix("remove the breakpoint, or turn breakpoint() off for unattended runs:", "PYTHONBREAKPOINT=0")]
     elif not node.frames:

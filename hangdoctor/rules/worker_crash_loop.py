@@ -1,7 +1,9 @@
+"""Workers die as they start, and are replaced for ever."""
+
 from __future__ import annotations
 
+from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.liveness import crashed_workers
 from hangdoctor.analyze.roles import Role
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.rules.base import Rule
@@ -16,8 +18,8 @@ def match(job: Job) -> Finding | None:
     for node in job.chain:
         if node.gone or not (dead := crashed_workers(job, node)):
             continue
-        last = next((other for other in reversed(dead) if other.gone and other.gone.failure), dead[-1])
-        failure = last.gone.failure if last.gone else None
+        last = next((other for other in reversed(dead) if other.failure), dead[-1])
+        failure = last.failure
         failed_at = place(job, last)
         return finding(
             job,

@@ -1,3 +1,5 @@
+"""The job waits for a process or thread that has died."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.deaths import missed_dead
@@ -47,7 +49,7 @@ def _replaced_worker(job: Job) -> Finding | None:
 
 
 def _finding(job: Job, dead: Node, waiter: Node) -> Finding:
-    failure = dead.gone.failure if dead.gone else None
+    failure = dead.failure
     signal = dead.process.ending.signal if dead.process.ending and dead.thread.main else ""
     failed_at = job.user_location(dead.frames)
     name = who(job, [dead])

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import psutil
 from msgspec.structs import replace
 
+from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.job import Job
-from hangdoctor.analyze.liveness import crashed_workers, is_deadlocked, may_be_only_slow
+from hangdoctor.analyze.liveness import is_deadlocked, may_be_only_slow
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.secrets import mask_arguments
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
