@@ -137,8 +137,12 @@ def _targets(folder: str) -> dict[int, str]:
         directory = os.open(f"{folder}/fd", os.O_RDONLY)
         try:
             for name in os.listdir(directory):
-                with suppress(OSError):
-                    targets[int(name)] = printable(os.readlink(name, dir_fd=directory))
+                # Each of N workers inherits two pipes for every earlier one, so this runs N * N times.
+                try:
+                    target = os.readlink(name, dir_fd=directory)
+                except OSError:
+                    continue
+                targets[int(name)] = target if target.startswith("pipe:") else printable(target)
         finally:
             os.close(directory)
     return targets
