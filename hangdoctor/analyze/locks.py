@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hangdoctor.analyze.census import Census
-from hangdoctor.analyze.frames import function_of, module_of
+from hangdoctor.analyze.frames import function_of, module_of, site
 from hangdoctor.analyze.mentions import Match, match
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.objects import identity, last_name
@@ -47,6 +47,18 @@ def holders(census: Census, waiter: Node) -> list[Hold]:
 def held_across_fork(waiter: Node, main: Node) -> Hold | None:
     """Return the hold of the very thread that forked, which the child's copy of it never releases."""
     return next(iter(_holds(waiter, main, main.inherited)), None)
+
+
+def any_holds(node: Node) -> list[Hold]:
+    """Return a thread's holds on whatever locks, for when no name matches. Waiting on a condition releases it."""
+    return [
+        Hold(node, Match.METHOD, frame, hold)
+        for frame in node.frames
+        # Condition.wait() sleeps by taking a lock of its own twice.
+        if site(frame) != "threading:wait"
+        for hold in frame.holds
+        if not any(call.receiver == hold.receiver and call.method in ("wait", "wait_for") for call in frame.calls)
+    ]
 
 
 def _holds(waiter: Node, node: Node, frames: Iterable[Frame]) -> list[Hold]:

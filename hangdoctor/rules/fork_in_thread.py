@@ -69,17 +69,19 @@ def _copied_lock(job: Job, node: Node) -> Finding | None:
         if not working:
             return None
         return _lock_finding(job, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None)
-    holding = [Hold(o, Match.METHOD, f, f.holds[0]) for o in absent if not o.at_rest for f in o.frames if f.holds]
+    holding = [hold for other in absent for hold in locks.any_holds(other)]
     # Only a bare acquire() can lose a lock within one process.
     leakable = bool(lines_calling(job, node.wait.name, "acquire"))
     if node.process.fork and holding:
-        return _lock_finding(job, node, holding[0])
-    if node.wait.noun != "native mutex" and not leakable and (absent or not node.process.fork):
+        return _lock_finding(job, node, holding[0], guessed=leakable)
+    # A library's thread that waits, outside any `with` block, holds nothing.
+    may_hold = any(other.user_frames or not waiting_frames(other.frames) for other in absent)
+    if node.wait.noun != "native mutex" and not leakable and (may_hold or not node.process.fork):
         return _lock_finding(job, node, None)
     return None
 
 
-def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
+def _lock_finding(job: Job, node: Node, hold: Hold | None, *, guessed: bool = False) -> Finding:
     forked_at = _forked_at(job, node)
     owner = who(job, [hold.node]) if hold else "a thread of the parent"
     held_at = hold and taken_at(job, hold)
@@ -106,6 +108,7 @@ def _lock_finding(job: Job, node: Node, hold: Hold | None) -> Finding:
         also=[forked_at, thread_start],
         evidence=evidence,
         fixes=[spawn_fix(job.census.threads(node.process)[0]), second],
+        guessed=guessed,
     )
 
 

@@ -188,7 +188,7 @@ def test_a_hung_loader_does_not_fail_the_next_test(jobs):
         """,
         *("--hangdoctor", "--hangdoctor-stall-timeout", "10s"),
     )
-    assert result.passed == {"test_next"} and "lock.acquire()" in result.failed["test_loader"]
+    assert result.passed == {"test_next"} and result.failed["test_loader"].startswith("lock-abandoned at test_it.py")
 
 
 def test_native_code_that_holds_the_gil_ends_the_run_with_a_report(jobs):
