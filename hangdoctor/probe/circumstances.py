@@ -107,7 +107,7 @@ def _loader(_: str, frames: list[FrameType]) -> Fields:
             shape = _shape_of(frame.f_locals.get("self")) or shape
     if not shape:
         # A forked worker still has the frames that started it.
-        for top in list(sys._current_frames().values()):
+        for top in stacks.innermost_frames().values():
             outer: FrameType | None = top
             while outer and not shape:
                 if outer.f_code.co_name == "__init__" and outer.f_code.co_filename.endswith("dataloader.py"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import gc
 import sys
 from _thread import get_ident
 from time import time
@@ -21,7 +20,6 @@ _THREADS = 48
 
 # By the forking thread: two may fork at once.
 _pending: dict[int, dict[str, object]] = {}
-_collector_paused_by: set[int] = set()
 
 
 def _before() -> None:
@@ -35,27 +33,15 @@ def _before() -> None:
 def _other_threads() -> list[dict[str, object]]:
     me = get_ident()
     known = dict(getattr(sys.modules.get("threading"), "_active", {}))
-    # A collection inside _current_frames can deadlock the interpreter (CPython gh-106883).
-    if gc.isenabled():
-        _collector_paused_by.add(me)
-        gc.disable()
-    try:
-        # Without the GIL, a running thread's frames cannot be read safely.
-        frames: dict[int, Any] = dict.fromkeys(known)
-        if getattr(sys, "_is_gil_enabled", lambda: True)():
-            frames = sys._current_frames()
-        frames.pop(me, None)
-        frames.pop(responder.ident() or me, None)
-        # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
-        places: dict[object, int] = {}
-        for ident, frame in frames.items():
-            places.setdefault(frame and (id(frame.f_code), frame.f_lasti), ident)
-        chosen = list(dict.fromkeys([*places.values(), *frames]))[:_THREADS]
-        found = [(ident, stacks.of_frame(frames[ident])) for ident in chosen]
-    finally:
-        if me in _collector_paused_by:
-            gc.enable()
-            _collector_paused_by.discard(me)
+    frames: dict[int, Any] = stacks.innermost_frames() or dict.fromkeys(known)
+    frames.pop(me, None)
+    frames.pop(responder.ident() or me, None)
+    # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
+    places: dict[object, int] = {}
+    for ident, frame in frames.items():
+        places.setdefault(frame and (id(frame.f_code), frame.f_lasti), ident)
+    chosen = list(dict.fromkeys([*places.values(), *frames]))[:_THREADS]
+    found = [(ident, stacks.of_frame(frames[ident])) for ident in chosen]
     return [{"ident": ident, "frames": stack, **_identity(known.get(ident))} for ident, stack in found]
 
 
@@ -70,9 +56,7 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    if _collector_paused_by:
-        _collector_paused_by.clear()
-        gc.enable()
+    stacks.resume_collector()
     fork = _pending.get(get_ident())
     _pending.clear()
     journal.keep_inherited()

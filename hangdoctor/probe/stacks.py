@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
+from _thread import get_ident
 
 from .layout import PROBE_FOLDER
 
@@ -18,6 +20,7 @@ _DEPTH = 48
 _OWN = PROBE_FOLDER + os.sep
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", "<")) + os.sep
 _FUNCTION = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
+_collector_paused_by: set[int] = set()
 
 
 def place(code: CodeType, line: int | None) -> tuple[str, int, str]:
@@ -56,6 +59,31 @@ def of_frame(frame: FrameType | None) -> Stack:
 def here() -> Stack:
     """Return the calling thread's stack."""
     return of_frame(sys._getframe(1))
+
+
+def innermost_frames() -> dict[int, FrameType]:
+    """Return each thread's innermost frame by its ident, or nothing where that cannot be read safely."""
+    # Without the GIL, a running thread's frames change under the reader.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return {}
+    me = get_ident()
+    # A collection inside _current_frames can deadlock the interpreter (CPython gh-106883).
+    if gc.isenabled():
+        _collector_paused_by.add(me)
+        gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if me in _collector_paused_by:
+            gc.enable()
+            _collector_paused_by.discard(me)
+
+
+def resume_collector() -> None:
+    """In a forked child, undo the pause of a thread that was in `innermost_frames` at the fork."""
+    if _collector_paused_by:
+        _collector_paused_by.clear()
+        gc.enable()
 
 
 def of_traceback(entry: TracebackType | None) -> Stack:
