@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import posixpath
 import re
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from hangdoctor.model.code import Frame, is_user_file
+from hangdoctor.model.secrets import mask_message
 
 Event = TypeVar("Event")
 
 _LINE = msgspec.json.Decoder(tuple[str, str, msgspec.Raw])
 _ABSOLUTE = re.compile(r"[/<]|[A-Za-z]:/")
 _STACKS = ("frames", "started_from")
+# A job may name a thread or a process after the address that it fetches.
+_NAMES = ("name", "thread_name")
+_masked = lru_cache(maxsize=1024)(mask_message)
 
 
 class ProbeLog:
@@ -31,7 +36,7 @@ class ProbeLog:
         events = {}
         for key, raw in self._lines(kind).items():
             try:
-                events[key] = msgspec.convert(_with_frames(_fields(raw), cwd), shape)
+                events[key] = msgspec.convert(_cleaned(_fields(raw), cwd), shape)
             except (msgspec.MsgspecError, AttributeError, TypeError, ValueError):
                 continue
         return events
@@ -62,14 +67,17 @@ def _fields(raw: msgspec.Raw) -> dict[str, Any]:
         return {}
 
 
-def _with_frames(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
+def _cleaned(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
     for name in _STACKS:
         if name in fields:
             fields[name] = [_frame(file, line, function, cwd) for file, line, function in fields[name]]
+    for name in _NAMES:
+        if name in fields:
+            fields[name] = _masked(fields[name])
     if fields.get("circumstances"):
-        _with_frames(fields["circumstances"], cwd)
+        _cleaned(fields["circumstances"], cwd)
     for thread in fields.get("left_behind", ()):
-        _with_frames(thread, cwd)
+        _cleaned(thread, cwd)
     return fields
 
 

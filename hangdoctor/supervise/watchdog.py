@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from hangdoctor.collect.channel import Channel
+from hangdoctor.model.secrets import mask
 from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
 from hangdoctor.supervise.peers import Peers, Standing
 from hangdoctor.supervise.progress import Progress
@@ -150,7 +151,7 @@ class Watchdog:
             last_progress=self._sign,
             progress=self._progress.points,
             stall_timeout_s=self._stall_s if math.isfinite(self._stall_s) else None,
-            label=self._label or self._phase[0],
+            label=mask(self._label or self._phase[0]),
         )
 
     def look(self) -> Snapshot:
