@@ -11,7 +11,6 @@ from typing import Any
 
 from hangdoctor.integrations import offspring
 from hangdoctor.integrations.link import Link
-from hangdoctor.probe import layout
 
 # The `multiprocess` package is a copy of multiprocessing.
 _PACKAGES = ("multiprocessing", "multiprocess")
@@ -37,8 +36,7 @@ class Leftovers:
 
         def tops() -> list[int]:
             # Not through the channel: only the sidecar may read it, since reading clears files away.
-            names = os.listdir(self._link.channel.folder) if self._link.channel.folder.exists() else []
-            known = [int(name.partition("-")[0]) for name in names if name.endswith(layout.COUNTERS_SUFFIX)]
+            known = offspring.probed(self._link.channel.folder)
             return offspring.started_since(since, os.getpid(), known, self._link.variable)
 
         self.expect_deaths()

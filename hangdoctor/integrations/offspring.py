@@ -12,10 +12,13 @@ from os import open as open_fd
 
 import psutil
 
+from hangdoctor.probe import layout
+
 # A time on the clock that process starts are given in, and the last pid handed out by then.
 Mark = tuple[float, int]
 
 _TICK_S = 0.01
+_COARSEST_STAMP_S = 2.0
 # multiprocessing starts these when first needed, and every later user shares them.
 _SERVERS = (".resource_tracker import main", ".forkserver import main")
 
@@ -40,6 +43,19 @@ def mark() -> Mark:
 def time_of(moment: Mark) -> float:
     """Return a mark in seconds since the epoch. The watched process cannot: its clock may be frozen by a test."""
     return time.time() - (mark()[0] - moment[0])
+
+
+def probed(folder: str | os.PathLike[str]) -> list[int]:
+    """Return the live processes that keep counters in a channel's folder. The file of one that ended may linger."""
+    found = []
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if entry.name.endswith(layout.COUNTERS_SUFFIX)):
+            with contextlib.suppress(OSError, ValueError, psutil.Error):
+                process = psutil.Process(int(entry.name.partition("-")[0]))
+                # One that started after the last write has merely been given the same pid.
+                if process.create_time() <= entry.stat().st_mtime + _COARSEST_STAMP_S:
+                    found.append(process.pid)
+    return found
 
 
 def orphans(root: int, known: Iterable[int]) -> list[int]:

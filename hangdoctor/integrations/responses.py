@@ -125,7 +125,8 @@ class Responder:
             # They are spared at first, because a pool cannot shut down once a worker has died holding its lock.
             # Now their end may be what frees a join, or a native call such as a collective.
             variable = (layout.VARIABLE, sidecar.channel.environment({})[layout.VARIABLE])
-            tops = offspring.started_since(task.since, sidecar.process.pid, sidecar.channel.pulse(), variable)
+            known = offspring.probed(sidecar.channel.folder)
+            tops = offspring.started_since(task.since, sidecar.process.pid, known, variable)
             tear_down(tops.copy, 0)
         return False
 

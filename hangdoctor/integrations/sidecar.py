@@ -94,7 +94,7 @@ class Sidecar:
             time.sleep(POLL_S)
 
     def roots(self) -> list[int]:
-        return [self.process.pid, *offspring.orphans(self.process.pid, self.channel.pulse())]
+        return [self.process.pid, *offspring.orphans(self.process.pid, offspring.probed(self.channel.folder))]
 
     def _watch(self, task: Task) -> None:
         from hangdoctor.integrations.responses import Responder
