@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from hangdoctor.analyze.census import Census
-from hangdoctor.analyze.frames import find, module_of
+from hangdoctor.analyze.frames import find, site
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind, Wait
@@ -59,7 +59,7 @@ def _call(census: Census, node: Node) -> str:
     thread, frame = node.thread, node.frames[0]
     if (thread.activity and thread.activity.moved) or (thread.state == "disk" and not node.process.cuda):
         return ""
-    if known := SITES.get(f"{module_of(frame)}:{frame.function.rpartition('.')[2]}"):
+    if known := SITES.get(site(frame)):
         return known
     in_driver = any(f.native and _DRIVER.search(f.file) for f in thread.frames[:12])
     if in_driver or (thread.syscall and _DRIVER.search(thread.syscall.library)):

@@ -67,6 +67,10 @@ def is_in_loader(frames: Frames) -> bool:
     return _runs_through(frames, "torch.utils.data")
 
 
+def is_in_data_parallel(frames: Frames) -> bool:
+    return _runs_through(frames, "torch.nn.parallel.data_parallel")
+
+
 def is_in_debugger(frames: Frames) -> bool:
     return any(module_of(frame) in ("pdb", "bdb") for frame in frames)
 

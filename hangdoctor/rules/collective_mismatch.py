@@ -1,3 +1,5 @@
+"""Ranks wait for each other in different collectives, or for one that has left."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

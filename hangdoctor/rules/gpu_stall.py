@@ -1,8 +1,10 @@
+"""A CUDA call or kernel does not return."""
+
 from __future__ import annotations
 
 from hangdoctor.analyze.cuda import PEER_COPY
-from hangdoctor.analyze.frames import module_of
 from hangdoctor.analyze.job import Job
+from hangdoctor.analyze.landmarks import is_in_data_parallel
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.wait import Kind
@@ -70,8 +72,7 @@ def devices(node: Node) -> list[str]:
 def _uses_data_parallel(job: Job, node: Node) -> bool:
     if node.wait.noun == PEER_COPY or node.role is Role.REPLICA:
         return True
-    stacks = (other.frames for other in job.census.threads(node.process))
-    return any(module_of(frame) == "torch.nn.parallel.data_parallel" for frames in stacks for frame in frames)
+    return any(is_in_data_parallel(other.frames) for other in job.census.threads(node.process))
 
 
 RULE = Rule(

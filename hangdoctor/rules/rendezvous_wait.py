@@ -1,3 +1,5 @@
+"""Ranks or machines wait for others that never join."""
+
 from __future__ import annotations
 
 import re
