@@ -118,6 +118,8 @@ def resource(node: Node) -> str:
     if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
         return f"the connection to {peer}"
     noun = wait.noun.removeprefix("raw ") or "descriptor"
+    if wait.name == noun:
+        return f"the {noun}"
     return f"the {noun} {wait.name}" if wait.name else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
 
 
