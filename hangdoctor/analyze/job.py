@@ -144,8 +144,9 @@ class Job:
             return False
         if node.process.exiting or find(node.frames, *_EXIT_SITES):
             return True
-        # An exit handler runs with no module frame below it.
+        # An exit handler runs with no module frame below it. A running thread's stack may just have been cut short.
         whole_stack = bool(node.frames) and not node.inherited and self.snapshot.origin != "text"
+        whole_stack = whole_stack and node.thread.state != "running"
         return whole_stack and not any(function_of(f) in ("<module>", "_run_module_as_main") for f in node.frames)
 
     def location(self, frame: Frame) -> Location:

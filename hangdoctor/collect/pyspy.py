@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 
 import msgspec
 
@@ -15,6 +17,8 @@ from hangdoctor.collect.stacks import RawFrame, RawThread, shortened
 from hangdoctor.model.secrets import mask_message
 
 DEADLINE_S = 10.0
+_REREADS = 3
+_BOTTOM = re.compile(r"<module>|bootstrap|_run_module_as_main")
 _KILLED = -9
 # Asked now: the first call to sysconfig is not safe on several threads at once.
 _SCRIPTS = sysconfig.get_path("scripts")
@@ -54,6 +58,21 @@ def executable() -> str | None:
 
 def dump(pid: int, deadline_s: float = DEADLINE_S) -> list[RawThread]:
     """Return the Python threads of a process, or raise NoStacks."""
+    threads = _dump_any(pid, deadline_s)
+    for _ in range(_REREADS):
+        if not any(map(_looks_torn, threads)):
+            break
+        with suppress(NoStacks):
+            threads = _dump_any(pid, deadline_s)
+    return threads
+
+
+def _looks_torn(thread: RawThread) -> bool:
+    """A thread that runs Python while it is read can return from under the reader, which cuts its stack short."""
+    return thread.holds_gil and not any(_BOTTOM.search(frame.function) for frame in thread.frames[-2:])
+
+
+def _dump_any(pid: int, deadline_s: float) -> list[RawThread]:
     try:
         return _dump(pid, deadline_s, ["--locals"])
     except NoStacks as error:

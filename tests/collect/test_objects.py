@@ -7,10 +7,11 @@ from contextlib import closing
 import pytest
 
 from hangdoctor.analyze.objects import FIELDS, VARIABLES
-from hangdoctor.collect import coroutines
+from hangdoctor.collect import coroutines, pyspy
 from hangdoctor.collect.collector import Collector
 from hangdoctor.collect.heap import Heap
 from hangdoctor.collect.memory import Memory, Unreadable
+from hangdoctor.collect.stacks import RawFrame, RawThread
 from tests.support.jobs import REPOSITORY, until
 
 PYTHONS = [sys.executable, *sorted(REPOSITORY.glob(".pythons/*/bin/python"))]
@@ -115,6 +116,16 @@ def test_suspended_tasks_are_found_where_the_layout_is_known(jobs, python):
             "consume": "await todo.get()",
         }
         assert tasks["consume"].values["todo"].fields["maxsize"] == 7
+
+
+def test_a_stack_that_changes_while_it_is_read_is_read_again(monkeypatch):
+    def stack(*functions):
+        return [RawThread(1, 1, "MainThread", True, [RawFrame(function, "train.py", 1) for function in functions])]
+
+    answers = iter([stack("step"), stack("step", "fit"), stack("step", "fit", "<module>"), stack("never asked")])
+    monkeypatch.setattr(pyspy, "_dump", lambda *_: next(answers))
+
+    assert pyspy.dump(1) == stack("step", "fit", "<module>")
 
 
 def test_zombies_and_other_programs_are_data(jobs):

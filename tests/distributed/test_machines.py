@@ -132,7 +132,8 @@ def test_node_that_is_cut_off_is_a_network_fault_and_no_ranks(cluster, jobs):
 
 def test_node_that_is_killed_is_named(cluster, jobs):
     nodes = cluster.launch("slow")
-    until(lambda: any("machines" in box.read_text() for box in jobs.folder.glob("reports/*-beta-*/blackbox.json")))
+    # The black box is rewritten every few seconds, and names the machine before it knows its ranks.
+    until(lambda: any('"ranks"' in box.read_text() for box in jobs.folder.glob("reports/*-beta-*/blackbox.json")))
 
     supervisor = psutil.Process(nodes[1].pid)
     for process in (supervisor, *supervisor.children(recursive=True)):
