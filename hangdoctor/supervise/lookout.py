@@ -47,7 +47,7 @@ class Lookout:
         self._loading = LoadingWatch(run.channel)
         self._meter = ResourceMeter()
         try:
-            from hangdoctor.supervise.watchdog import TICK_S, Limits, watch_job
+            from hangdoctor.supervise.watchdog import Limits, watch_job
 
             limits = Limits(run.settings.stall_timeout, run.settings.busy_timeout, run.settings.ci)
             self._watchdog = watch_job(run.job.roots, run.channel, run.command, run.cwd, limits, self._fresh_roots)
@@ -55,13 +55,13 @@ class Lookout:
         except Exception as error:
             console.warn_of(error, "the watchdog cannot start, so no hang will be noticed")
             return
-        threading.Thread(target=self._tick, args=(self._watchdog, TICK_S), name="watchdog", daemon=True).start()
+        threading.Thread(target=self._tick, args=(self._watchdog,), name="watchdog", daemon=True).start()
 
-    def _tick(self, watchdog: Watchdog, tick_s: float) -> None:
+    def _tick(self, watchdog: Watchdog) -> None:
         # Loaded while the job runs, these do not hold up its exit. Whoever needs them warns if this fails.
         with contextlib.suppress(Exception):
             importlib.import_module("hangdoctor.supervise.examiner")
-        while not self._run.job.ended.wait(tick_s):
+        while not self._run.job.ended.wait(watchdog.rest_s):
             try:
                 with self._turn:
                     if self._retired:

@@ -28,6 +28,7 @@ BUSY_FACTOR = 10
 _STRETCH = 3
 # A longer pause between ticks means that hangdoctor was suspended too, and does not count.
 _LONGEST_STEP_S = 2.0
+_SETTLED_S = 30.0
 _LONGEST_CHECK_INTERVAL_S = 120.0
 
 
@@ -127,6 +128,12 @@ class Watchdog:
         if not self._is_look_due():
             return None
         return self._on_examined(self._examine())
+
+    @property
+    def rest_s(self) -> float:
+        """Return how long to wait before the next tick. Waking up is most of what a healthy job's watchdog costs."""
+        settled = self._now > _SETTLED_S and self._state in ("progressing", "busy") and self._stall_s > _SETTLED_S
+        return 2 * TICK_S if settled else TICK_S
 
     def hold(self) -> None:
         """Stop the clocks for good: whoever sent SIGTERM owns the deadline."""

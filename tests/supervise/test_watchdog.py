@@ -57,6 +57,14 @@ def test_a_job_whose_counters_move_is_never_sampled():
     assert (job.samples, job.events) == (0, [])
 
 
+def test_a_job_that_has_run_well_for_a_while_is_checked_less_often_until_it_waits():
+    job = ScriptedJob()
+    job.train(60)
+    assert job.watchdog.rest_s == 2 * TICK_S
+    job.spend(3, "idle")
+    assert job.watchdog.rest_s == TICK_S
+
+
 def test_a_proof_is_reported_within_two_seconds():
     job = ScriptedJob()
     job.train(10)
