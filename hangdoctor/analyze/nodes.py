@@ -71,8 +71,7 @@ class Node:
 
     @property
     def trains(self) -> bool:
-        counters = self.thread.counters
-        return bool(counters.asked or counters.batches or counters.steps or counters.marks)
+        return self.thread.counters.show_training
 
 
 def has_ended(process: Process) -> bool:

@@ -50,6 +50,11 @@ class Counters(Record, frozen=True):
     # Not zero once it has asked for a batch, answered or not.
     asked: int = 0
 
+    @property
+    def show_training(self) -> bool:
+        """Return whether these are a training thread's. Queue items alone do not make it one."""
+        return bool(self.asked or self.batches or self.steps or self.marks)
+
 
 class Activity(Record, frozen=True):
     """What a thread did between the previous sample and this one."""

@@ -9,11 +9,11 @@ from hangdoctor.analyze.incidents import Incident
 from hangdoctor.analyze.job import Job
 from hangdoctor.analyze.nodes import ended_process
 from hangdoctor.model.code import Frame
-from hangdoctor.model.report import Confidence, Finding, Fix, Location, Step
+from hangdoctor.model.report import Confidence, Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
 from hangdoctor.rules import phrases
 from hangdoctor.rules.base import Rule
-from hangdoctor.rules.findings import chain
+from hangdoctor.rules.findings import chain, distinct_lines
 
 _QUOTED = 160
 # What torch puts between a worker's error and its own words for it.
@@ -46,14 +46,11 @@ def crash_finding(
         text = "the function is defined here" if incident.circumstances.attribute else "first raised here"
         steps.append(Step(len(steps), text, origin, cause=True))
     lines = [*map(job.location, first), origin, own, *(step.location for step in reversed(steps)), started]
-    unique: dict[tuple[str, int], Location] = {}
-    for line in filter(None, lines):
-        unique.setdefault((line.file, line.line), line)
     # Under `run`, the error that ended the job stands right above the report.
     in_sight = job.snapshot.origin == "run" and not noticed and not incident.waiter and _is_fatal(incident)
     quoted = () if in_sight or not incident.text else (_quoted(incident.text),)
     return Finding(
-        rule.name, confidence, summary, tuple(unique.values()), tuple(steps), (*quoted, *evidence), tuple(fixes)
+        rule.name, confidence, summary, distinct_lines(lines), tuple(steps), (*quoted, *evidence), tuple(fixes)
     )
 
 

@@ -48,13 +48,11 @@ def finding(
     # The wait is often in a helper, and then the line that called it says more than where the victims stand.
     lines += [job.user_location(node.user_frames[1:])] if len(set(filter(None, lines))) < 2 else []
     lines += [job.user_location(other.frames) for other in reversed(path)]
-    unique = {(line.file, line.line): line for line in reversed(lines) if line}
-    ordered = dict.fromkeys((line.file, line.line) for line in lines if line)
     return Finding(
         rule,
         "possible" if unsure else "likely" if guessed else _confidence(job, path),
         summary,
-        tuple(unique[place] for place in ordered)[:6],
+        distinct_lines(lines)[:6],
         tuple(steps),
         (*phrases.sample(job, node), *filter(None, evidence)),
         tuple(fixes),
@@ -153,6 +151,14 @@ def lines_calling(job: Job, name: str, *methods: str) -> list[Location]:
     """Return the user's lines that call some methods on a receiver of that name."""
     calls = calls_named(job.snapshot, name, methods) if name else ()
     return [job.location_of(file, call.line, call.function) for file, call in calls]
+
+
+def distinct_lines(locations: Iterable[Location | None]) -> tuple[Location, ...]:
+    """Return the first location of each line, in order."""
+    first: dict[tuple[str, int], Location] = {}
+    for location in filter(None, locations):
+        first.setdefault((location.file, location.line), location)
+    return tuple(first.values())
 
 
 def at(location: Location | None) -> str:

@@ -46,7 +46,7 @@ class Progress:
                 gains[name] += max(next(counts) - next(counts), 0)
             for tid, counters in threads.items():
                 before = earlier.get(tid, _ZERO)
-                if tid and _trains(counters):
+                if tid and counters.show_training:
                     moved_at[pid, tid] = self._moved_at.get((pid, tid), now) if counters == before else now
                 # Other threads' items count only if a sample finds them on the wait chain.
                 if (pid, tid) in moved_at or (tid == pid and pid in roots[:1]):
@@ -76,7 +76,3 @@ class Progress:
             points = points[::2]
             self._spacing_s = (point[0] - points[0][0]) / len(points)
         self.points = (*points, point)
-
-
-def _trains(counters: Counters) -> bool:
-    return bool(counters.asked or counters.batches or counters.steps or counters.marks)
