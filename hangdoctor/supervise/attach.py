@@ -62,10 +62,12 @@ def observe(pid: int, seconds: float | None = None) -> Snapshot:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
     examiner = Examiner(lambda: [root.pid], None, command, _cwd(root))
     examiner.complete = Hindsight()
-    looks = list(_looks(examiner, root, seconds))
-    examined, watched_s = looks[-1]
-    # An unbroken run of idle looks: one look between two polls proves nothing.
-    worked_s = max((at for look, at in looks[1:] if look.state not in ("idle", "deadlocked")), default=0.0)
+    looks = _looks(examiner, root, seconds)
+    (examined, watched_s), worked_s = next(looks), 0.0
+    for examined, watched_s in looks:
+        # An unbroken run of idle looks: one look between two polls proves nothing.
+        if examined.state not in ("idle", "deadlocked"):
+            worked_s = watched_s
     watch = Watch("hang", examined.state, started_at, stalled_s=None if examined.sign else round(watched_s, 1))
     snapshot = replace(examined.snapshot, origin="attach", watch=watch)
     verdict = _verdict(snapshot, watched_s - worked_s, watched_s, seconds)
