@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.frames import user_frames
 from hangdoctor.analyze.incidents import Incident, incidents
 from hangdoctor.analyze.job import Job
 from hangdoctor.model.report import Confidence, Finding, Fix
@@ -59,7 +60,10 @@ def _finding(job: Job, incident: Incident, confidence: Confidence, summary: str)
     ]
     if not resources.oom_kills and (asked_at := job.user_location(incident.frames)):
         fixes.insert(0, Fix(f"check the size that is asked for at {asked_at.file}:{asked_at.line}."))
-    return crash_finding(job, incident, RULE, confidence, summary, evidence, fixes)
+    # torch raises for a killed worker from a signal handler, at whatever line the trainer happens to be.
+    killed = [c for c in job.census.children(incident.process) if c.ending and c.ending.signal == "SIGKILL"]
+    starts = [frame for child in killed[:1] for frame in user_frames(child.started_from)[:1]]
+    return crash_finding(job, incident, RULE, confidence, summary, evidence, fixes, starts)
 
 
 RULE = Rule(
