@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from hangdoctor.collect.channel import Channel
+from hangdoctor.collect.probe_reader.channel import Channel
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PROGRAMS = REPOSITORY / "benchmarks/programs"

@@ -14,7 +14,7 @@ from benchmarks.bench import HANGDOCTOR, PYTHON, REPOSITORY, Bench, Cost
 from benchmarks.table import Row
 from hangdoctor.model.cluster import Machine
 from hangdoctor.model.snapshot import Process, Snapshot
-from hangdoctor.supervise.store import find_snapshots, load_snapshot
+from hangdoctor.store import find_snapshots, load_snapshot
 
 FEW, MANY = 104, 1024
 RANKS_EACH = WORKERS = 8
@@ -36,7 +36,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 def record(bench: Bench) -> Snapshot:
     watch = ("run", "--on-hang", "kill", "--stall-timeout", "5", "--busy-timeout", "300", "--report-dir", "recorded")
     torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
-    job = (PYTHON, *torchrun, REPOSITORY / "tests/distributed/ddp_job.py", "blocked")
+    job = (PYTHON, *torchrun, REPOSITORY / "tests/integration/distributed/ddp_job.py", "blocked")
     with bench.started(*HANGDOCTOR, *watch, "--", *job, stderr=subprocess.DEVNULL) as run:
         run.communicate()
     return load_snapshot(find_snapshots(bench.folder / "recorded")[0])

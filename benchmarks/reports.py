@@ -7,8 +7,8 @@ from statistics import median
 
 from benchmarks.bench import HANGDOCTOR, PROGRAMS, PYTHON, Bench, read_until
 from benchmarks.table import Row, at_most
-from hangdoctor.collect import pyspy
-from hangdoctor.supervise.schedule import TICK_S
+from hangdoctor.collect.stacks import pyspy
+from hangdoctor.monitor.schedule import TICK_S
 
 KINDS, ROUNDS = ("fork", "cycle", "worker"), 3
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from benchmarks.bench import HANGDOCTOR, REPOSITORY, Bench
 from benchmarks.table import Row
-from hangdoctor.model.loading import Loader
-from hangdoctor.rules.worker_respawn import saving_s
-from hangdoctor.supervise.store import find_snapshots, load_snapshot
+from hangdoctor.model.dataloader import Loader
+from hangdoctor.rules.dataloader.worker_respawn import saving_s
+from hangdoctor.store import find_snapshots, load_snapshot
 
 
 def rows(bench: Bench) -> Iterator[Row]:

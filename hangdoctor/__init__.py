@@ -28,7 +28,7 @@ def expect(name: str, duration: float | str) -> AbstractContextManager[None]:
     >>> with expect("checkpoint", "40m"):
     ...     pass
     """
-    from hangdoctor.integrations.phase import phase
+    from hangdoctor.integrations.expect import phase
 
     return phase(name, duration)
 
@@ -45,7 +45,7 @@ def watch(
     The arguments are the options of `hangdoctor run`, and default to the same settings. A bad one raises ValueError.
     In a process that hangdoctor already watches, the block does nothing.
     """
-    from hangdoctor.integrations.block import watched
+    from hangdoctor.integrations.watch import watched
 
     return watched(
         {"stall-timeout": stall_timeout, "busy-timeout": busy_timeout, "on-hang": on_hang, "report-dir": report_dir}
@@ -54,13 +54,13 @@ def watch(
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext hangdoctor`."""
-    from hangdoctor.integrations.notebook import load
+    from hangdoctor.integrations.ipython import load
 
     load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     """Called by `%unload_ext hangdoctor`."""
-    from hangdoctor.integrations.notebook import unload
+    from hangdoctor.integrations.ipython import unload
 
     unload(shell)

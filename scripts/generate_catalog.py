@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hangdoctor.cli.manual import gist, rules_by_kind, sections
 from hangdoctor.cli.scenario import read_scenario
-from hangdoctor.rules.base import Rule
+from hangdoctor.findings.rule import Rule
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "catalog.md"
 OPENING = """\

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hangdoctor.collect import pyspy
-from hangdoctor.collect.channel import Channel
 from hangdoctor.collect.collector import family
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.stacks import pyspy
 from hangdoctor.model.snapshot import Watch
-from hangdoctor.rules import diagnose
-from hangdoctor.supervise.examiner import Examiner
+from hangdoctor.monitor.sampler import Sampler
+from hangdoctor.report.diagnosis import diagnose
 
 
 def timed(action):
@@ -28,7 +28,7 @@ def dump_each():
 
 
 def examine():
-    snapshot = Examiner(lambda: [job.pid], channel, command, ".").examine(Watch(), prompts_are_held=True).snapshot
+    snapshot = Sampler(lambda: [job.pid], channel, command, ".").examine(Watch(), prompts_are_held=True).snapshot
     report = diagnose(replace(snapshot, watch=Watch("hang", "idle")))
     assert [finding.rule for finding in report.findings] == ["fork-in-thread"], report.headline
     assert all(process.threads[0].frames for process in snapshot.processes), snapshot.gaps

@@ -18,9 +18,9 @@ class Items(Dataset):
 
 
 gc.disable()
-probe, began = sys.modules["_hangdoctor_probe"], time.process_time()
+probe, began = sys.modules["_hangdoctor_probe.dataloader"], time.process_time()
 dataset = Items()
 made = time.process_time()
-probe.datasets.holdings(dataset), probe.datasets.heaviest(dataset), probe.workers._State(dataset).compare()
+probe.dataset_size.holdings(dataset), probe.dataset_size.heaviest(dataset), probe.worker_state._State(dataset).compare()
 print(made - began, time.process_time() - made, flush=True)
 os._exit(0)

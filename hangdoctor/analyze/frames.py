@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 
 _INSTALLED = re.compile(r"^.*(?:/(?:site|dist)-packages|/lib(?:64)?/(?:python|pypy)\d[\d.]*t?|/[Ll]ib)/")
 # A pasted dump may give only a file's name.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from hangdoctor.analyze.frames import find, module_of, site
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 
 Frames = tuple[Frame, ...]
 

@@ -9,17 +9,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from hangdoctor.analyze.classify import classify
 from hangdoctor.analyze.frames import split_inherited, user_frames
-from hangdoctor.analyze.roles import Role, is_at_rest, process_role, role_of
-from hangdoctor.analyze.wait import Kind, Wait
-from hangdoctor.model.code import Frame
+from hangdoctor.analyze.roles import Role, is_idle, process_role, role_of
+from hangdoctor.analyze.waits.classify import classify
+from hangdoctor.analyze.waits.types import Op, Wait
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure, ThreadRecord
 from hangdoctor.model.snapshot import Process, Thread
 
 
 @dataclass(frozen=True)
-class Departure:
+class Exit:
     """Why a party is no longer there. A `task` is a pool's call that raised; its thread lives on."""
 
     what: Literal["process", "thread", "task", "left behind"]
@@ -41,13 +41,13 @@ class Node:
     wait: Wait
     # In a forked child: where the parent's thread stood when it forked.
     inherited: tuple[Frame, ...] = ()
-    at_rest: bool = False
-    gone: Departure | None = None
+    idle: bool = False
+    gone: Exit | None = None
     # It polls or spins while it waits, so its CPU time is no work.
     spins: bool = False
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> Op:
         return self.wait.kind
 
     @property
@@ -92,7 +92,7 @@ def live_nodes(process: Process) -> list[Node]:
     for thread in sorted(process.threads, key=lambda thread: not thread.main):
         frames, inherited = split_inherited(thread.frames)
         wait, role = classify(process, thread, frames), role_of(process, thread, frames)
-        nodes.append(Node(process, thread, frames, role, wait, inherited, is_at_rest(role, wait, frames)))
+        nodes.append(Node(process, thread, frames, role, wait, inherited, is_idle(role, wait, frames)))
     return nodes
 
 
@@ -103,9 +103,9 @@ def ended_process(process: Process) -> Node:
     vanished = process.probed and bool(process.target) and not process.exiting
     abnormal = bool(failure or vanished or (ending and (ending.status or ending.signal)))
     at = ending.at if ending else None
-    departure = Departure("process", abnormal, at, failure, process.target, process.started_from)
+    exit_record = Exit("process", abnormal, at, failure, process.target, process.started_from)
     frames = split_inherited(failure.frames)[0] if failure else ()
-    return Node(process, Thread(main=True), frames, process_role(process), Wait(Kind.GONE), gone=departure)
+    return Node(process, Thread(main=True), frames, process_role(process), Wait(Op.GONE), gone=exit_record)
 
 
 def ended_threads(process: Process) -> Iterator[Node]:
@@ -117,23 +117,25 @@ def ended_threads(process: Process) -> Iterator[Node]:
             own = (f for f in failures if f.scope == "thread" and f.thread_ident == record.ident)
             failure = next((f for f in own if f.at is None or 0 <= record.ended_at - f.at < 2), None)
             failures = [other for other in failures if other is not failure]
-            departure = Departure("thread", bool(failure), record.ended_at, failure, record.target, record.started_from)
-            yield _absent(process, record, failure.frames if failure else record.frames, departure)
+            exit_record = Exit("thread", bool(failure), record.ended_at, failure, record.target, record.started_from)
+            yield _absent(process, record, failure.frames if failure else record.frames, exit_record)
     for failure in reversed(failures):
         is_thread = failure.scope == "thread"
-        departure = Departure("thread" if is_thread else "task", is_thread, failure.at, failure)
-        yield _absent(process, ThreadRecord(failure.thread_ident or 0, failure.thread_name), failure.frames, departure)
+        exit_record = Exit("thread" if is_thread else "task", is_thread, failure.at, failure)
+        yield _absent(
+            process, ThreadRecord(failure.thread_ident or 0, failure.thread_name), failure.frames, exit_record
+        )
 
 
 def left_behind(process: Process, record: ThreadRecord) -> Node:
     """Return a thread of the parent, as the forked child misses it."""
     at = process.fork.at if process.fork else None
-    departure = Departure("left behind", at=at, target=record.target, started_from=record.started_from)
-    return _absent(process, record, record.frames, departure)
+    exit_record = Exit("left behind", at=at, target=record.target, started_from=record.started_from)
+    return _absent(process, record, record.frames, exit_record)
 
 
-def _absent(process: Process, record: ThreadRecord, frames: tuple[Frame, ...], departure: Departure) -> Node:
+def _absent(process: Process, record: ThreadRecord, frames: tuple[Frame, ...], exit_record: Exit) -> Node:
     frames = split_inherited(frames)[0]
     thread = Thread(frames, record.name, record.tid, record.ident)
     role = role_of(process, thread, frames) if frames else Role.THREAD
-    return Node(process, thread, frames, role, Wait(Kind.GONE), gone=departure)
+    return Node(process, thread, frames, role, Wait(Op.GONE), gone=exit_record)

@@ -6,8 +6,8 @@ import re
 from enum import Enum
 
 from hangdoctor.analyze.frames import function_of, loader_function, module_of, site
-from hangdoctor.analyze.wait import Kind, Wait
-from hangdoctor.model.code import Frame
+from hangdoctor.analyze.waits.types import Op, Wait
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Process, Thread
 
 
@@ -29,7 +29,7 @@ class Role(Enum):
     MANAGER = "Manager thread"
     LAUNCHER = "launcher"
     # Wakes on a timer or serves the job's plumbing, and ends none of the user's waits.
-    HOUSEKEEPER = "helper"
+    HELPER = "helper"
 
 
 _BY_SITE = {
@@ -46,12 +46,12 @@ _BY_SITE = {
     "multiprocessing.queues:_feed": Role.FEEDER,
     "multiprocessing.resource_sharer:_serve": Role.SHARER,
     "multiprocessing.managers:serve_client": Role.MANAGER,
-    "multiprocessing.managers:accepter": Role.HOUSEKEEPER,
-    "multiprocessing.managers:serve_forever": Role.HOUSEKEEPER,
-    "multiprocessing.resource_tracker:main": Role.HOUSEKEEPER,
-    "multiprocessing.semaphore_tracker:main": Role.HOUSEKEEPER,
-    "tqdm._monitor:run": Role.HOUSEKEEPER,
-    "rich.live:run": Role.HOUSEKEEPER,
+    "multiprocessing.managers:accepter": Role.HELPER,
+    "multiprocessing.managers:serve_forever": Role.HELPER,
+    "multiprocessing.resource_tracker:main": Role.HELPER,
+    "multiprocessing.semaphore_tracker:main": Role.HELPER,
+    "tqdm._monitor:run": Role.HELPER,
+    "rich.live:run": Role.HELPER,
     "torch.distributed.elastic.agent.server.api:_invoke_run": Role.LAUNCHER,
 }
 # These moved between modules (torch 1.0 split dataloader.py), and torchdata has copies.
@@ -65,13 +65,13 @@ _HELPER_PROGRAM = re.compile(r"resource_tracker import main|torch_shm_manager|/c
 _WORKER_NAME = re.compile(r"PoolWorker-|^LokyProcess-")
 # The kinds in which a role waits for work.
 _RESTING = {
-    Role.LOADER_WORKER: {Kind.GET},
-    Role.POOL_WORKER: {Kind.GET},
-    Role.POOL_THREAD: {Kind.GET},
-    Role.POOL_HANDLER: {Kind.GET, Kind.POOL, Kind.SLEEP},
-    Role.FEEDER: {Kind.SIGNAL},
-    Role.PIN_MEMORY: {Kind.GET},
-    Role.SHARER: {Kind.ACCEPT},
+    Role.LOADER_WORKER: {Op.GET},
+    Role.POOL_WORKER: {Op.GET},
+    Role.POOL_THREAD: {Op.GET},
+    Role.POOL_HANDLER: {Op.GET, Op.POOL, Op.SLEEP},
+    Role.FEEDER: {Op.SIGNAL},
+    Role.PIN_MEMORY: {Op.GET},
+    Role.SHARER: {Op.ACCEPT},
 }
 
 
@@ -80,7 +80,7 @@ def role_of(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Role
     if thread.runs_on:
         return Role.COROUTINE
     if thread.main and any(map(_HELPER_PROGRAM.search, process.command)):
-        return Role.HOUSEKEEPER
+        return Role.HELPER
     for frame in reversed(frames):
         role = _BY_SITE.get(site(frame)) or _BY_FUNCTION.get(loader_function(frame))
         if role:
@@ -88,11 +88,11 @@ def role_of(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Role
             in_thread = role is Role.POOL_WORKER and module_of(frames[-1]) == "threading"
             return Role.POOL_THREAD if in_thread else role
     if thread.main:
-        return Role.HOUSEKEEPER if _is_fork_server(frames) else process_role(process)
+        return Role.HELPER if _is_fork_server(frames) else process_role(process)
     if not frames:
         return Role.NATIVE
     housekeeping = not any(f.user for f in frames) and any(_HOUSEKEEPING.match(module_of(f)) for f in frames)
-    return Role.HOUSEKEEPER if housekeeping else Role.THREAD
+    return Role.HELPER if housekeeping else Role.THREAD
 
 
 def process_role(process: Process) -> Role:
@@ -108,10 +108,10 @@ def is_executor_worker(process: Process) -> bool:
     return process.target.endswith("_process_worker")
 
 
-def is_at_rest(role: Role, wait: Wait, frames: tuple[Frame, ...]) -> bool:
+def is_idle(role: Role, wait: Wait, frames: tuple[Frame, ...]) -> bool:
     """Return whether this is a library's thread that waits for work."""
-    if role in (Role.HOUSEKEEPER, Role.MANAGER, Role.NATIVE):
-        return wait.kind not in (Kind.RUNNING, Kind.STOPPED) or role is Role.HOUSEKEEPER
+    if role in (Role.HELPER, Role.MANAGER, Role.NATIVE):
+        return wait.kind not in (Op.RUNNING, Op.STOPPED) or role is Role.HELPER
     if wait.kind not in _RESTING.get(role, ()) or wait.noun in ("raw pipe", "socket"):
         return False
     for frame in frames:

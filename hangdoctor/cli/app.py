@@ -10,7 +10,7 @@ import typer
 
 from hangdoctor.cli.invocation import OWN_FAILURE, complain
 from hangdoctor.model.base import HangdoctorError
-from hangdoctor.supervise.console import describe
+from hangdoctor.monitor.console import describe
 
 COMMANDS = ("run", "attach", "report", "explain", "check")
 

@@ -32,9 +32,9 @@ def command(
       hangdoctor attach 4711
       hangdoctor attach 4711 --for 5m --format markdown
     """
-    from hangdoctor.rules import diagnose
-    from hangdoctor.supervise.attach import observe
-    from hangdoctor.supervise.store import save_run
+    from hangdoctor.attach.observe import observe
+    from hangdoctor.report.diagnosis import diagnose
+    from hangdoctor.store import save_run
 
     seconds = _seconds(look)
     if pid is None:
@@ -50,7 +50,7 @@ def command(
 
 
 def _seconds(look: str | None) -> float | None:
-    from hangdoctor.supervise.settings import parse_duration
+    from hangdoctor.settings import parse_duration
 
     try:
         seconds = None if look is None else parse_duration(look)
@@ -62,9 +62,9 @@ def _seconds(look: str | None) -> float | None:
 
 
 def _list_jobs() -> None:
+    from hangdoctor.attach.observe import attachable_jobs
+    from hangdoctor.findings.wording import duration
     from hangdoctor.render.plain import visible
-    from hangdoctor.rules.phrases import duration
-    from hangdoctor.supervise.attach import attachable_jobs
 
     jobs = attachable_jobs()
     if not jobs:

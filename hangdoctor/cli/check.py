@@ -12,9 +12,9 @@ def command() -> None:
     Example:
       hangdoctor check
     """
+    from hangdoctor.check import try_sources
     from hangdoctor.render.plain import visible
-    from hangdoctor.supervise.command import meant_python
-    from hangdoctor.supervise.trials import try_sources
+    from hangdoctor.run.command import meant_python
 
     python = meant_python()
     version, trials, has_stacks = try_sources(python)

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from hangdoctor.supervise.command import job_command
-from hangdoctor.supervise.console import Console, describe, line
-from hangdoctor.supervise.launch import run_job
-from hangdoctor.supervise.settings import PARSERS, load_settings
+from hangdoctor.monitor.console import Console, describe, line
+from hangdoctor.run.command import job_command
+from hangdoctor.run.launch import run_job
+from hangdoctor.settings import PARSERS, load_settings
 
 OWN_FAILURE, CANNOT_RUN, NOT_FOUND = 125, 126, 127
 _SWITCHES = ("ci", "all")

@@ -10,8 +10,8 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from hangdoctor.cli.scenario import read_scenario
+from hangdoctor.findings.rule import Rule
 from hangdoctor.model.base import HangdoctorError
-from hangdoctor.rules.base import Rule
 from hangdoctor.rules.catalog import CATALOG
 
 WIDEST = 100

@@ -41,8 +41,8 @@ def command(
     from msgspec.structs import replace
 
     from hangdoctor.cli.invocation import complain
-    from hangdoctor.rules import diagnose
-    from hangdoctor.supervise.settings import load_settings
+    from hangdoctor.report.diagnosis import diagnose
+    from hangdoctor.settings import load_settings
 
     ignored = load_settings({}, complain).ignore
     snapshot, footer = _load(list(dict.fromkeys(paths or [_latest()])))
@@ -52,7 +52,7 @@ def command(
 
 
 def _latest() -> str:
-    from hangdoctor.supervise.store import latest_run
+    from hangdoctor.store import latest_run
 
     if folder := latest_run("."):
         return str(folder)
@@ -63,7 +63,7 @@ def _latest() -> str:
 
 def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
     from hangdoctor.ingest import read_texts
-    from hangdoctor.supervise.store import find_snapshots, is_saved_run
+    from hangdoctor.store import find_snapshots, is_saved_run
 
     saved: list[Path] = []
     texts: list[str] = []
@@ -86,7 +86,7 @@ def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
 
 
 def _load_runs(files: list[Path]) -> tuple[Snapshot, list[str]]:
-    from hangdoctor.supervise.merge import load_latest_attempt
+    from hangdoctor.cluster.merge import load_latest_attempt
 
     snapshot, used, damaged = load_latest_attempt(files)
     notes = [f"Left out: {error}" for error in damaged[:3]]

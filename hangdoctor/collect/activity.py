@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hangdoctor.collect.kernel import KernelView, Task
-from hangdoctor.model.code import Frame
+from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Activity, Counters, RunState
 
 _MAX_REMEMBERED = 20_000

@@ -15,26 +15,26 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.collect.activity import ActivityMeter, run_state
-from hangdoctor.collect.channel import Channel
+from hangdoctor.collect.cpython.evaluate import HeapDescriber
+from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.gaps import Blindness, gaps
-from hangdoctor.collect.gpu import Driver, uses_cuda
-from hangdoctor.collect.heap import Heap
-from hangdoctor.collect.kernel import KernelView
+from hangdoctor.collect.gpu.driver import Driver, uses_cuda
+from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
-from hangdoctor.collect.memory import Memory
-from hangdoctor.collect.objects import HeapDescriber
-from hangdoctor.collect.recorder import FlightRecorder
-from hangdoctor.collect.silence import LastSeen, with_gil
-from hangdoctor.collect.sources import Sources
-from hangdoctor.collect.stack_reader import SAMPLE_DEADLINE_S, StackReader, Stacks
-from hangdoctor.collect.stacks import Fields
-from hangdoctor.collect.system import Descriptors, read_process
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.stacks.raw import Fields
+from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
+from hangdoctor.collect.stacks.unresponsive import LastSeen, with_gil
+from hangdoctor.collect.system.backend import Descriptors, read_process
+from hangdoctor.collect.system.kernel import KernelView
 from hangdoctor.collect.threads import python_threads, with_tids
 from hangdoctor.model.base import FORMAT
-from hangdoctor.model.code import Frame, Value
-from hangdoctor.model.secrets import mask_arguments, printable
+from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.snapshot import Counters, Process, Snapshot, Thread
-from hangdoctor.probe.layout import RESPONDER_NAME
+from hangdoctor.probe.protocol import RESPONDER_NAME
+from hangdoctor.redact import mask_arguments, printable
+from hangdoctor.source.cache import Sources
 
 # Bounds the memory that the stacks take.
 _BATCH = 16
@@ -84,8 +84,8 @@ class Collector:
         self._meter.begin(time.monotonic())
         self._last_seen.begin()
         taken_at, roots = time.time(), self._roots()
-        counters = self._channel.pulse() if self._channel else {}
-        readings = self._read_all(family(roots))
+        counters = self._channel.read_counters() if self._channel else {}
+        readings = self._read_all(process_tree(roots))
         histories = self._histories()
         descriptors = Descriptors()
         wanted = {target for reading in readings for target in _involved(reading, descriptors)}
@@ -193,7 +193,7 @@ class Collector:
         )
 
 
-def family(roots: Sequence[int]) -> list[psutil.Process]:
+def process_tree(roots: Sequence[int]) -> list[psutil.Process]:
     """Return the roots and their descendants, less this process and its own children when it is one of them."""
     members: dict[int, psutil.Process] = {}
     for pid in roots:

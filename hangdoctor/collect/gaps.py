@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hangdoctor.collect import access
-from hangdoctor.collect.kernel import KernelView
-from hangdoctor.collect.stack_reader import Stacks
+from hangdoctor.collect.stacks.reader import Stacks
+from hangdoctor.collect.system import ptrace_access
+from hangdoctor.collect.system.kernel import KernelView
 
 _SHOWN = 3
 _SEE_CHECK = "`hangdoctor check` has the remedy"
@@ -27,7 +27,7 @@ def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]
     """Return one sentence for each kind of loss, however many processes share it."""
     live = [process for process in processes if process.view.tasks]
     refused = [process.view.pid for process in live if process.memory_refused]
-    obstacle = access.obstacle(refused[0], supervised=supervised) if refused else ""
+    obstacle = ptrace_access.obstacle(refused[0], supervised=supervised) if refused else ""
     pids: dict[tuple[str, str], list[int]] = {}
     for process in live:
         if loss := _loss(process, obstacle):

@@ -8,8 +8,8 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.model.cluster import Rendezvous
-from hangdoctor.model.secrets import mask_message
 from hangdoctor.model.snapshot import Process
+from hangdoctor.redact import mask_message
 
 # The variables that are read; no others are kept.
 _NAMES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")

@@ -9,13 +9,13 @@ from dataclasses import replace as replace_raw
 
 from msgspec.structs import replace
 
-from hangdoctor.collect.kernel import KernelView
-from hangdoctor.collect.memory import Memory, Unreadable
-from hangdoctor.collect.sources import Sources
-from hangdoctor.collect.stacks import Describer, Question, RawThread
-from hangdoctor.model.code import Frame, Value
-from hangdoctor.model.secrets import mask_message
+from hangdoctor.collect.cpython.memory import Memory, Unreadable
+from hangdoctor.collect.stacks.raw import Describer, Question, RawThread
+from hangdoctor.collect.system.kernel import KernelView
+from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.snapshot import Thread
+from hangdoctor.redact import mask_message
+from hangdoctor.source.cache import Sources
 
 # A wait, and any lock that a library takes around it, are this near the top of a stack.
 LIBRARY_DEPTH = 15

@@ -5,13 +5,13 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import Literal
 
-from hangdoctor.ingest.evidence import Trace
 from hangdoctor.ingest.frames import python_frame
-from hangdoctor.ingest.relevance import chain_of
-from hangdoctor.ingest.tracebacks import FRAME
+from hangdoctor.ingest.parsers.tracebacks import FRAME
+from hangdoctor.ingest.records import Trace
+from hangdoctor.ingest.recovered import chain_of
 from hangdoctor.model.history import Failure
 from hangdoctor.model.resources import Circumstances
-from hangdoctor.model.secrets import mask_message
+from hangdoctor.redact import mask_message
 
 Scope = Literal["process", "thread", "feeder", "log"]
 _CAUSES = 3

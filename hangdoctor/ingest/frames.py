@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
-from hangdoctor.model.code import Frame, is_user_file
-from hangdoctor.model.secrets import mask_message, printable
-from hangdoctor.model.syntax import calls_in_line
+from hangdoctor.model.frames import Frame, is_user_file
+from hangdoctor.redact import mask_message, printable
+from hangdoctor.source.ast_facts import calls_in_line
 
 # py-spy prints a path from its top package on, so only that name tells a library from the user's code.
 _PACKAGES = frozenset(

@@ -10,7 +10,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from hangdoctor.ingest import limits
-from hangdoctor.ingest.evidence import Dump, Notice, Trace
 from hangdoctor.ingest.failures import Scope, failure_of
 from hangdoctor.ingest.frames import (
     bare_name,
@@ -21,14 +20,15 @@ from hangdoctor.ingest.frames import (
     is_side_thread,
     seems_to_wait,
 )
-from hangdoctor.ingest.lines import Writer
-from hangdoctor.ingest.notices import collective_in
-from hangdoctor.ingest.relevance import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
+from hangdoctor.ingest.parsers.log_messages import collective_in
+from hangdoctor.ingest.prefixes import Writer
+from hangdoctor.ingest.records import Dump, Notice, Trace
+from hangdoctor.ingest.recovered import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
 from hangdoctor.model.base import HangdoctorError
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective, Ending, Failure
-from hangdoctor.model.secrets import mask_message
 from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.redact import mask_message
 
 Role = Literal["main", "child", "helper", "launcher"]
 
@@ -60,7 +60,7 @@ class Draft:
         return next((thread for thread in self.threads if thread.main), None)
 
 
-class Roster:
+class ProcessSorter:
     """The processes of a text."""
 
     def __init__(self, relevant: Relevant) -> None:

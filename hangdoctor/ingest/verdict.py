@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from hangdoctor.ingest.evidence import Dump
 from hangdoctor.ingest.frames import seems_to_wait
 from hangdoctor.ingest.processes import Draft
-from hangdoctor.ingest.relevance import Relevant, is_test_timeout, is_uncaught
-from hangdoctor.model.secrets import mask_message
+from hangdoctor.ingest.records import Dump
+from hangdoctor.ingest.recovered import Relevant, is_test_timeout, is_uncaught
 from hangdoctor.model.snapshot import Thread, Verdict
+from hangdoctor.redact import mask_message
 
 LOOKED_FOR = (
     "Looked for tracebacks (Python, Jupyter, rich, pytest), stack dumps (py-spy, pystack, faulthandler, "

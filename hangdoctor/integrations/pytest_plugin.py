@@ -60,8 +60,8 @@ def _start(config: pytest.Config, options: object, everything: bool, watch: bool
         return
     if int(pytest.__version__.partition(".")[0]) < 8:
         raise pytest.UsageError(f"hangdoctor needs pytest 8 or later, and this is {pytest.__version__}")
-    from hangdoctor.integrations.link import connect, read_settings
-    from hangdoctor.integrations.pytest_guard import Guard
+    from hangdoctor.integrations.pytest.hooks import Guard
+    from hangdoctor.integrations.sidecar.client import connect, read_settings
 
     cwd = str(config.invocation_params.dir)
     flags = {f"{kind}-timeout": getattr(options, f"hangdoctor_{kind}_timeout", None) for kind in ("stall", "busy")}

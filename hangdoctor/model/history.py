@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from hangdoctor.model.base import Record
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.resources import Circumstances
 
 

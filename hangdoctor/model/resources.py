@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hangdoctor.model.base import Record
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 
 
 class SharedMemory(Record, frozen=True):

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Gpu, Machine, Rendezvous
-from hangdoctor.model.code import Frame, SourceFile
+from hangdoctor.model.dataloader import Loader
+from hangdoctor.model.frames import Frame, SourceFile
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
-from hangdoctor.model.loading import Loader
 from hangdoctor.model.resources import Resources
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
@@ -212,3 +214,8 @@ class Snapshot(Record, frozen=True):
     resources: Resources | None = None
     # Empty for a job that one supervisor sees whole. Several after a merge.
     machines: tuple[Machine, ...] = ()
+
+
+def amend(snapshot: Snapshot, **facts: object) -> Snapshot:
+    """Return a snapshot with later facts added to its Watch."""
+    return replace(snapshot, watch=replace(snapshot.watch, **facts))

@@ -11,10 +11,14 @@ from __future__ import annotations
 import os
 import sys
 
-from . import layout, lifetime
-from .counters import begin_phase, end_phase, mark
+from . import protocol
+from .runtime import event_log, lifecycle
+from .runtime.counters import begin_phase, end_phase, mark
 
-__all__ = ["begin_phase", "end_phase", "install", "install_from_environment", "mark", "uninstall"]
+__all__ = ["begin_phase", "end_phase", "install", "install_from_environment", "journal", "mark", "uninstall"]
+
+# `hangdoctor.watch` looks for this name, and the job may have another release of hangdoctor than its supervisor.
+journal = event_log
 
 _NAME = "_hangdoctor_probe"
 # What `install` replaced, for `uninstall` to put back.
@@ -23,12 +27,12 @@ _previous: list[dict[str, str | None]] = []
 
 def install_from_environment() -> None:
     """Start reporting to the supervisor that the environment names, if it runs on this machine."""
-    supervisor, machine, folder = os.environ.get(layout.VARIABLE, "0||").split("|", 2)
-    if folder and machine == layout.machine():
+    supervisor, machine, folder = os.environ.get(protocol.VARIABLE, "0||").split("|", 2)
+    if folder and machine == protocol.machine():
         _watch()
-        lifetime.begin(folder, int(supervisor))
+        lifecycle.begin(folder, int(supervisor))
     else:
-        lifetime.stop()
+        lifecycle.stop()
 
 
 def install(folder: str | os.PathLike[str], supervisor_pid: int) -> None:
@@ -37,7 +41,7 @@ def install(folder: str | os.PathLike[str], supervisor_pid: int) -> None:
     if running is not sys.modules[__name__]:
         running.install(folder, supervisor_pid)
         return
-    variables = layout.injection(os.fspath(folder), supervisor_pid, os.environ.get("PYTHONPATH", ""))
+    variables = protocol.injection(os.fspath(folder), supervisor_pid, os.environ.get("PYTHONPATH", ""))
     _previous.append({name: os.environ.get(name) for name in variables})
     os.environ.update(variables)
     install_from_environment()
@@ -59,22 +63,11 @@ def uninstall() -> None:
 
 def _watch() -> None:
     # All are imported now: a later import could be cut in two by a fork, and leave its lock taken in the child.
-    from . import (
-        creations,
-        forks,
-        handover,  # noqa: F401
-        imports,
-        loaders,
-        processes,
-        queues,
-        ranks,
-        responder,
-        steps,
-        tasks,
-        threads,
-        workers,
-    )
+    from .dataloader import timing, worker_state
+    from .hooks import creations, forks, optimizer, pools, processes, queues, ranks, threads
+    from .runtime import import_hook
+    from .server import live_stacks, server_thread  # noqa: F401
 
     # Each has PATCHES: by the name of a module, what to do once the job has imported it.
-    watchers = (creations, forks, lifetime, loaders, processes, queues, ranks, steps, tasks, threads, workers)
-    imports.watch([watcher.PATCHES for watcher in (*watchers, responder)])
+    watchers = (creations, forks, lifecycle, timing, processes, queues, ranks, optimizer, pools, threads, worker_state)
+    import_hook.watch([watcher.PATCHES for watcher in (*watchers, server_thread)])

@@ -1,5 +1,1 @@
-"""One file per cause. `diagnose` asks them all and assembles the Report."""
-
-from hangdoctor.rules.diagnosis import diagnose
-
-__all__ = ["diagnose"]
+"""One file for each cause. `catalog.py` lists them in the order in which they are asked."""

@@ -1,40 +1,21 @@
 """Every rule, in the order in which they are asked: the deepest and most specific cause first."""
 
-from hangdoctor.rules import (
-    blocked_io,
-    busy_loop,
-    collective_mismatch,
-    dataparallel_join,
-    dataset_holds_model,
-    exit_hang,
+from hangdoctor.findings.rule import Rule
+from hangdoctor.rules.crashes import (
     fd_exhausted,
-    file_lock,
-    fork_in_thread,
-    fork_thread_pool,
-    gil_held,
-    gpu_stall,
-    lock_abandoned,
-    lock_cycle,
     missing_main_guard,
     out_of_memory,
-    pipe_full,
-    process_stopped,
-    queue_starvation,
-    queue_task_done,
-    queue_undrained,
-    rendezvous_wait,
     replica_parameters,
     shm_exhausted,
-    signal_never_sent,
-    slow_dataset,
     unpicklable,
-    waiting_for_input,
-    worker_crash_loop,
-    worker_respawn,
-    worker_state_lost,
-    zombie_worker,
 )
-from hangdoctor.rules.base import Rule
+from hangdoctor.rules.dataloader import dataset_holds_model, slow_dataset, worker_respawn, worker_state_lost
+from hangdoctor.rules.distributed import collective_mismatch, dataparallel_join, gpu_stall, rendezvous_wait
+from hangdoctor.rules.fork import fork_in_thread, fork_thread_pool
+from hangdoctor.rules.io import blocked_io, pipe_full, waiting_for_input
+from hangdoctor.rules.locks import file_lock, gil_held, lock_abandoned, lock_cycle
+from hangdoctor.rules.queues import queue_starvation, queue_task_done, queue_undrained, signal_never_sent
+from hangdoctor.rules.workers import busy_loop, exit_hang, process_stopped, worker_crash_loop, zombie_worker
 
 CATALOG: tuple[Rule, ...] = (
     # An error that loses an item or a worker lies below whatever wait it leads to.

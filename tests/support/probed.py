@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hangdoctor.collect.channel import Channel
+from hangdoctor.collect.probe_reader.channel import Channel
 from tests.support.jobs import REPOSITORY
 
 PYTHONS = [pytest.param(sys.executable, id="this")] + [
@@ -38,7 +38,9 @@ class Probed:
         return process
 
     def total(self, counter):
-        return sum(getattr(one, counter) for life in self.channel.lives() for one in life.counters.threads.values())
+        return sum(
+            getattr(one, counter) for records in self.channel.all_records() for one in records.counters.threads.values()
+        )
 
 
 def source(frames):

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.cluster import Machine
-from hangdoctor.model.code import Frame
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Activity, Counters, Process, Snapshot, Syscall, Thread, Watch
-from hangdoctor.model.syntax import calls_in_line
+from hangdoctor.source.ast_facts import calls_in_line
 from tests.support.texts import LIB, TORCH
 
 

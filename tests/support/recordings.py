@@ -7,7 +7,7 @@ import msgspec
 
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.render.terminal import render
-from hangdoctor.rules import diagnose
+from hangdoctor.report.diagnosis import diagnose
 
 PROGRAMS = Path(__file__).parents[1] / "variants" / "programs"
 RECORDED = sorted(file.parent for file in PROGRAMS.glob("*/snapshot.json.gz"))

@@ -1,0 +1,1 @@
+"""Whom each wait is for."""

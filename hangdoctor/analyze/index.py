@@ -1,0 +1,138 @@
+"""Who is in the job, indexed so that finding a wait's parties does not scan every thread."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from hangdoctor.analyze.frames import find
+from hangdoctor.analyze.nodes import Node, ended_process, ended_threads, has_ended, left_behind, live_nodes
+from hangdoctor.analyze.roles import Role
+from hangdoctor.model.history import ThreadRecord
+from hangdoctor.model.snapshot import Process, Snapshot
+
+# Pids repeat between machines.
+ProcessId = tuple[str, int | None]
+
+
+def process_id(process: Process) -> ProcessId:
+    return process.node, process.pid
+
+
+class ThreadIndex:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._processes = {process_id(process): process for process in snapshot.processes}
+        self._nodes = {
+            key: [ended_process(process)] if has_ended(process) else live_nodes(process)
+            for key, process in self._processes.items()
+        }
+        self._children: dict[ProcessId, list[Process]] = defaultdict(list)
+        for process in snapshot.processes:
+            self._children[process.node, process.parent].append(process)
+        self._ended: dict[ProcessId, list[Node]] = {}
+        self._left: dict[ProcessId, list[Node]] = {}
+        self._families: dict[ProcessId, list[Process]] = {}
+
+    @cached_property
+    def live(self) -> list[Node]:
+        return [node for nodes in self._nodes.values() for node in nodes if not node.gone]
+
+    def process(self, near: Process, pid: int | None) -> Process | None:
+        """Return the process of a pid on the same machine as another."""
+        return self._processes.get((near.node, pid))
+
+    def parent(self, process: Process) -> Process | None:
+        return self.process(process, process.parent)
+
+    def ancestors(self, process: Process) -> Iterator[Process]:
+        seen = {process.pid}
+        while (parent := self.parent(process)) and parent.pid not in seen:
+            seen.add(parent.pid)
+            yield (process := parent)
+
+    def children(self, process: Process) -> list[Process]:
+        return self._children.get(process_id(process), [])
+
+    def threads(self, process: Process) -> list[Node]:
+        """Return a process's live threads, or the one node that stands for it once it has ended."""
+        return self._nodes[process_id(process)]
+
+    def leaders(self, process: Process) -> list[Node]:
+        """Return the threads that decide when a process ends: Python's main thread, or all of another program."""
+        nodes = self.threads(process)
+        return nodes[:1] if nodes and (nodes[0].frames or nodes[0].gone) else nodes
+
+    def family(self, process: Process) -> list[Process]:
+        """Return the processes that could share a queue or a lock with this one.
+
+        That is the tree of its topmost Python ancestor, but no higher than its rank: ranks share none.
+        """
+        top = process
+        for ancestor in self.ancestors(process):
+            if top.rank is not None and not top.target:
+                break
+            top = ancestor
+        if (key := process_id(top)) not in self._families:
+            members = {key: top}
+            pending = [top]
+            while pending:
+                fresh = [child for child in self.children(pending.pop()) if process_id(child) not in members]
+                members.update((process_id(child), child) for child in fresh)
+                pending += fresh
+            if not self.parent(top):
+                # Orphans, and processes of pasted text, have no parent in the snapshot.
+                members.update((process_id(p), p) for p in self._orphans.get(process.node, ()))
+            self._families[key] = list(members.values())
+        return self._families[key]
+
+    def ended_threads(self, process: Process) -> list[Node]:
+        if (key := process_id(process)) not in self._ended:
+            self._ended[key] = list(ended_threads(process))
+        return self._ended[key]
+
+    def is_forked(self, process: Process) -> bool:
+        """Return whether a process is a copy of a parent that ran the user's code."""
+        if process.start_method in ("spawn", "forkserver"):
+            return False
+        parent = self.parent(process)
+        same_program = bool(parent and process.command and parent.command == process.command)
+        main = self.threads(process)[:1]
+        if main and find(main[0].frames, "multiprocessing.forkserver:_serve_one"):
+            return False
+        return bool(process.fork or (main and main[0].inherited) or (same_program and not process.probed))
+
+    def left_behind(self, process: Process) -> list[Node]:
+        """Return the parent's other threads at the fork. Without the probe's record, those that it has now."""
+        if (key := process_id(process)) not in self._left:
+            records = list(process.fork.left_behind) if process.fork else []
+            if not process.fork and self.is_forked(process) and (parent := self.parent(process)):
+                own = {node.thread.ident for node in self.threads(process)[:1]}
+                threads = (node.thread for node in self.threads(parent) if node.role is not Role.NATIVE)
+                records = [ThreadRecord(t.ident or 0, t.name, t.tid, frames=t.frames) for t in threads]
+                records = [record for record in records if record.ident not in own and record.frames]
+            self._left[key] = [left_behind(process, record) for record in records]
+        return self._left[key]
+
+    def holders_of(self, process: Process, target: str, *, writable: bool) -> list[Process]:
+        """Return the processes that have one end of a pipe, a socket or a file open."""
+        return self._open.get((process.node, target, writable), [])
+
+    @cached_property
+    def _open(self) -> dict[tuple[str, str, bool], list[Process]]:
+        index: dict[tuple[str, str, bool], list[Process]] = defaultdict(list)
+        for process in self.snapshot.processes:
+            ends = {(f.target, True) for f in process.files.values() if f.writable}
+            ends |= {(f.target, False) for f in process.files.values() if f.readable}
+            for target, writable in ends:
+                index[process.node, target, writable].append(process)
+        return index
+
+    @cached_property
+    def _orphans(self) -> dict[str, list[Process]]:
+        orphans: dict[str, list[Process]] = defaultdict(list)
+        for process in self.snapshot.processes:
+            if not self.parent(process) and process.rank is None:
+                orphans[process.node].append(process)
+        return orphans

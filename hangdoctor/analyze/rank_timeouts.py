@@ -1,0 +1,73 @@
+"""Where each rank stood when a collective or a rendezvous ended the job with an error."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.waits.collectives import IN_BACKWARD, in_backward, in_rendezvous, named_by, operation_family
+from hangdoctor.model.history import Collective, Failure
+from hangdoctor.model.snapshot import Process
+
+_TIMED_OUT = re.compile(r"(?i)timed out waiting|collective operation timeout|wait timeout after|socket timeout")
+_PEER_LEFT = re.compile(r"(?i)connection (?:closed|reset) by peer|remote process exited|failed to recv, got 0 bytes")
+_NO_RENDEZVOUS = re.compile(
+    r"waiting for clients|client socket has timed out|RendezvousTimeoutError|in store based barrier"
+)
+
+
+class FailedRank(NamedTuple):
+    """A rank that gave up on a collective."""
+
+    process: Process
+    name: str
+    collective: Collective
+
+
+def failed_ranks(graph: WaitGraph) -> list[FailedRank]:
+    """Return the ranks that timed out in a collective, or whose peer went away during one."""
+    processes = graph.snapshot.processes if graph.snapshot.origin == "text" else graph.ranks.members
+    return [failed_rank for process in processes if (failed_rank := _failed_rank(process))]
+
+
+def is_knock_on(failure: Failure) -> bool:
+    """Return whether an error only says that another rank was late or has gone."""
+    return bool(_TIMED_OUT.search(failure.message) or _PEER_LEFT.search(failure.message))
+
+
+def failed_rendezvous(graph: WaitGraph) -> list[tuple[Process, Failure]]:
+    """Return the errors and warnings of a rendezvous that others did not come to."""
+    fatal = ("process", "log") if graph.snapshot.origin == "text" else ("process",)
+    return [
+        (process, failure)
+        for process in graph.snapshot.processes
+        for failure in process.failures
+        if failure.scope in fatal and _is_failed_rendezvous(failure)
+    ]
+
+
+def _is_failed_rendezvous(failure: Failure) -> bool:
+    if in_rendezvous(failure.frames) and _TIMED_OUT.search(failure.message):
+        return True
+    named = named_by(failure.frames)
+    return not named and bool(_NO_RENDEZVOUS.search(f"{failure.type} {failure.message}"))
+
+
+def _failed_rank(process: Process) -> FailedRank | None:
+    failure = next((f for f in reversed(process.failures) if f.scope == "process" and is_knock_on(f)), None)
+    frames = failure.frames if failure else ()
+    logged = sorted((c for c in process.collectives if c.timed_out), key=lambda entry: entry.sequence or 0)
+    if logged and logged[0].sequence is not None:
+        return FailedRank(
+            process, operation_family(logged[0].operation) or logged[0].operation or "a collective", logged[0]
+        )
+    if failure is None or in_rendezvous(frames):
+        return None
+    name, operation = named_by(frames) or ((IN_BACKWARD, "allreduce") if in_backward(frames) else ("a collective", ""))
+    if not operation and process.rank is None and not process.collectives:
+        return None
+    if not operation and not re.search("(?i)gloo|nccl", failure.message):
+        return None
+    timed_out = bool(_TIMED_OUT.search(failure.message))
+    return FailedRank(process, name, Collective(operation, frames=frames, timed_out=timed_out))

@@ -1,0 +1,1 @@
+"""What each thread waits for."""

@@ -1,0 +1,1 @@
+"""`hangdoctor attach`: watches a job that is already running."""

@@ -1,0 +1,168 @@
+"""Tries each source of evidence on real processes, to learn which work on this machine."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+from hangdoctor.analyze.waits.objects import FIELDS, VARIABLES, noun_of
+from hangdoctor.background import BackgroundCall
+from hangdoctor.collect.collector import Collector
+from hangdoctor.collect.cpython.memory import Memory
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.stacks import PY_SPY_VARIABLE, pyspy
+from hangdoctor.collect.stacks.in_process import request_stacks
+from hangdoctor.collect.system import ptrace_access
+from hangdoctor.model.base import HangdoctorError
+from hangdoctor.model.snapshot import Process
+
+# It says its pid, which a launcher may hide, and waits on a queue until its input is closed.
+_SUBJECT = """\
+import os, queue, sys, threading
+def wait_for_end():
+    sys.stdin.buffer.read()
+    os._exit(0)
+threading.Thread(target=wait_for_end).start()
+print(os.getpid(), sys.version.split()[0], flush=True)
+queue.Queue().get()
+"""
+_START_DEADLINE_S = 60.0
+_SETTLE_S = 0.3
+_LINUX_ONLY = "hangdoctor reads this on Linux only."
+
+
+class Trial(NamedTuple):
+    source: str
+    # What it adds to a report.
+    gives: str
+    works: bool
+    # If it does not work: why, and what to do.
+    remedy: str = ""
+
+
+class Visibility(NamedTuple):
+    python_version: str
+    trials: list[Trial]
+    # Whether `hangdoctor run` gets stacks from some source.
+    has_stacks: bool
+
+
+def try_sources(python: str) -> Visibility:
+    """Start two small programs under an interpreter, one with the probe and one without, and read them."""
+    try:
+        channel = Channel.create()
+    except OSError as error:
+        raise HangdoctorError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR to one of yours") from None
+    with closing(channel):
+        channel.summon_responders()
+        with _subject(python, channel.environment(os.environ)) as (pid, version):
+            outside, inside = _py_spy(pid), _handover(channel, pid)
+            sample = Collector(lambda: [pid], channel, [python], "", FIELDS, VARIABLES).sample()
+            process = next((process for process in sample.processes if process.pid == pid), Process(pid))
+            trials = [_probe(process), outside, inside, _objects(process), _system_calls(process), _files(process)]
+    with _subject(python, os.environ) as (pid, _):
+        trials.append(_attach(pid, outside))
+    return Visibility(version, trials, outside.works or inside.works)
+
+
+@contextmanager
+def _subject(python: str, environment: Mapping[str, str]) -> Iterator[tuple[int, str]]:
+    pipe = subprocess.PIPE
+    try:
+        child = subprocess.Popen(
+            [python, "-c", _SUBJECT], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+        )
+    except OSError as error:
+        raise HangdoctorError(f"cannot run {python}: {error.strerror}; activate the job's environment") from None
+    with child:
+        try:
+            assert child.stdout
+            words = []
+            with suppress(TimeoutError):
+                words = BackgroundCall(child.stdout.readline).result(_START_DEADLINE_S).decode(errors="replace").split()
+            if len(words) != 2 or not words[0].isdecimal():
+                raise HangdoctorError(f"{python} did not run a small test program; activate the job's environment")
+            # From its last line into its wait.
+            time.sleep(_SETTLE_S)
+            yield int(words[0]), words[1]
+        finally:
+            child.kill()
+
+
+def _trial(source: str, gives: str, remedy: str) -> Trial:
+    return Trial(source, gives, not remedy, remedy)
+
+
+def _probe(process: Process) -> Trial:
+    remedy = "The job's Python must be 3.9 or later, able to read hangdoctor's files, and started without -I, -E or -S."
+    return _trial("probe", "progress, forks, deaths, exceptions in threads", "" if process.probed else remedy)
+
+
+def _py_spy(pid: int) -> Trial:
+    return _trial("py-spy", "Python stacks, even of a stopped process", _py_spy_remedy(pid, supervised=True))
+
+
+def _attach(pid: int, py_spy: Trial) -> Trial:
+    remedy = _py_spy_remedy(pid, supervised=False)
+    same = remedy and remedy == py_spy.remedy
+    return _trial("attach", "a job started without hangdoctor", "It needs py-spy." if same else remedy)
+
+
+def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
+    try:
+        pyspy.dump(pid)
+    except pyspy.NoStacks as error:
+        failure = str(error)
+    else:
+        return ""
+    if sys.platform == "linux" and (_is_refused(pid) or (not supervised and ptrace_access.yama_refuses_strangers())):
+        return _refused(pid, supervised=supervised)
+    if pyspy.executable() is None:
+        return f"{failure}."
+    if os.environ.get(PY_SPY_VARIABLE):
+        return f"{failure}. Unset {PY_SPY_VARIABLE}, or point it at a py-spy that works."
+    if sys.platform == "darwin":
+        return f'{failure}. On macOS it needs root: sudo env "PATH=$PATH" hangdoctor ...'
+    return f"{failure}. Get the latest with `pip install -U py-spy`, or name another in {PY_SPY_VARIABLE}."
+
+
+def _handover(channel: Channel, pid: int) -> Trial:
+    remedy = "It needs the probe, a Python that has the GIL, and room for one more thread (ulimit -u)."
+    answered = request_stacks(channel, [pid], FIELDS, VARIABLES)
+    return _trial("handover", "Python stacks from the job itself, where py-spy fails", "" if answered else remedy)
+
+
+def _objects(process: Process) -> Trial:
+    values = (value for thread in process.threads for frame in thread.frames for value in frame.values.values())
+    remedy = "" if "queue" in map(noun_of, values) else "It needs stacks, and a 64-bit CPython that has the GIL."
+    return _trial("objects", "which lock, queue or worker a thread waits on", remedy)
+
+
+def _system_calls(process: Process) -> Trial:
+    remedy = ""
+    if sys.platform != "linux":
+        remedy = _LINUX_ONLY
+    elif _is_refused(process.pid):
+        remedy = _refused(process.pid, supervised=True)
+    elif not any(thread.syscall and not thread.syscall.inferred for thread in process.threads):
+        remedy = "This kernel shows no /proc/PID/syscall that hangdoctor can read: it needs Linux on x86-64 or ARM64."
+    return _trial("system calls", "timeouts, native locks, the pipe or socket of a wait", remedy)
+
+
+def _files(process: Process) -> Trial:
+    remedy = "Mount procfs on /proc." if sys.platform == "linux" else _LINUX_ONLY
+    return _trial("open files", "who holds a pipe's other end or a file lock", "" if process.files else remedy)
+
+
+def _is_refused(pid: int) -> bool:
+    with closing(Memory(pid)) as memory:
+        return memory.refused
+
+
+def _refused(pid: int, *, supervised: bool) -> str:
+    return f"Refused: {ptrace_access.obstacle(pid, supervised=supervised).replace(f'attach {pid}', 'attach PID')}"

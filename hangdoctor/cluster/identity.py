@@ -1,0 +1,46 @@
+"""Which job a supervisor has a share of. Two jobs may use one report folder, so the folder says nothing."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Iterable, Mapping
+
+from hangdoctor.model.cluster import Machine, is_local
+from hangdoctor.model.snapshot import Process
+from hangdoctor.redact import mask_message
+
+JOB_VARIABLE = "HANGDOCTOR_JOB_ID"
+
+
+def machine_of(processes: Iterable[Process], environment: Mapping[str, str]) -> Machine | None:
+    """Return this supervisor's share, or None if it sees the whole job."""
+    met = sorted((p for p in processes if p.rendezvous), key=lambda process: process.started_at or 0)
+    agent = next((p.rendezvous for p in reversed(met) if p.rendezvous and p.rendezvous.nodes), None)
+    numbered = [process for process in met if process.rank is not None]
+    # A restart may give this machine other ranks.
+    current = [process for process in numbered if not process.ending] or numbered
+    last_start = current[0].started_at or 0 if current else 0
+    current += [p for p in numbered if p.ending and (p.ending.at or 0) > last_start]
+    ranks = tuple(sorted({process.rank or 0 for process in current}))
+    world_size = max((process.world_size or 0 for process in current), default=0) or None
+    meeting = agent or (numbered[-1].rendezvous if numbered else None)
+    is_whole = agent.nodes == (1, 1) if agent else len(ranks) >= (world_size or 0)
+    if meeting is None or is_whole:
+        return None
+    host = platform.node().partition(".")[0]
+    address = (
+        f"{host}/{meeting.address}" if is_local(meeting.address) and "://" not in meeting.address else meeting.address
+    )
+    if slurm := environment.get("SLURM_JOB_ID"):
+        # The first node often calls itself localhost. A requeued job keeps its id.
+        port = re.sub(r"^.*:(\d+)$", r"\1", meeting.address)
+        address = f"slurm {slurm}.{environment.get('SLURM_RESTART_COUNT', '0')} {port}"
+    job = environment.get(JOB_VARIABLE) or f"{address} {meeting.run_id}".strip()
+    count = agent.nodes[0] if agent and agent.nodes and agent.nodes[0] == agent.nodes[1] else None
+    return Machine(host, mask_message(job, 300), ranks, world_size, count)
+
+
+def is_launched_apart(environment: Mapping[str, str]) -> bool:
+    """Return whether a scheduler or an operator started this command as one of several."""
+    return any(environment.get(name, "1") != "1" for name in ("SLURM_NTASKS", "WORLD_SIZE"))

@@ -1,0 +1,247 @@
+"""The supervisors of one job tell each other how they stand, through notes in the shared report folder.
+
+Each judges its own share by its own clock, and a hang is called only when all agree. The folder may be on NFS: a note
+has one writer and is replaced by a rename, no time of another machine is ever compared, and since any call may hang,
+they are all made on threads that nobody waits for without a deadline.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from hangdoctor.background import BackgroundCall
+from hangdoctor.cluster.identity import machine_of
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.model.base import HangdoctorError, Record
+from hangdoctor.model.cluster import Machine
+from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.probe import protocol
+from hangdoctor.store import SNAPSHOT, RunFolder
+
+NOTES = ".machines"
+# A note that has not changed for this long is from a machine that is down, or has lost the folder.
+SILENT_S = 30.0
+_ROUND_S, _BEAT_S = 0.5, 2.0
+_READS_PER_S = 100
+_NOTE_BYTES = 1 << 16
+# How long to wait for the others' snapshots: of a hang, and when the job is ending anyway.
+_GATHER_S, _HURRIED_S = 20.0, 3.0
+_LOADING_S = 20.0
+
+
+class Standing(IntEnum):
+    """How stuck one share of a job is, by its own evidence."""
+
+    MOVING = 0
+    LOOKS_STUCK = 1
+    OVERDUE = 2
+    REPORTED = 3
+    ENDED = 4
+
+
+class Note(Record, frozen=True):
+    machine: Machine
+    beat: int = 0
+    standing: Standing = Standing.MOVING
+    hangs: int = 0
+    # The verdict of the snapshot in its run's folder, while that is about the present.
+    filed: str = ""
+
+
+class _Heard(NamedTuple):
+    note: Note
+    # When it was seen to change. None for a note that was there before, and may be from an earlier run.
+    at: float | None
+
+
+class Peers:
+    """The watchdog's methods never block."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        channel: Channel | None,
+        environment: Mapping[str, str] = os.environ,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._folder, self._channel, self._environment, self._clock = folder, channel, environment, clock
+        self.machine: Machine | None = None
+        # Without a folder of the user's choice, snapshots still say whose they are, to be copied together later.
+        self._shared = folder.chosen
+        self._marks = 0
+        self._standing, self._hangs, self._filed = Standing.MOVING, 0, ""
+        self._rose_at = self._read_at = self._written_at = float("-inf")
+        self._written: Note | None = None
+        self._heard: dict[str, _Heard] = {}
+        self._heeded: set[tuple[str, int]] = set()
+        self._gathered: tuple[float | None, list[Snapshot]] | None = None
+        self._turn = threading.Lock()
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_in_touch, name="peers", daemon=True).start()
+
+    def tell(self, standing: Standing) -> None:
+        """Say how this share stands."""
+        if self._standing is Standing.ENDED:
+            return
+        if standing is Standing.MOVING and self._standing is not standing:
+            self._filed = ""
+        elif self._standing is Standing.MOVING:
+            self._rose_at = self._clock()
+        if standing is Standing.REPORTED:
+            self._hangs += self._standing is not standing
+            self._heeded |= self._calls()
+        self._standing = standing
+
+    def agree(self, standing: Standing) -> bool:
+        """Return whether every machine that is heard from is at least this stuck."""
+        if self.machine and self._shared and self._read_at < self._rose_at and self._clock() - self._rose_at < SILENT_S:
+            return False
+        return all(note.standing >= standing for note in self._present().values())
+
+    def are_all_heard(self) -> bool:
+        """Return whether no part of the job is out of sight."""
+        if not (own := self.machine):
+            return False
+        machines = [own, *(note.machine for note in self._present().values())]
+        ranks = {rank for machine in machines for rank in machine.ranks}
+        return bool((own.world_size and len(ranks) >= own.world_size) or (own.count and len(machines) >= own.count))
+
+    def has_called_hang(self) -> bool:
+        """Return whether another machine has reported a hang that this one has not joined in yet."""
+        return bool(self._calls() - self._heeded)
+
+    def exchange(self, listen: bool = False) -> None:
+        """Write this machine's note and read the others', as far as either is due. Raises OSError, and may hang."""
+        self.identify()
+        with self._turn:
+            if not (machine := self.machine) or not self._shared:
+                return
+            notes = self._folder.path.parent / NOTES / hashlib.sha256(machine.job.encode()).hexdigest()[:16]
+            first = self._written is None or self._written.machine.job != machine.job
+            due = self._clock() - self._read_at >= len(self._heard) / _READS_PER_S
+            self._write(notes, machine)
+            # While this share moves, the others' state changes nothing here.
+            if first or (due and (listen or self._standing is not Standing.MOVING)):
+                self._read(notes, machine.job, first)
+
+    def identify(self) -> None:
+        """Find out which job this is, if a process has gone to a rendezvous since the last time."""
+        if not self._channel:
+            return
+        with contextlib.suppress(OSError):
+            if (marks := (self._channel.folder / protocol.RENDEZVOUS_MARKS).stat().st_size) != self._marks:
+                self.machine = machine_of(self._channel.histories().values(), self._environment)
+                self._marks = marks
+
+    def stamped(self, snapshot: Snapshot) -> Snapshot:
+        """Return a snapshot that says which share of which job it shows."""
+        return replace(snapshot, machines=(self.machine,)) if self.machine else snapshot
+
+    def joined(self, snapshot: Snapshot, *, ended: bool = False) -> Snapshot:
+        """Offer this share's snapshot to the others, and return it merged with those of theirs that come in time."""
+        if ended:
+            self.identify()
+        snapshot = self.stamped(snapshot)
+        if not snapshot.machines or not self._shared:
+            return snapshot
+        from hangdoctor.cluster.merge import merge
+
+        if ended:
+            self._standing = Standing.ENDED
+        elif snapshot.watch.verdict == "ok":
+            return snapshot
+        if not self._gathered or self._gathered[0] != snapshot.taken_at:
+            watch = snapshot.watch
+            patience_s = 0.0 if watch.verdict == "ok" else _HURRIED_S if ended or watch.ended_by else _GATHER_S
+            self._gathered = snapshot.taken_at, []
+            with contextlib.suppress(OSError):
+                BackgroundCall(lambda: self._gather(snapshot, patience_s)).result(patience_s + _HURRIED_S)
+                self._gathered = snapshot.taken_at, BackgroundCall(lambda: self._load(snapshot)).result(_LOADING_S)
+        if snapshot.watch.verdict == "ok" and not self._gathered[1]:
+            return snapshot
+        return merge([snapshot, *self._gathered[1]])
+
+    def close(self) -> None:
+        """Leave a last note, so that nobody waits to hear from this machine."""
+        self._standing = Standing.ENDED
+        if self._written and self._written.standing is not Standing.ENDED:
+            with contextlib.suppress(OSError):
+                BackgroundCall(self.exchange).result(_HURRIED_S)
+
+    def _keep_in_touch(self) -> None:
+        while self._standing is not Standing.ENDED:
+            time.sleep(_ROUND_S)
+            # To the others, a failure here is silence, which makes them wait longer.
+            with contextlib.suppress(Exception):
+                self.exchange()
+
+    def _present(self) -> dict[str, Note]:
+        now = self._clock()
+        return {
+            name: note
+            for name, (note, at) in self._heard.items()
+            if at is not None and (note.standing is Standing.ENDED or now - at < SILENT_S)
+        }
+
+    def _calls(self) -> set[tuple[str, int]]:
+        notes = self._present().items()
+        return {(name, note.hangs) for name, note in notes if note.standing is Standing.REPORTED}
+
+    def _write(self, notes: Path, machine: Machine) -> None:
+        note = Note(machine, self._written.beat if self._written else 0, self._standing, self._hangs, self._filed)
+        if note == self._written and self._clock() - self._written_at < _BEAT_S:
+            return
+        note, name = replace(note, beat=note.beat + 1), self._folder.path.name
+        notes.mkdir(parents=True, exist_ok=True)
+        (notes / f".{name}").write_bytes(msgspec.json.encode(note))
+        (notes / f".{name}").replace(notes / name)
+        self._written, self._written_at = note, self._clock()
+
+    def _read(self, notes: Path, job: str, first: bool) -> None:
+        began, heard = self._clock(), {} if first else dict(self._heard)
+        for name in os.listdir(notes):
+            if name.startswith(".") or name == self._folder.path.name:
+                continue
+            # A note that was just replaced can give a stale handle; it is read again next round.
+            with contextlib.suppress(OSError, msgspec.DecodeError), open(notes / name, "rb") as file:
+                note = msgspec.json.decode(file.read(_NOTE_BYTES), type=Note)
+                if note.machine.job == job and (name not in heard or heard[name].note != note):
+                    heard[name] = _Heard(note, None if first else self._clock())
+        self._heard = heard
+        # The first reading only shows what was there before.
+        self._read_at = self._read_at if first else began
+
+    def _gather(self, snapshot: Snapshot, patience_s: float) -> None:
+        deadline = time.monotonic() + patience_s
+        self._folder.write({SNAPSHOT: msgspec.json.encode(snapshot)})
+        self._filed = snapshot.watch.verdict
+        while True:
+            self.exchange(listen=True)
+            awaited = [note for note in self._present().values() if not note.filed and note.standing < Standing.ENDED]
+            if not awaited or time.monotonic() >= deadline:
+                return
+            time.sleep(_ROUND_S / 2)
+
+    def _load(self, own: Snapshot) -> list[Snapshot]:
+        from hangdoctor.cluster.merge import load_share
+
+        filed = {name: note.filed for name, note in self._present().items() if note.filed}
+        if own.watch.verdict == "ok" and set(filed.values()) <= {"ok"}:
+            return []
+        snapshots = []
+        for name in sorted(filed):
+            with contextlib.suppress(HangdoctorError):
+                snapshots.append(load_share(self._folder.path.parent / name / SNAPSHOT, len(filed)))
+        return [snapshot for snapshot in snapshots if snapshot.machines]

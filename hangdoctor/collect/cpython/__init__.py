@@ -1,0 +1,1 @@
+"""CPython's objects, read from another process's memory."""

@@ -1,0 +1,219 @@
+"""CPython's object layouts (64-bit, with the GIL), read from outside.
+
+Every read checks the type that it finds. On a layout that this file does not know, the checks fail and raise
+Unreadable, so the evidence drops out instead of misleading.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from hangdoctor.collect.cpython.memory import Memory, Unreadable
+
+MAX_ITEMS = 1024
+MAX_ENTRIES = 50_000
+
+# Offsets in PyTypeObject.
+_NAME, _BASICSIZE, _FLAGS, _DICT, _DICTOFFSET, _MRO = 24, 32, 168, 264, 288, 344
+_INLINE_VALUES, _MANAGED_DICT, _HEAP_TYPE = 1 << 2, 1 << 4, 1 << 9
+_SUBCLASS_FLAGS = {"int": 1 << 24, "list": 1 << 25, "tuple": 1 << 26, "str": 1 << 28, "dict": 1 << 29, "type": 1 << 31}
+
+
+class Heap:
+    """The objects of one process, by address."""
+
+    def __init__(self, memory: Memory, minor_version: int) -> None:
+        self.memory = memory
+        self.minor_version = minor_version
+        self._types: dict[int, tuple[str, int]] = {}
+        self._types_of: dict[int, tuple[str, int]] = {}
+        self._lineages: dict[int, list[str]] = {}
+        self._keys: dict[int, str | int | None] = {}
+
+    def type_name(self, address: int) -> str:
+        """Return the C name of an object's type, such as `dict` or `_thread.lock`."""
+        return self._type_of(address)[0]
+
+    def is_a(self, address: int, builtin: str) -> bool:
+        return bool(self._type_of(address)[1] & _SUBCLASS_FLAGS[builtin])
+
+    def lineage(self, address: int) -> list[str]:
+        """Return `module.Name` of an object's class and of its bases, nearest first."""
+        type_address = self.memory.word(address + 8)
+        if type_address not in self._lineages:
+            self._lineages[type_address] = [self._full_name(base) for base in self._bases(type_address)]
+        return self._lineages[type_address]
+
+    def integer(self, address: int) -> int:
+        self._expect(address, "int")
+        (size,) = self.memory.unpack("q", address + 16)
+        # 3.12 packs the sign beside the number of digits (gh-101291).
+        count, negative = (size >> 3, size & 3 == 2) if self.minor_version >= 12 else (abs(size), size < 0)
+        if not 0 <= count <= 3:
+            raise Unreadable
+        value = sum(digit << 30 * place for place, digit in enumerate(self.memory.unpack(f"{count}I", address + 24)))
+        return -value if negative else value
+
+    def string(self, address: int, limit: int = 300) -> str:
+        self._expect(address, "str")
+        length, _, state = self.memory.unpack("qqB", address + 16)
+        width, compact, is_ascii = state >> 2 & 7, state & 32, state & 64
+        if not compact or width not in (1, 2, 4):
+            raise Unreadable
+        # 3.12 dropped the wchar_t members (PEP 623).
+        header = (40 if is_ascii else 56) if self.minor_version >= 12 else (48 if is_ascii else 72)
+        data = self.memory.read(address + header, min(length, limit) * width)
+        return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "replace")
+
+    def length(self, address: int) -> int:
+        sized = self.type_name(address) == "collections.deque"
+        if not (sized or any(self.is_a(address, builtin) for builtin in ("list", "tuple", "dict"))):
+            raise Unreadable
+        return self.memory.unpack("q", address + 16)[0]
+
+    def items(self, address: int) -> tuple[int, ...]:
+        """Return the first elements of a list or tuple, or the first values of a dict."""
+        if self.is_a(address, "dict"):
+            return tuple(value for _, value in islice(self._entries(address), MAX_ITEMS))
+        count = min(self.length(address), MAX_ITEMS)
+        if self.is_a(address, "list"):
+            return self.memory.unpack(f"{count}Q", self.memory.word(address + 24))
+        self._expect(address, "tuple")
+        # 3.14 caches a tuple's hash before its items (gh-131525).
+        return self.memory.unpack(f"{count}Q", address + (32 if self.minor_version >= 14 else 24))
+
+    def item(self, address: int, key: str | int) -> int:
+        """Return `container[key]`."""
+        if self.is_a(address, "dict"):
+            return self._find(self._entries(address), key)
+        items = self.items(address)
+        if not isinstance(key, int) or not 0 <= key < len(items):
+            raise Unreadable
+        return items[key]
+
+    def attribute(self, address: int, name: str) -> int:
+        """Return an attribute as it is stored: in the instance, a slot or the class. No property is run."""
+        if self.is_a(address, "type"):
+            return self._class_attribute(address, name)
+        try:
+            return self._find(self._instance_entries(address), name)
+        except Unreadable:
+            found = self._class_attribute(self.memory.word(address + 8), name)
+        if self.type_name(found) == "member_descriptor":
+            return self.memory.word(address + self.memory.word(self.memory.word(found + 40) + 16))
+        return found
+
+    def unwrapped(self, address: int) -> int:
+        """Return a cell's content, or the object that a bound method belongs to."""
+        if self.type_name(address) == "cell":
+            address = self.memory.word(address + 16)
+        if self.type_name(address) in ("method", "builtin_function_or_method", "builtin_method"):
+            return self.memory.word(address + 24)
+        return address
+
+    def modules_from(self, address: int) -> int:
+        """Return `sys.modules`, found from any instance of a class that is written in Python."""
+        builtins = self.item(self._globals_of_class(address), "__builtins__")
+        spec = self.item(builtins, "__spec__") if self.is_a(builtins, "dict") else self.attribute(builtins, "__spec__")
+        return self.attribute(self.item(self._globals_of_class(spec), "sys"), "modules")
+
+    def _globals_of_class(self, address: int) -> int:
+        function = self._class_attribute(self.memory.word(address + 8), "__init__")
+        if self.type_name(function) != "function":
+            raise Unreadable
+        # 3.10 moved the globals first (bpo-42990).
+        return self.memory.word(function + (16 if self.minor_version >= 10 else 24))
+
+    def _type_of(self, address: int) -> tuple[str, int]:
+        if (known := self._types_of.get(address)) is None:
+            known = self._types_of[address] = self._type(self.memory.word(address + 8))
+        return known
+
+    def _type(self, address: int) -> tuple[str, int]:
+        if address not in self._types:
+            metatype_flags = self.memory.word(self.memory.word(address + 8) + _FLAGS)
+            name = self.memory.c_string(self.memory.word(address + _NAME))
+            if not metatype_flags & _SUBCLASS_FLAGS["type"] or not name or not name.isprintable():
+                raise Unreadable
+            self._types[address] = name, self.memory.word(address + _FLAGS)
+        return self._types[address]
+
+    def _expect(self, address: int, builtin: str) -> None:
+        if not self.is_a(address, builtin):
+            raise Unreadable
+
+    def _bases(self, type_address: int) -> tuple[int, ...]:
+        return self.items(self.memory.word(type_address + _MRO))
+
+    def _full_name(self, type_address: int) -> str:
+        name, flags = self._type(type_address)
+        if "." in name or not flags & _HEAP_TYPE:
+            return name
+        try:
+            return f"{self.string(self.item(self.memory.word(type_address + _DICT), '__module__'))}.{name}"
+        except Unreadable:
+            return name
+
+    def _class_attribute(self, type_address: int, name: str) -> int:
+        for base in self._bases(type_address):
+            if self._type(base)[1] & _HEAP_TYPE:
+                try:
+                    return self.item(self.memory.word(base + _DICT), name)
+                except Unreadable:
+                    continue
+        raise Unreadable
+
+    def _find(self, entries: Iterator[tuple[int, int]], wanted: str | int) -> int:
+        for key, value in entries:
+            if key not in self._keys:
+                is_text, is_number = self.is_a(key, "str"), self.is_a(key, "int")
+                self._keys[key] = self.string(key) if is_text else self.integer(key) if is_number else None
+            if self._keys[key] == wanted:
+                return value
+        raise Unreadable
+
+    def _instance_entries(self, address: int) -> Iterator[tuple[int, int]]:
+        word = self.memory.word
+        type_address = word(address + 8)
+        flags = self._type(type_address)[1]
+        if self.minor_version < 11 or not flags & _MANAGED_DICT:
+            (offset,) = self.memory.unpack("q", type_address + _DICTOFFSET)
+            if offset <= 0:
+                raise Unreadable
+            return self._entries(word(address + offset))
+        # Since 3.11 an instance keeps bare values, named by keys that its class holds, until a dict is asked for.
+        stored = word(address - 24)
+        if self.minor_version == 12 and stored & 1:
+            values = stored + 1
+        elif stored:
+            return self._entries(stored)
+        elif self.minor_version == 11:
+            values = word(address - 32)
+        elif flags & _INLINE_VALUES:
+            values = address + word(type_address + _BASICSIZE)
+        else:
+            raise Unreadable
+        return self._table(word(type_address + (872 if self.minor_version == 11 else 880)), values)
+
+    def _entries(self, address: int) -> Iterator[tuple[int, int]]:
+        self._expect(address, "dict")
+        keys, values = self.memory.unpack("QQ", address + 32)
+        return self._table(keys, values)
+
+    def _table(self, keys: int, values: int) -> Iterator[tuple[int, int]]:
+        if self.minor_version >= 11:
+            _, log_index_bytes, kind, _, _, count = self.memory.unpack("BBBIqq", keys + 8)
+            start, width = keys + 32 + (1 << min(log_index_bytes, 40)), 2 if kind else 3
+        else:
+            size, _, _, count = self.memory.unpack("4q", keys + 8)
+            start, width = keys + 40 + size * (1 if size <= 0xFF else 2 if size <= 0xFFFF else 4), 3
+        if not 0 <= count <= MAX_ENTRIES:
+            raise Unreadable
+        words = self.memory.unpack(f"{count * width}Q", start)
+        stored = words[width - 1 :: width]
+        if values:
+            # Since 3.13 the values start with their capacity (gh-115776).
+            count = min(count, self.memory.unpack("B", values)[0]) if self.minor_version >= 13 else count
+            stored = self.memory.unpack(f"{count}Q", values + (8 if self.minor_version >= 13 else 0))
+        return ((key, value) for key, value in zip(words[width - 2 :: width], stored, strict=False) if key and value)

@@ -1,0 +1,1 @@
+"""Evidence for the advice on data loading."""

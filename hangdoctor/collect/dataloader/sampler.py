@@ -1,0 +1,217 @@
+"""Watches the job's DataLoaders, and samples what fetches their batches while the consumer is starved."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.stacks import pyspy
+from hangdoctor.collect.system import cpu
+from hangdoctor.model.dataloader import Loader, Sample, Starvation
+from hangdoctor.model.frames import Frame, SourceFile, is_user_file
+from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.redact import printable
+
+if TYPE_CHECKING:
+    from hangdoctor.collect.probe_reader.counter_file import Meter
+    from hangdoctor.source.cache import Sources
+
+# A consumer is starved when it waits this share of the time, for batches that are not trivially quick.
+STARVED_SHARE, SLOW_BATCH_S = 0.3, 0.005
+# A short wait costs no py-spy call. A long one is sampled each tick at first, then rarely.
+_PATIENCE_S, _EAGER_SAMPLES, _LATER_EVERY_S, _MOST_SAMPLES = 1.0, 40, 30.0, 200
+_FAILURES = 5
+_DEADLINE_S = 2.0
+# A longer gap between ticks is a suspension, which is not the dataset's fault.
+_LONGEST_TICK_S = 3.0
+_FIRST_ADVICE_S, _ADVICE_EVERY_S = 120.0, 600.0
+_FETCHER = "/_utils/fetch.py"
+
+# Function, file and line, innermost first.
+_Stack = tuple[tuple[str, str, int], ...]
+
+
+@dataclass
+class _Tally:
+    """One loader's starvation so far."""
+
+    waited_s: float = 0.0
+    batches: float = 0.0
+    epochs: float = 0.0
+    starved_s: float = 0.0
+    threads: list[tuple[int, int]] = field(default_factory=list)
+    attempts: int = 0
+    failures: int = 0
+    sampled_at: float = 0.0
+    seen: Counter[_Stack] = field(default_factory=Counter)
+    running: Counter[_Stack] = field(default_factory=Counter)
+    scheduled: dict[tuple[int, int], tuple[float, cpu.Scheduling]] = field(default_factory=dict)
+    cpu_s: float = 0.0
+    queued_s: float = 0.0
+    watched_s: float = 0.0
+    cores: float | None = None
+
+    def starvation(self) -> Starvation | None:
+        # A copy, since a tick may run meanwhile.
+        seen = self.seen.copy().most_common()
+        samples = tuple(Sample(_frames(stack), count, self.running[stack]) for stack, count in seen)
+        if not self.starved_s:
+            return None
+        return Starvation(self.starved_s, samples, self.cpu_s, self.queued_s, self.watched_s, self.cores)
+
+
+class LoaderSampler:
+    """Call `tick` after each `Channel.pulse`. It never pauses the job, and costs next to nothing while that is fed."""
+
+    def __init__(self, channel: Channel | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._channel, self._clock = channel, clock
+        self._tallies: dict[tuple[int, int], _Tally] = {}
+        self._ticked_at = clock()
+        self._advice_at = clock() + _FIRST_ADVICE_S
+
+    def tick(self) -> None:
+        """Note which loaders starve their consumers, and take at most one sample."""
+        now = self._clock()
+        elapsed, self._ticked_at = now - self._ticked_at, now
+        meters = self._channel.meters() if self._channel else {}
+        due = []
+        for pid, own in meters.items():
+            for index, meter in enumerate(own):
+                tally = self._tallies.setdefault((pid, index), _Tally())
+                if self._is_starved(tally, meter, now, elapsed) and self._wants_sample(tally, now):
+                    due.append((tally.sampled_at, pid, index, meter))
+        if due:
+            _, pid, index, meter = min(due)
+            self._sample(pid, index, meter, now)
+        if len(self._tallies) > 1024:
+            self._tallies = {key: tally for key, tally in self._tallies.items() if key[0] in meters}
+
+    def advice_is_due(self) -> bool:
+        """Return True now and then during a long run that uses a loader."""
+        if not self._tallies or self._clock() < self._advice_at:
+            return False
+        self._advice_at = self._clock() + _ADVICE_EVERY_S
+        return True
+
+    def fill(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot with its loaders, and the source lines that they refer to."""
+        all_records = self._channel.all_records() if self._channel else []
+        if not any(records.counters.meters for records in all_records):
+            return snapshot
+        from hangdoctor.collect.dataloader.timing import read_loaders
+        from hangdoctor.source.cache import Sources
+
+        loaders = [
+            replace(loader, starvation=self._tallies.get(key, _Tally()).starvation())
+            for key, loader in read_loaders(all_records).items()
+        ]
+        return _with_sources(snapshot, loaders, Sources())
+
+    def _is_starved(self, tally: _Tally, meter: Meter, now: float, elapsed: float) -> bool:
+        total = meter.waited_s + (now - meter.waiting_since if meter.waiting_since else 0.0)
+        waited, batches = total - tally.waited_s, meter.batches - tally.batches
+        tally.waited_s, tally.batches = total, meter.batches
+        starved = waited >= max(STARVED_SHARE * elapsed, SLOW_BATCH_S * batches)
+        if starved:
+            tally.starved_s += min(waited, elapsed, _LONGEST_TICK_S)
+        return starved
+
+    def _wants_sample(self, tally: _Tally, now: float) -> bool:
+        if tally.starved_s < _PATIENCE_S or tally.attempts >= _MOST_SAMPLES or not tally.batches:
+            return False
+        return tally.attempts < _EAGER_SAMPLES or now - tally.sampled_at >= _LATER_EVERY_S
+
+    def _sample(self, pid: int, index: int, meter: Meter, now: float) -> None:
+        tally = self._tallies[pid, index]
+        tally.sampled_at = now
+        if tally.epochs != meter.epochs or not tally.threads:
+            self._find_threads(tally, pid, index)
+            tally.epochs = meter.epochs
+        states = {thread: state for thread in tally.threads if (state := cpu.scheduling(*thread))}
+        if not states:
+            # The next epoch's workers are still starting.
+            tally.threads = []
+            return
+        for thread, state in states.items():
+            if thread in tally.scheduled:
+                at, before = tally.scheduled[thread]
+                tally.cpu_s += state.cpu_s - before.cpu_s
+                tally.queued_s += state.queued_s - before.queued_s
+                tally.watched_s += now - at
+        tally.scheduled = {thread: (now, state) for thread, state in states.items()}
+        tally.attempts += 1
+        if tally.failures < _FAILURES:
+            thread = list(states)[tally.attempts % len(states)]
+            tally.failures += 1
+            with contextlib.suppress(pyspy.NoStacks):
+                frames = _fetching_stack(self._channel, *thread)
+                tally.seen[frames] += 1
+                tally.running[frames] += states[thread].running
+                tally.failures = 0
+
+    def _find_threads(self, tally: _Tally, pid: int, index: int) -> None:
+        from hangdoctor.collect.dataloader.timing import fetching_threads
+
+        records = self._channel.records(pid) if self._channel else None
+        tally.threads = fetching_threads(records, index) if records else []
+        tally.cores = cpu.usable_cores(pid) or tally.cores
+
+
+def _frames(stack: _Stack) -> tuple[Frame, ...]:
+    return tuple(Frame(function, file, line, is_user_file(file)) for function, file, line in stack)
+
+
+def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
+    try:
+        threads = pyspy.dump(pid, _DEADLINE_S)
+    except pyspy.NoStacks:
+        from hangdoctor.collect.stacks.in_process import request_stacks
+
+        if not channel or not (in_process_stacks := request_stacks(channel, [pid], {}, ()).get(pid)):
+            raise
+        threads = in_process_stacks.stacks
+    # Up to Python 3.10 py-spy gives no thread ids without pausing.
+    for thread in [thread for thread in threads if thread.tid == tid] or threads:
+        frames = [frame for frame in thread.frames if "/hangdoctor/probe/" not in frame.file]
+        depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(_FETCHER)), None)
+        if depth is not None:
+            inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]
+            return tuple(inside if len(inside) <= 24 else inside[:12] + inside[-12:])
+    return ()
+
+
+def _with_sources(snapshot: Snapshot, loaders: list[Loader], sources: Sources) -> Snapshot:
+    used: list[Frame] = []
+
+    def one(frame: Frame) -> Frame:
+        used.append(frame)
+        source = sources.frame(frame.function, frame.file, frame.line, False).source
+        return replace(frame, function=printable(frame.function), file=printable(frame.file), source=source)
+
+    def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        return tuple(map(one, frames))
+
+    def complete(loader: Loader) -> Loader:
+        changes = [
+            replace(change, frame=change.frame and one(change.frame), reader=change.reader and one(change.reader))
+            for change in loader.changes
+        ]
+        if starvation := loader.starvation:
+            samples = tuple(replace(sample, frames=stack(sample.frames)) for sample in starvation.samples)
+            loader = replace(loader, starvation=replace(starvation, samples=samples))
+        return replace(
+            loader, made_at=stack(loader.made_at), iterated_at=stack(loader.iterated_at), changes=tuple(changes)
+        )
+
+    completed, files = tuple(map(complete, loaders)), dict(snapshot.sources)
+    for path, file in sources.excerpts(used).items():
+        known = files.get(path, SourceFile(calls=file.calls))
+        files[path] = replace(known, lines=dict(sorted((file.lines | known.lines).items())))
+    return replace(snapshot, loaders=completed, sources=files)

@@ -1,0 +1,1 @@
+"""Evidence from the GPU driver and from torch's flight recorder."""

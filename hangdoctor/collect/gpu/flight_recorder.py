@@ -1,0 +1,78 @@
+"""Adds what torch's flight recorder knows to the ranks of a sample."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.probe_reader.client import ask
+from hangdoctor.model.base import Record
+from hangdoctor.model.history import Collective
+from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.source.cache import Sources
+
+
+class _Entry(Record, frozen=True):
+    # Such as `gloo:all_reduce` or `nccl:send 0->1`.
+    name: str
+    sequence: int | None
+    group: str
+    members: tuple[int, ...]
+    sizes: list[list[int]]
+    stack: list[tuple[str, int, str]]
+
+
+class FlightRecorder:
+    """A whole dump holds the job's GIL for a moment, so it is taken once, of a rank that has stood for two samples."""
+
+    def __init__(self, channel: Channel | None, sources: Sources) -> None:
+        self._channel, self._sources = channel, sources
+        self._positions: dict[int, str | None] = {}
+        self._open: dict[int, tuple[Collective, ...] | None] = {}
+
+    def added_to(self, processes: Sequence[Process]) -> list[Process]:
+        """Return the processes with their unfinished collectives."""
+        ranks = [p.pid for p in processes if p.rendezvous and p.rank is not None]
+        if not ranks or not self._channel:
+            return list(processes)
+        earlier, self._positions = self._positions, ask(self._channel, "position", dict.fromkeys(ranks), str)
+        moved = {pid for pid, position in self._positions.items() if earlier.get(pid, position) != position}
+        still = (self._positions.keys() & earlier.keys()) - moved
+        self._open = {pid: known for pid, known in self._open.items() if pid in still}
+        if due := [p.pid for p in processes if p.pid in still - self._open.keys() and any(map(_stands, p.threads))]:
+            for pid, entries in ask(self._channel, "collectives", dict.fromkeys(due), list[_Entry]).items():
+                self._open[pid] = None if entries is None else tuple(map(self._collective, entries))
+        return [_moving(process) if process.pid in moved else self._standing(process) for process in processes]
+
+    def _standing(self, process: Process) -> Process:
+        known = self._open.get(process.pid)
+        return process if known is None else replace(process, collectives=known, recorded=True)
+
+    def _collective(self, entry: _Entry) -> Collective:
+        backend, _, name = entry.name.rpartition(":")
+        stack = [place for place in entry.stack if "/hangdoctor/probe/" not in place[0]]
+        return Collective(
+            re.sub(r"_| .*", "", name.lower()),
+            entry.sequence,
+            entry.group,
+            entry.members,
+            ", ".join("x".join(map(str, shape)) or "1" for shape in entry.sizes),
+            tuple(self._sources.frame(function, file, line, False) for file, line, function in stack),
+            backend=backend,
+        )
+
+
+def _stands(thread: Thread) -> bool:
+    return bool(thread.frames and thread.activity and not thread.activity.moved)
+
+
+def _moving(process: Process) -> Process:
+    """A loop of collectives is caught at the same line every time, and only their count shows that it goes round."""
+    threads = (
+        replace(thread, activity=replace(thread.activity, moved=True)) if thread.main and thread.activity else thread
+        for thread in process.threads
+    )
+    return replace(process, threads=tuple(threads))

@@ -1,0 +1,112 @@
+"""Reads the counter file that the probe keeps for one process."""
+
+from __future__ import annotations
+
+import os
+import struct
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hangdoctor.model.snapshot import Counters
+from hangdoctor.probe import protocol
+
+_HEADER = struct.Struct(f"{protocol.HEADER_BYTES // protocol.WORD}q")
+_SLOT = struct.Struct(f"{protocol.SLOT_BYTES // protocol.WORD}q")
+_METER = struct.Struct(f"{protocol.METER_BYTES // protocol.WORD}d")
+
+
+class Meter(NamedTuple):
+    """One DataLoader's totals. Times are seconds that its consumer waited, in waits that have ended."""
+
+    batches: float
+    waited_s: float
+    # On the monotonic clock, or 0 while nobody waits.
+    waiting_since: float
+    longest_s: float
+    epochs: float
+    # Epochs over a dataset that an earlier epoch had used.
+    repeats: float
+    # The parts of waited_s spent on each epoch's first batches, and on ending its workers.
+    opening_s: float
+    closing_s: float
+
+
+@dataclass(frozen=True)
+class CounterFile:
+    """A counter file at one moment."""
+
+    data: bytes = b""
+    threads: dict[int, Counters] = field(default_factory=dict)
+    # Whether any thread has done more than take items from queues.
+    trains: bool = False
+    phases: tuple[tuple[str, float], ...] = ()
+    meters: tuple[Meter, ...] = ()
+    modules_address: int = 0
+    responder_tid: int = 0
+    exiting: bool = False
+    failed: bool = False
+    last_words: bytes = b""
+
+
+def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
+    """Return the file's contents, or `previous` if it is unchanged, gone or not yet whole."""
+    try:
+        fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            data = os.read(fd, protocol.COUNTERS_BYTES)
+        finally:
+            os.close(fd)
+    except OSError:
+        return previous
+    if len(data) < protocol.COUNTERS_BYTES or data == previous.data:
+        return previous
+    header = _HEADER.unpack_from(data)
+    threads = _threads(data, max(0, min(header[protocol.SLOTS_USED], protocol.SLOTS)))
+    return CounterFile(
+        data=data,
+        threads=threads,
+        trains=any(each.asked or each.batches or each.steps or each.marks for each in threads.values()),
+        phases=_phases(data) if header[protocol.HAS_PHASES] else (),
+        meters=_meters(data, max(0, min(header[protocol.METERS_USED], protocol.METERS))),
+        modules_address=header[protocol.MODULES_ADDRESS],
+        responder_tid=header[protocol.RESPONDER],
+        exiting=bool(header[protocol.EXITING]),
+        failed=bool(header[protocol.FAILED]),
+        last_words=data[protocol.LAST_WORDS_AT : protocol.LAST_WORDS_AT + header[protocol.LAST_WORDS_LENGTH]],
+    )
+
+
+def _threads(data: bytes, used: int) -> dict[int, Counters]:
+    totals: dict[int, tuple[int, ...]] = {}
+    for slot in _SLOT.iter_unpack(data[protocol.SLOTS_AT : protocol.SLOTS_AT + used * protocol.SLOT_BYTES]):
+        if any(slot):
+            # The kernel may give a new thread the id of one that ended.
+            earlier = totals.get(slot[protocol.TID])
+            totals[slot[protocol.TID]] = tuple(map(sum, zip(earlier, slot, strict=True))) if earlier else slot
+    return {
+        tid: Counters(
+            asked=slot[protocol.ASKED],
+            batches=slot[protocol.BATCHES],
+            steps=slot[protocol.STEPS],
+            marks=slot[protocol.MARKS],
+            items=slot[protocol.ITEMS],
+        )
+        for tid, slot in totals.items()
+    }
+
+
+def _meters(data: bytes, used: int) -> tuple[Meter, ...]:
+    rows = _METER.iter_unpack(data[protocol.METERS_AT : protocol.METERS_AT + used * protocol.METER_BYTES])
+    return tuple(map(Meter._make, rows))
+
+
+def _phases(data: bytes) -> tuple[tuple[str, float], ...]:
+    phases = []
+    for index in reversed(range(protocol.PHASES)):
+        at = protocol.PHASES_AT + index * protocol.PHASE_BYTES
+        seconds, _, name = data[at : at + protocol.PHASE_BYTES].rstrip(b"\0").decode(errors="ignore").partition(" ")
+        try:
+            phases.append((name, float(seconds)))
+        except ValueError:
+            continue
+    return tuple(phases)

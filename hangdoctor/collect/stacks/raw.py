@@ -1,0 +1,56 @@
+"""What every source of Python stacks gives the collector."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from hangdoctor.model.frames import Value
+
+MAX_FRAMES = 200
+
+# Class (`module.Name`) -> field -> path from the object. A path is attribute names joined by dots, where `name[]` goes
+# on with each element, `name#` is a length, and `@handle` and `@owner` are the C members of a lock.
+Fields = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class RawFrame:
+    function: str
+    file: str
+    line: int
+    # Addresses only: a variable's text may be data or a secret.
+    variables: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RawThread:
+    ident: int
+    tid: int | None
+    name: str
+    holds_gil: bool
+    # Innermost first.
+    frames: list[RawFrame]
+    # For an asyncio task: the ident of the thread whose loop it belongs to.
+    runs_on: int | None = None
+
+
+class Question(NamedTuple):
+    """Asks what an expression such as `self.locks[i]` is in one frame."""
+
+    thread: RawThread
+    depth: int
+    expression: str
+    # Whether a number or a string may be kept as it is.
+    literal: bool = False
+
+
+class Describer(Protocol):
+    def describe(self, questions: Sequence[Question]) -> list[Value | None]:
+        """Return the answer to each question, or None where it cannot be read."""
+
+
+def shortened(frames: list[RawFrame]) -> list[RawFrame]:
+    """Return a stack without its middle if it is very deep: a wait shows at one end and a role at the other."""
+    return frames if len(frames) <= MAX_FRAMES else frames[: MAX_FRAMES - 50] + frames[-50:]

@@ -1,0 +1,97 @@
+"""Describes the descriptors and file locks that a job's waits involve (Linux)."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal
+
+from hangdoctor.collect.system import sockets
+from hangdoctor.collect.system.kernel import KernelView
+from hangdoctor.collect.system.procfs import read_text
+from hangdoctor.model.snapshot import FileLock, OpenFile
+from hangdoctor.redact import mask, mask_arguments
+
+_LOG = re.compile(r"(?i)\.(log|out|err)(\.\d+)?$|tfevents|/logs?/|/wandb/|\.pyc?$|^/(dev|proc|sys)/|hangdoctor-")
+_LOCK_LINE = re.compile(r"^\d+: (?:FLOCK|POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) \w+:\w+:(\d+)", re.MULTILINE)
+_MAX_FILES = 64
+
+
+class Descriptors:
+    """Valid for one sample."""
+
+    @cached_property
+    def _connections(self) -> dict[int, sockets.Connection]:
+        return sockets.connections()
+
+    def connection(self, target: str) -> sockets.Connection:
+        if not target.startswith("socket:["):
+            return sockets.Connection()
+        return self._connections.get(int(target[8:-1]), sockets.Connection())
+
+    def peer(self, target: str) -> str:
+        inode = self.connection(target).peer
+        return f"socket:[{inode}]" if inode else ""
+
+    def polled(self, view: KernelView, fds: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the descriptors of a wait, with an epoll instance replaced by those that it watches."""
+        if len(fds) != 1 or "eventpoll" not in view.targets.get(fds[0], ""):
+            return fds
+        return tuple(map(int, re.findall(r"^tfd: +(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fds[0]}"), re.M)[:256]))
+
+    def describe(self, view: KernelView, wanted: Collection[str]) -> dict[int, OpenFile]:
+        """Return the standard streams and the descriptors of the wanted targets. Workers inherit thousands more."""
+        files = {}
+        for fd, target in view.targets.items():
+            if fd <= 2 or target in wanted:
+                with suppress(OSError):
+                    mode = os.lstat(f"/proc/{view.pid}/fd/{fd}").st_mode
+                    files[fd] = OpenFile(
+                        mask(target) if target.startswith("/") else target,
+                        _kind(view, fd, target),
+                        readable=bool(mode & stat.S_IRUSR),
+                        writable=bool(mode & stat.S_IWUSR),
+                        peer=self.peer(target),
+                        peer_address=self.connection(target).peer_address,
+                    )
+        return files
+
+    def offsets(self, view: KernelView) -> Iterator[tuple[str, int]]:
+        """Yield how far each data file and TCP connection has got. Logs and the standard streams are no data."""
+        streams = {view.targets.get(fd) for fd in (1, 2)}
+        paths = [(fd, target) for fd, target in view.targets.items() if target[0] == "/" and target not in streams]
+        for fd, path in [(fd, path) for fd, path in paths if not _LOG.search(path)][:_MAX_FILES]:
+            if found := re.match(r"pos:\s+(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fd}")):
+                yield path, int(found[1])
+        for target in view.targets.values():
+            if target.startswith("socket:") and (moved := self.connection(target).bytes_moved):
+                yield target, moved
+
+    def file_locks(self, view: KernelView, paths: Collection[str]) -> tuple[FileLock, ...]:
+        """Return who holds the lock files that a process waits for."""
+        locks = []
+        for path in paths:
+            holder = None
+            with suppress(OSError, ValueError):
+                inode = str(os.stat(os.path.join(view.cwd, path)).st_ino)
+                table = _LOCK_LINE.findall(read_text("/proc/locks"))
+                holder = next((int(pid) for pid, locked in table if locked == inode and int(pid) > 0), None)
+            command = mask_arguments(read_text(f"/proc/{holder}/cmdline").split("\0")[:4]) if holder else ()
+            locks.append(FileLock(mask(path), holder, " ".join(command).strip()))
+        return tuple(locks)
+
+
+def _kind(view: KernelView, fd: int, target: str) -> Literal["file", "pipe", "fifo", "socket", "terminal", "other"]:
+    if target.startswith(("pipe:", "socket:")):
+        return "pipe" if target.startswith("pipe:") else "socket"
+    if target.startswith(("/dev/pts/", "/dev/tty", "/dev/console")):
+        return "terminal"
+    # stat() on a mount that hangs would hang too, and a thread in the D state is the sign of one.
+    if not target.startswith("/") or any(task.state == "disk" for task in view.tasks):
+        return "file" if target.startswith("/") else "other"
+    mode = os.stat(f"/proc/{view.pid}/fd/{fd}").st_mode
+    return "fifo" if stat.S_ISFIFO(mode) else "file" if stat.S_ISREG(mode) else "other"

@@ -1,0 +1,154 @@
+"""Reads a process from Linux's /proc. None of these reads wakes it."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
+
+from hangdoctor.collect.cpython.memory import Memory
+from hangdoctor.collect.stacks.raw import RawThread
+from hangdoctor.collect.system import syscalls, wchan
+from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.model.history import Ending
+from hangdoctor.model.snapshot import RunState
+from hangdoctor.redact import mask_arguments, printable
+
+_STATES: dict[str, RunState] = {
+    "R": "running",
+    "S": "sleeping",
+    "I": "sleeping",
+    "D": "disk",
+    "T": "stopped",
+    "t": "traced",
+    "Z": "zombie",
+    "X": "gone",
+}
+_NUMBER = re.compile(r"^(voluntary_ctxt_switches|TracerPid|rchar|wchar):\s+(\d+)", re.MULTILINE)
+_CAUGHT = re.compile(r"^SigCgt:\s+(\w+)", re.MULTILINE)
+
+
+def read_text(path: str) -> str:
+    """Return a procfs file, or nothing if it is gone or refused."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time of all threads of a process, cheaply."""
+    fields = _stat(f"/proc/{pid}")[1]
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") if fields else 0.0
+
+
+def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawThread] = ()) -> KernelView | None:
+    """Return the kernel's view of a process, or None once it is gone."""
+    folder = f"/proc/{process.pid}"
+    name, fields = _stat(folder)
+    try:
+        tids = sorted(map(int, os.listdir(f"{folder}/task")), key=lambda tid: tid != process.pid)
+        started_at = process.create_time()
+    except (OSError, psutil.Error):
+        return None
+    if not fields:
+        return None
+    frozen = _is_frozen(process.pid)
+    targets = _targets(folder)
+    tasks = [task for tid in tids if (task := _task(f"{folder}/task/{tid}", tid, memory, frozen, targets))]
+    # A main thread that has exited shows as a zombie while the other threads run on.
+    tasks = [task for task in tasks if task.state not in ("zombie", "gone")]
+    status = read_text(f"{folder}/status")
+    caught = int(found[1], 16) if (found := _CAUGHT.search(status)) else 0
+    return KernelView(
+        pid=process.pid,
+        parent=int(fields[1]),
+        command=mask_arguments(read_text(f"{folder}/cmdline").rstrip("\0").split("\0")[:50] if tasks else [name]),
+        state=tasks[0].state if tasks else "zombie",
+        started_at=started_at,
+        cwd=_link(f"{folder}/cwd"),
+        tasks=tasks,
+        targets=targets,
+        caught_signals=tuple(number.name for number in signal.Signals if caught >> number - 1 & 1),
+        tracer=_numbers(status).get("TracerPid") or None,
+        ending=None if tasks or len(fields) < 50 else _ending(int(fields[49])),
+    )
+
+
+def _stat(folder: str) -> tuple[str, list[str]]:
+    head, _, tail = read_text(f"{folder}/stat").rpartition(")")
+    return head.partition("(")[2], tail.split()
+
+
+def _numbers(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in _NUMBER.findall(text)}
+
+
+def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int, str]) -> Task | None:
+    name, fields = _stat(folder)
+    if not fields:
+        return None
+    call = read_text(f"{folder}/syscall")
+    numbers = _numbers(read_text(f"{folder}/status") + read_text(f"{folder}/io"))
+    running_ns, queued_ns, *_ = [*map(int, read_text(f"{folder}/schedstat").split()), 0, 0]
+    state = "running" if call.startswith("running") else _STATES.get(fields[0], "unknown")
+    syscall = syscalls.decode(call, memory) if state != "running" else None
+    if not call and state == "sleeping":
+        syscall = wchan.infer(read_text(f"{folder}/wchan"), folder, targets)
+    return Task(
+        tid,
+        name,
+        "frozen" if frozen and state != "zombie" else state,
+        syscall,
+        cpu_s=running_ns / 1e9 or (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),
+        queued_s=queued_ns / 1e9,
+        wakeups=numbers.get("voluntary_ctxt_switches", 0),
+        read=numbers.get("rchar", 0),
+        written=numbers.get("wchar", 0),
+    )
+
+
+def _is_frozen(pid: int) -> bool:
+    for line in read_text(f"/proc/{pid}/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if "freezer" in controllers and "FROZEN" in read_text(f"/sys/fs/cgroup/freezer{path}/freezer.state"):
+            return True
+        events = (read_text(f"/sys/fs/cgroup{mount}{path}/cgroup.events") for mount in ("", "/unified"))
+        if not controllers and any("frozen 1" in text for text in events):
+            return True
+    return False
+
+
+def _link(path: str) -> str:
+    try:
+        return printable(os.readlink(path))
+    except OSError:
+        return ""
+
+
+def _targets(folder: str) -> dict[int, str]:
+    targets = {}
+    with suppress(OSError):
+        directory = os.open(f"{folder}/fd", os.O_RDONLY)
+        try:
+            for name in os.listdir(directory):
+                # Each of N workers inherits two pipes for every earlier one, so this runs N * N times.
+                try:
+                    target = os.readlink(name, dir_fd=directory)
+                except OSError:
+                    continue
+                targets[int(name)] = target if target.startswith("pipe:") else printable(target)
+        finally:
+            os.close(directory)
+    return targets
+
+
+def _ending(wait_status: int) -> Ending:
+    if not (number := wait_status & 0x7F):
+        return Ending(status=wait_status >> 8)
+    return Ending(signal=next((known.name for known in signal.Signals if known == number), f"signal {number}"))

@@ -1,0 +1,173 @@
+"""The words for threads, waits and endings, so that every rule says them alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hangdoctor.analyze.edges.ranks import RANK_WAITS
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.landmarks import fetcher_frames
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.waits.objects import variable
+from hangdoctor.analyze.waits.types import Op
+from hangdoctor.model.cluster import rank_list
+from hangdoctor.model.history import Failure
+from hangdoctor.model.snapshot import Process
+
+# What a thread does, and how that reads on when the one it waits for is named. `{}` is the resource.
+_WAITS = {
+    Op.LOCK: ("waits for {}", "waits for {}, held by"),
+    Op.SEMAPHORE: ("waits for {}", "waits for {}, to be released by"),
+    Op.GET: ("waits for an item on {}", "waits on {}, fed by"),
+    Op.PUT: ("waits for room in {}", "waits for room in {}, read by"),
+    Op.TASKS: ("waits for every task_done() of {}", "waits for a task_done() from"),
+    Op.SIGNAL: ("waits for {}", "waits for {}, due from"),
+    Op.FUTURE: ("waits for {}", "waits for {}, due from"),
+    Op.THREAD: ("waits for a thread to end", "waits for"),
+    Op.ALL_THREADS: ("waits at exit for the other threads", "waits at exit for"),
+    Op.PROCESS: ("waits for a process to end", "waits for"),
+    Op.BATCH: ("waits for a batch", "waits for a batch from"),
+    Op.POOL: ("waits for a pool's result", "waits for a result from"),
+    Op.COLLECTIVE: ("waits in {}", "waits in {} for"),
+    Op.RENDEZVOUS: ("waits in {}", "waits in {} for"),
+    Op.GPU: ("waits for the GPU in {}", ""),
+    Op.IO: ("waits on {}", "waits on {}, served by"),
+    Op.ACCEPT: ("waits for a connection", ""),
+    Op.FILE_LOCK: ("waits for {}", "waits for {}, held by"),
+    Op.INPUT: ("waits for input", ""),
+    Op.OUTPUT: ("waits for its output to be read", ""),
+    Op.EVENT_LOOP: ("has an event loop with nothing to run", "runs an event loop for"),
+    Op.GIL: ("waits for the GIL", "waits for the GIL, held by"),
+    Op.NATIVE: ("waits inside native code", ""),
+    Op.SLEEP: ("sleeps", ""),
+    Op.PAUSE: ("waits for a signal", ""),
+    Op.RUNNING: ("runs", ""),
+    Op.STOPPED: ("is stopped", ""),
+    Op.UNKNOWN: ("stands here", ""),
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+
+
+def headcount(nodes: Sequence[Node]) -> int:
+    """Return how many threads some nodes stand for."""
+    return sum(1 + node.process.twins for node in nodes)
+
+
+def who(graph: WaitGraph, nodes: Sequence[Node]) -> str:
+    """Return a name for one thread, or for several that are alike."""
+    node = nodes[0]
+    process, gone = node.process, node.gone
+    if len(nodes) > 1 and all(other.thread.main and other.process.rank is not None for other in nodes):
+        return rank_list(other.process.rank or 0 for other in nodes)
+    if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
+        return plural(len(nodes), "rank")
+    # Every forked child misses the same thread.
+    if headcount(nodes) > 1 and not node.is_left_behind:
+        return plural(headcount(nodes), "child process" if node.role is Role.MAIN else node.role.value)
+    pid = (f" {process.pid}" if process.pid > 0 else "") + (f" on {process.node}" if process.node else "")
+    if gone and gone.what == "task":
+        return "a pool's task"
+    if node.role is Role.FEEDER:
+        return "a queue's feeder thread"
+    if not node.thread.main:
+        name = node.thread.name or node.thread.os_name
+        return str(node.role.value) + (f' "{name}"' if name else "")
+    if node.role is Role.LOADER_WORKER and (worker := variable(node.frames, "worker_id")):
+        return f"DataLoader worker {worker.number}" + (f" (pid{pid})" if pid else "")
+    if node.role is not Role.MAIN:
+        return f"{node.role.value}{pid}"
+    if process.rank is not None:
+        return f"rank {process.rank}" + (f" (pid{pid})" if pid else "")
+    if not graph.index.parent(process) and (process.pid in graph.snapshot.roots or not process.name):
+        return f"main process{pid}"
+    program = "" if process.python or not process.command else process.command[0].rpartition("/")[2]
+    target = process.target.rpartition(".")[2]
+    label = ("" if target.startswith("_") else target) or program or process.name
+    return f"process{pid}" + (f" ({label})" if label else "")
+
+
+def ranks(processes: Sequence[Process]) -> str:
+    """Return a name for some ranks. Those of a dump have no numbers."""
+    if all(process.rank is not None for process in processes):
+        return rank_list(process.rank or 0 for process in processes)
+    pids = [str(process.pid) for process in processes if process.pid > 0]
+    if len(pids) == len(processes) <= 3:
+        return f"process{'es' if pids[1:] else ''} {', '.join(pids)}"
+    return plural(len(processes), "rank") if processes[1:] else "a rank"
+
+
+def resource(node: Node) -> str:
+    """Return what a thread waits on: `the lock self.guard`."""
+    wait = node.wait
+    if wait.kind is Op.RENDEZVOUS:
+        return f"the {wait.noun}"
+    if wait.kind in (Op.COLLECTIVE, Op.GPU):
+        return wait.noun + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
+    if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
+        return f"the connection to {peer}"
+    noun = wait.noun.removeprefix("raw ") or "descriptor"
+    if wait.name == noun:
+        return f"the {noun}"
+    return f"the {noun} {wait.name}" if wait.name else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def doing(graph: WaitGraph, node: Node, count: int = 1) -> str:
+    """Return what a thread does, or what became of it, as a predicate."""
+    if node.gone:
+        return fate(graph, node)
+    return _agreeing(_WAITS[node.kind][0].format(resource(node)), count)
+
+
+def link(node: Node, count: int = 1) -> str:
+    """Return the words between a waiter and the name of whom it waits for."""
+    return _agreeing(_WAITS[node.kind][1].format(resource(node)) or "may be waiting for", count)
+
+
+def fate(graph: WaitGraph, node: Node) -> str:
+    """Return how a party went: `was killed by SIGKILL 12 s ago`."""
+    gone, ending = node.gone, node.process.ending
+    if gone is None:
+        return "is alive"
+    if gone.what == "left behind":
+        return "does not exist after the fork"
+    now = graph.snapshot.taken_at
+    when = f" {duration(now - gone.at)} ago" if now and gone.at and now - gone.at >= 1 else ""
+    if gone.failure:
+        return f"{'raised' if gone.what == 'task' else 'died of'} {gone.failure.type or 'an exception'}{when}"
+    if gone.what == "process" and ending and ending.signal:
+        return f"was killed by {ending.signal}{when}"
+    if gone.what == "process" and ending and ending.status:
+        return f"exited with status {ending.status}{when}"
+    return f"ended{' abruptly' if gone.abnormal else ''}{when}"
+
+
+def error(failure: Failure) -> str:
+    return f"{failure.type}: {failure.message}" if failure.message else failure.type
+
+
+def sample(graph: WaitGraph, node: Node) -> tuple[str, ...]:
+    """Return a line of evidence on the sample that a DataLoader worker is loading, where that is readable."""
+    index = variable(fetcher_frames(node.frames), "idx")
+    if index is None or index.number is None:
+        return ()
+    subject = who(graph, [node])
+    return (f"{subject[0].upper()}{subject[1:]} is loading sample {index.number} of the dataset.",)
+
+
+def _agreeing(predicate: str, count: int) -> str:
+    if count == 1:
+        return predicate
+    verb, space, rest = predicate.partition(" ")
+    return {"is": "are", "has": "have", "may": "may"}.get(verb, verb.removesuffix("s")) + space + rest

@@ -1,0 +1,230 @@
+"""Reads tracebacks as Python prints them, also when several processes print at once."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hangdoctor.ingest.frames import bare_name, is_in, python_frame
+from hangdoctor.ingest.prefixes import Line
+from hangdoctor.ingest.records import Evidence, Trace, push
+from hangdoctor.model.frames import Frame
+
+# A forum's Markdown swallows `<module>`, and a paste that lost its breaks has the source on the same line.
+FRAME = re.compile(r'File "([^"]{0,1000})", line (\d{1,9})(?:,? in(?: (<[^>]{1,60}>|[\w.<>*]+))?)?(?: +(.*))?$')
+_EXCEPTION = re.compile(r"((?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*)(?::(?: +(.*))?)?$")
+_EXCEPTION_NAME = re.compile(
+    r"(?:\wError|Exception|Interrupt|SystemExit|StopIteration|RemoteTraceback|ExceptionGroup|BdbQuit"
+    r"|\.(?:Empty|Full|error|timeout|Timeout))$"
+)
+_CAMEL_CASE = re.compile(r"\.[A-Z]\w+$|^[A-Z][a-z]+[A-Z]\w+$")
+_HEADING = re.compile(
+    r"Process (?P<process>[\w :.-]{1,100}):$|Exception in thread (?P<thread>.{1,200}):$"
+    r"|(?P<ignored>Exception ignored|Error in atexit\._run_exitfuncs|--- Logging error ---)"
+    r"|-- Process (?P<rank>\d{1,6}) terminated with the following error"
+)
+_LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?)\b")
+_RETRIED = re.compile(r"(?i)\b(?:retry|retrying|skip|skipping|ignoring|falling back)\b")
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_DECORATION = re.compile(r"[\^~ ]+$|\.\.\.<\d+ lines?>\.\.\.$|\[Previous line repeated|`{3}|\"{3}$")
+_INDIRECT_CALL = re.compile(r"\(\*|^(?:for|with|exec|import|from) |\bnext\(|\[\w+\]")
+# In lines of one writer: how long a traceback may pause, and how far a message may run on.
+_PATIENCE = 60
+_MESSAGE_LINES = 6
+_MAX_OPEN = 64
+
+
+def exception_line(text: str) -> tuple[str, str] | None:
+    """Return the type and message if the line can only be the end of a traceback."""
+    match = _EXCEPTION.match(text)
+    return (match[1], match[2] or "") if match and _EXCEPTION_NAME.search(match[1]) else None
+
+
+@dataclass(eq=False)
+class _Open:
+    """A traceback that may get more frames. They are outermost first until it is closed."""
+
+    trace: Trace
+    touched: int
+    indent: int = 0
+    places: set[tuple[str, int]] = field(default_factory=set)
+
+
+class TracebackReader:
+    """Reads the tracebacks of one writer. The readers of other layouts share its headings and chains."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._open: list[_Open] = []
+        self._count = 0
+        self._previous = ""
+        self._names: dict[str, deque[str]] = {"process": deque(maxlen=1000), "thread": deque(maxlen=1000)}
+        self._heading: Literal["", "ignored"] = ""
+        self._rank: int | None = None
+        self._last: Trace | None = None
+        self._context: Trace | None = None
+        self._carrier: Trace | None = None
+        self._message_lines = 0
+        # A frame and its source line are written apart, so with several waiting, nothing says whose line comes next.
+        self._want_source: list[_Open] = []
+        self._ambiguous = False
+        # Which frame has followed which: workers print the same stack.
+        self._edges: set[tuple[str, int, str]] = set()
+
+    def feed(self, line: Line) -> bool:
+        """Take the line if it belongs to a traceback."""
+        self._count += 1
+        if self._open and self._count - self._open[-1].touched > _PATIENCE:
+            self.close()
+        taken = self._structure(line) or self._body(line)
+        self._previous = line.text
+        return taken
+
+    def close(self) -> None:
+        """Finish the tracebacks that are still open."""
+        for each in self._open:
+            each.trace.frames.reverse()
+        self._open, self._want_source = [], []
+
+    def begin(self, line: Line) -> Trace:
+        """Return a new trace, tied to whatever the lines before it announced."""
+        trace = Trace(line.writer, line.position, heading=self._heading, rank=self._rank, context=self._context)
+        if not trace.heading and _RETRIED.search(self._previous[:300]):
+            trace.heading = "retried"
+        elif not trace.heading and _LOGGED.search(self._previous[:300]):
+            trace.heading = "logged"
+        self._heading, self._rank, self._context, self._message_lines = "", None, None, 0
+        self._evidence.traces.append(trace)
+        return trace
+
+    def end(self, trace: Trace, line: Line, kind: str, message: str) -> None:
+        """Record the exception that ends a trace. The lines that follow may continue its message."""
+        trace.type, trace.message, trace.position = kind, message, line.position
+        self._last, self._message_lines = trace, 0 if kind == "KeyboardInterrupt" else _MESSAGE_LINES
+
+    def _structure(self, line: Line) -> bool:
+        text = line.text.lstrip("|+ ")
+        if text.startswith("File ") and (frame := FRAME.match(text)):
+            # Markdown turns `__iter__` into bold type.
+            function = (frame[3] or "<module>").replace("**", "__")
+            self._add(python_frame(function, frame[1], int(frame[2]), frame[4] or ""), line)
+        elif text.endswith("Traceback (most recent call last):"):
+            # Before torch 1.2, a worker's traceback was the whole message of the exception that passed it on.
+            passed_on = text.startswith("Original") or (self._message_lines and self._previous.endswith("Error:"))
+            self._start(line, self._last if passed_on else None)
+        elif text.startswith(_CHAINED):
+            self._context, self._message_lines = self._carrier_of(self._last), 0
+        elif heading := _HEADING.match(text):
+            self._message_lines = 0
+            if heading.lastgroup in self._names:
+                self._names[heading.lastgroup].append(heading[heading.lastgroup])
+            elif heading["rank"]:
+                self._rank = int(heading["rank"])
+            else:
+                self._heading = "ignored"
+        else:
+            return False
+        return True
+
+    def _carrier_of(self, trace: Trace | None) -> Trace | None:
+        """Return the exception that a chain goes on from: the outer one, where a worker's was printed inside it."""
+        return self._carrier if self._carrier and self._carrier.original is trace else trace
+
+    def _start(self, line: Line, carrier: Trace | None = None) -> _Open:
+        """Open a traceback. The carrier is the exception that passes it on, as a DataLoader does for its workers."""
+        if len(self._open) >= _MAX_OPEN:
+            self._open.pop(0).trace.frames.reverse()
+            self._want_source = []
+        opened = _Open(self.begin(line), self._count)
+        if carrier:
+            carrier.original, self._carrier = opened.trace, carrier
+        self._open.append(opened)
+        return opened
+
+    def _add(self, frame: Frame, line: Line) -> None:
+        owner = max(reversed(self._open), key=lambda each: self._fit(each, frame), default=None)
+        # A paste may begin below the first lines of some tracebacks.
+        if owner is None or (owner.trace.frames and self._is_new(owner, frame)):
+            owner = self._start(line)
+        trace = owner.trace
+        if trace.frames:
+            self._edges.add((trace.frames[-1].file, trace.frames[-1].line, frame.function))
+        elif is_in(frame, "process.py", "_bootstrap"):
+            trace.heading, trace.name = "process", self._next_name("process")
+        elif is_in(frame, "threading.py", "_bootstrap_inner", "__bootstrap_inner"):
+            trace.heading, trace.name = "thread", self._next_name("thread")
+        push(trace.frames, frame)
+        trace.position, owner.touched, owner.indent = line.position, self._count, line.indent
+        self._open.remove(owner)
+        self._open.append(owner)
+        owner.places.add((frame.file, frame.line))
+        self._want_source = [each for each in self._want_source if each is not owner]
+        if not frame.source and not frame.file.startswith(("<string>", "<frozen ")):
+            self._want_source.append(owner)
+        self._ambiguous, self._message_lines = len(self._want_source) > 1, 0
+
+    def _is_new(self, best: _Open, frame: Frame) -> bool:
+        # A stack that is printed whole has a child's first frame below those of its start.
+        whole = bare_name(best.trace.frames[-1]) in ("_launch", "_main")
+        return is_in(frame, "process.py", "_bootstrap") and not whole
+
+    def _next_name(self, kind: str) -> str:
+        return self._names[kind].popleft() if self._names[kind] else ""
+
+    def _fit(self, candidate: _Open, frame: Frame) -> float:
+        """Return how well the frame continues the traceback."""
+        name = bare_name(frame)
+        if not candidate.trace.frames:
+            return 5 if name in ("_bootstrap", "_bootstrap_inner", "<module>", "_run_module_as_main") else 1
+        last = candidate.trace.frames[-1]
+        if (last.file, last.line) == (frame.file, frame.line):
+            return -1
+        called = f"{name}(" in last.source or (last.file, name) == ("<string>", "spawn_main")
+        if (frame.file, frame.line) in candidate.places and not called:
+            fit = 0.25
+        elif (last.file, last.line, frame.function) in self._edges:
+            fit = 4.0
+        elif called:
+            fit = 3.0
+        else:
+            fit = 2.0 if _INDIRECT_CALL.search(last.source) else 1.5 if not last.source else 0.5
+        # An exception line does not say whose it is, so a traceback that got one may still go on.
+        return fit - 0.25 * bool(candidate.trace.type)
+
+    def _body(self, line: Line) -> bool:
+        text = line.text.lstrip("| ")
+        if _DECORATION.match(text):
+            return True
+        if self._open and (ending := exception_line(text) or self._unusual_exception(line)):
+            waiting = [each for each in self._open if not each.trace.type] or self._open
+            owner = next((each for each in reversed(waiting) if each.trace.frames), waiting[-1])
+            self.end(owner.trace, line, *ending)
+            self._want_source = [each for each in self._want_source if each is not owner]
+            if len(waiting) == 1:
+                self.close()
+            return True
+        if self._want_source:
+            frames = self._want_source.pop(0).trace.frames
+            if not self._ambiguous:
+                frames[-1] = python_frame(frames[-1].function, frames[-1].file, frames[-1].line, text)
+            return True
+        if self._message_lines and self._last:
+            self._continue_message(self._last, line)
+        return False
+
+    def _unusual_exception(self, line: Line) -> tuple[str, str] | None:
+        newest = self._open[-1]
+        match = _EXCEPTION.match(line.text)
+        if not match or not newest.trace.frames or line.indent > newest.indent:
+            return None
+        raised = f"raise {match[1].rpartition('.')[2]}" in newest.trace.frames[-1].source
+        return (match[1], match[2] or "") if raised or _CAMEL_CASE.search(match[1]) else None
+
+    def _continue_message(self, trace: Trace, line: Line) -> None:
+        # Nothing marks the end of a message, so it runs on only where it is plainly unfinished.
+        unfinished = not trace.message or trace.message.endswith((":", " the", " a", " to", ",", " of"))
+        self._message_lines = self._message_lines - 1 if unfinished else 0
+        if unfinished:
+            trace.message = f"{trace.message} {line.text}".strip()

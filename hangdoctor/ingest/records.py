@@ -1,0 +1,88 @@
+"""What the readers find in text, before it is sorted into processes. All stacks are innermost first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hangdoctor.ingest import limits
+from hangdoctor.ingest.prefixes import Writer
+from hangdoctor.model.base import HangdoctorError
+from hangdoctor.model.frames import Frame
+from hangdoctor.model.history import Collective, Ending
+from hangdoctor.model.snapshot import Thread
+
+
+@dataclass(eq=False)
+class Trace:
+    """An exception with its traceback, if it has one."""
+
+    writer: Writer
+    position: int
+    frames: list[Frame] = field(default_factory=list)
+    type: str = ""
+    message: str = ""
+    # What the line above it said. `logged`: a logger wrote it. `retried`: and said that the job goes on.
+    # `top`: it ended a notebook's cell or a test.
+    heading: Literal["", "process", "thread", "ignored", "logged", "retried", "top"] = ""
+    name: str = ""
+    rank: int | None = None
+    # The exception that was being handled, and the one from a worker or replica that this one passes on.
+    context: Trace | None = None
+    original: Trace | None = None
+
+
+@dataclass(eq=False)
+class Dump:
+    """The threads of one process at one moment."""
+
+    writer: Writer
+    position: int
+    tool: Literal["py-spy", "pystack", "faulthandler", "pytest-timeout", "gdb"]
+    threads: list[Thread] = field(default_factory=list)
+    pid: int | None = None
+    parent: int | None = None
+    command: tuple[str, ...] = ()
+    python: str = ""
+    # Whether a timer took it, and the fatal error that did otherwise.
+    timed: bool = False
+    fatal: str = ""
+
+
+@dataclass(eq=False)
+class Notice:
+    """A line in which torch, a launcher, a scheduler or the kernel reports trouble."""
+
+    writer: Writer
+    position: int
+    message: str
+    # `crash`: it ended the job. `echo`: it follows from an end, whatever that was. `wait`: the job says that it waits.
+    # `stop`: the job was ended from outside. `detail`: it only adds to others.
+    kind: Literal["crash", "echo", "wait", "stop", "detail"]
+    rank: int | None = None
+    pid: int | None = None
+    ending: Ending | None = None
+    collective: Collective | None = None
+
+
+@dataclass
+class Evidence:
+    """Everything found so far, in the order of the text."""
+
+    traces: list[Trace] = field(default_factory=list)
+    dumps: list[Dump] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    # By file: the positions of lines that show the job at work, and of those that say it has finished.
+    progress: dict[int, list[int]] = field(default_factory=dict)
+    finished: dict[int, int] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+
+
+def push(frames: list[Frame], frame: Frame) -> None:
+    """Add a frame to a stack that is being read. Raise HangdoctorError past the limit on depth."""
+    if len(frames) >= limits.MAX_DEPTH:
+        raise HangdoctorError(
+            f"The text holds a stack of more than {limits.MAX_DEPTH:,} frames, which is past the limit. "
+            "Cut the repeated frames out of it."
+        )
+    frames.append(frame)

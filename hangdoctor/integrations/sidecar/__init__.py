@@ -1,0 +1,1 @@
+"""A process that watches another one, for pytest, IPython and `watch()`."""

@@ -1,0 +1,130 @@
+"""The watched process's end of a sidecar: starts it, installs the probe, and says what runs."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from os import getpid
+from pathlib import Path
+from typing import IO
+
+from hangdoctor import probe
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.integrations.sidecar.mailbox import Mailbox, Response, Task
+from hangdoctor.probe import protocol
+from hangdoctor.settings import Settings, load_settings
+
+# A go-between starts the sidecar and exits, so the job has no child that it could wait for, count or end. The sidecar
+# has a session of its own, out of reach of Ctrl-C and Ctrl-Z.
+_GO_BETWEEN = """\
+import subprocess, sys
+print(subprocess.Popen(sys.argv[1:], start_new_session=True, creationflags=0x200 * (sys.platform == "win32")).pid)
+"""
+# The job's folder leaves the path, since its files may be named like modules.
+_SIDECAR = """\
+import sys
+sys.path = [*filter(None, sys.path), sys.argv[1]]
+from hangdoctor.integrations.sidecar.server import main
+main(*sys.argv[2:])
+"""
+
+
+class Link:
+    """One sidecar. In a process forked from the watched one, its methods do nothing."""
+
+    def __init__(self, settings: Settings, cwd: str) -> None:
+        """Start the sidecar without waiting for its imports. Raises OSError."""
+        self.settings = settings
+        self.task: Task | None = None
+        self._pid, self._serial, self._open = getpid(), 0, False
+        self.channel = Channel.create()
+        try:
+            self.mailbox = Mailbox(self.channel.folder)
+            sidecar_pid, self.doorbell = self._start(cwd)
+        except OSError:
+            self.channel.close()
+            raise
+        probe.install(self.channel.folder, sidecar_pid)
+        # What every process started from here on inherits.
+        self.variable = (protocol.VARIABLE, os.environ[protocol.VARIABLE])
+        self._open = True
+
+    @property
+    def active(self) -> bool:
+        return self._open and getpid() == self._pid
+
+    def begin(
+        self, label: str, response: Response, settings: Settings | None = None, since: tuple[float, int] = (0, 0)
+    ) -> None:
+        """Start the clocks afresh for a new task."""
+        settings = settings or self.settings
+        self._serial += 1
+        self.post(Task(self._serial, label, response, settings.stall_timeout, settings.busy_timeout, since))
+
+    def post(self, task: Task | None) -> None:
+        """Amend the running task, or with None watch nothing."""
+        if self.active:
+            self.task = task
+            self.mailbox.post(task)
+
+    def close(self) -> None:
+        """Take the probe out. The sidecar leaves when it finds the folder gone."""
+        if self.active:
+            self.post(None)
+            self._open = False
+            probe.uninstall()
+            self.mailbox.close()
+            self.channel.close()
+
+    def _start(self, cwd: str) -> tuple[int, IO[bytes]]:
+        command = getattr(sys, "orig_argv", None) or sys.argv
+        job = json.dumps({"pid": self._pid, "command": command, "cwd": cwd, "settings": self.settings})
+        (self.channel.folder / "job").write_text(job)
+        sidecar = [sys.executable, "-c", _SIDECAR, str(Path(__file__).parents[2]), str(self.channel.folder)]
+        starter = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, *sidecar],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env={name: value for name, value in os.environ.items() if name != protocol.VARIABLE},
+        )
+        assert starter.stdout
+        answer = starter.stdout.readline()
+        starter.wait()
+        if not answer.strip().isdigit():
+            starter.stdout.close()
+            raise OSError(f"{sys.executable} did not start")
+        return int(answer), starter.stdout
+
+
+def _warn(text: str) -> None:
+    """Print one line of hangdoctor's."""
+    from hangdoctor.monitor.console import line
+
+    if sys.stderr:
+        sys.stderr.write(line(f"warning: {text}"))
+
+
+def read_settings(flags: Mapping[str, object], cwd: str = ".") -> Settings:
+    """Return the settings in force, or raise ValueError with one line."""
+    try:
+        return load_settings(flags, _warn, cwd)
+    except Exception as error:
+        # Importing this costs the job msgspec, so only a failure does.
+        from hangdoctor.model.base import HangdoctorError
+
+        if isinstance(error, HangdoctorError):
+            raise ValueError(f"hangdoctor: {error}") from None
+        raise
+
+
+def connect(settings: Settings, cwd: str) -> Link | None:
+    """Return a link, or warn and return None: a watchdog that cannot start is no reason to stop the job."""
+    try:
+        return Link(settings, cwd)
+    except OSError as error:
+        _warn(f"the watchdog cannot start, so no hang will be noticed ({error.strerror or error})")
+        return None

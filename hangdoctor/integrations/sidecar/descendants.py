@@ -1,0 +1,101 @@
+"""Which processes belong to a watched process, and which of them a task started."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterable
+from os import close, read
+from os import open as open_fd
+
+import psutil
+
+from hangdoctor.probe import protocol
+
+# A time on the clock that process starts are given in, and the last pid handed out by then.
+Mark = tuple[float, int]
+
+_TICK_S = 0.01
+_COARSEST_STAMP_S = 2.0
+# multiprocessing starts these when first needed, and every later user shares them.
+_SERVERS = (".resource_tracker import main", ".forkserver import main")
+
+
+def mark() -> Mark:
+    """Return the present moment. It is taken for every test, so it lists no processes."""
+    if sys.platform != "linux":
+        return time.time(), 0
+    now = time.clock_gettime(time.CLOCK_BOOTTIME)
+    try:
+        fd = open_fd("/proc/sys/kernel/ns_last_pid", os.O_RDONLY)
+    except OSError:
+        return now, 0
+    try:
+        return now, int(read(fd, 32))
+    except (OSError, ValueError):
+        return now, 0
+    finally:
+        close(fd)
+
+
+def time_of(moment: Mark) -> float:
+    """Return a mark in seconds since the epoch. The watched process cannot: its clock may be frozen by a test."""
+    return time.time() - (mark()[0] - moment[0])
+
+
+def probed(folder: str | os.PathLike[str]) -> list[int]:
+    """Return the live processes that keep counters in a channel's folder. The file of one that ended may linger."""
+    found = []
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if entry.name.endswith(protocol.COUNTERS_SUFFIX)):
+            with contextlib.suppress(OSError, ValueError, psutil.Error):
+                process = psutil.Process(int(entry.name.partition("-")[0]))
+                # One that started after the last write has merely been given the same pid.
+                if process.create_time() <= entry.stat().st_mtime + _COARSEST_STAMP_S:
+                    found.append(process.pid)
+    return found
+
+
+def orphans(root: int, known: Iterable[int]) -> list[int]:
+    """Return the known processes that neither the root nor another known process leads to any more."""
+    family = {root, *known}
+    found = []
+    for pid in family - {root}:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process.status() != psutil.STATUS_ZOMBIE and not any(up.pid in family for up in process.parents()):
+                found.append(pid)
+    return sorted(found)
+
+
+def started_since(since: Mark, root: int, known: Iterable[int], variable: tuple[str, str]) -> list[int]:
+    """Return the tops of the process trees that the root started after a mark, also those that it lost.
+
+    A lost process is recognised by being `known` to the probe, or by an environment variable that it inherited.
+    """
+    candidates = []
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(root).children():
+            with contextlib.suppress(psutil.Error):
+                serves = any(server in word for word in child.cmdline() for server in _SERVERS)
+                candidates += child.children() if serves else [child]
+    heirs = [p.pid for p in psutil.process_iter(["environ"]) if variable in (p.info["environ"] or {}).items()]
+    for pid in orphans(root, [*known, *heirs]):
+        with contextlib.suppress(psutil.Error):
+            candidates.append(psutil.Process(pid))
+    return [process.pid for process in candidates if began_after(process, since)]
+
+
+def began_after(process: psutil.Process, since: Mark) -> bool:
+    """Return whether a process, or on Linux a thread, started after a mark."""
+    moment, last_pid = since
+    try:
+        if sys.platform != "linux":
+            return process.create_time() >= moment
+        began = process.create_time() - psutil.boot_time()
+    except psutil.Error:
+        return False
+    # Linux rounds a start down to a tick. Within the mark's own tick, the order of pids decides.
+    return process.pid > last_pid if abs(began + _TICK_S / 2 - moment) < _TICK_S else began > moment

@@ -1,0 +1,25 @@
+"""`hangdoctor.watch`: a watchdog for code that hangdoctor did not launch."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from hangdoctor.integrations.sidecar.client import connect, read_settings
+
+
+@contextmanager
+def watched(flags: Mapping[str, object]) -> Iterator[None]:
+    """Keep a sidecar for as long as the block runs."""
+    settings = read_settings(flags)
+    probe = sys.modules.get("_hangdoctor_probe")
+    link = None if probe and probe.journal.path() else connect(settings, os.getcwd())
+    if not link:
+        yield
+        return
+    try:
+        link.doorbell.close()
+        link.begin("", "kill" if settings.on_hang == "kill" else "report")
+        yield
+    finally:
+        link.close()

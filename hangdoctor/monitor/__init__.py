@@ -1,0 +1,1 @@
+"""Watching a job and reacting to a hang, for `run`, `attach` and the sidecar."""

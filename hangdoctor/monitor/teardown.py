@@ -1,0 +1,134 @@
+"""Ends every process of a job: SIGTERM, the grace period, SIGKILL, and an account of what survived."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import psutil
+
+from hangdoctor.host import HostedJob, why_alive
+from hangdoctor.model.snapshot import Survivor
+from hangdoctor.redact import mask_arguments, mask_message
+
+# A process with much memory or a GPU takes seconds to go even after SIGKILL.
+_KILL_PATIENCE_S = 5.0
+_POLL_S = 0.05
+
+
+class Teardown(NamedTuple):
+    """How many processes were ended, and which were not."""
+
+    ended: int
+    survivors: tuple[Survivor, ...]
+
+
+def members(roots: Callable[[], list[int]]) -> list[psutil.Process]:
+    """Return the live roots and descendants, parents first. Their signals cannot reach a process that reuses a pid."""
+    children: dict[int, list[psutil.Process]] = defaultdict(list)
+    everyone = {}
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            everyone[pid] = process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+    # Asked last, so that a process whose parent died during the listing is an orphan by now.
+    found = [everyone[pid] for pid in roots() if pid in everyone]
+    for process in found:
+        found += [child for child in children.pop(process.pid, []) if not _only_names_as_parent(child, process)]
+    return [process for process in dict.fromkeys(found) if _alive(process)]
+
+
+def tear_down(
+    roots: Callable[[], list[int]],
+    grace_s: float,
+    hurried: Callable[[], bool] = lambda: False,
+    kill_all: Callable[[], None] = lambda: None,
+) -> Teardown:
+    """End the roots and their descendants. `hurried` cuts the grace period short, and `kill_all` follows it."""
+    seen = left = members(roots)
+
+    def remaining() -> list[psutil.Process]:
+        # Without a subreaper, the roots no longer lead to a process whose parent has just been ended.
+        return members(lambda: [*roots(), *(process.pid for process in seen if _alive(process))])
+
+    for process in left:
+        with contextlib.suppress(psutil.Error):
+            process.terminate()
+            if sys.platform != "win32" and process.status() == psutil.STATUS_STOPPED:
+                process.send_signal(signal.SIGCONT)
+    deadline = time.monotonic() + grace_s
+    while left and time.monotonic() < deadline and not hurried():
+        time.sleep(_POLL_S)
+        # What a SIGTERM handler starts, such as an upload, shares the grace period.
+        left = [process for process in left if _alive(process)] or remaining()
+
+    kill_all()
+    refused = set()
+    deadline = time.monotonic() + _KILL_PATIENCE_S
+    # Jobs fork while dying, and a listing can miss such a child, so it takes two empty ones.
+    while (left := remaining() or remaining()) and time.monotonic() < deadline:
+        seen = list({*seen, *left})
+        for process in left:
+            try:
+                process.kill()
+            except psutil.AccessDenied:
+                refused.add(process)
+            except psutil.Error:
+                pass
+        time.sleep(_POLL_S)
+    survivors = tuple(_survivor(process, process in refused) for process in left)
+    return Teardown(len(set(seen) - set(left)), _with_devices(survivors) if survivors else ())
+
+
+def wait_while_working(job: HostedJob, at_most_s: float, hurried: Callable[[], bool]) -> None:
+    """Give an interrupted command a second to leave by itself, and longer while it works, as on a checkpoint."""
+    deadline = time.monotonic() + at_most_s
+    with contextlib.suppress(psutil.Error):
+        command = psutil.Process(job.pid)
+        used_s = sum(command.cpu_times()[:2])
+        while not job.ended.wait(1) and time.monotonic() < deadline and not hurried():
+            before_s, used_s = used_s, sum(command.cpu_times()[:2])
+            if used_s - before_s < 0.1 and command.status() != psutil.STATUS_DISK_SLEEP:
+                return
+
+
+def _only_names_as_parent(child: psutil.Process, parent: psutil.Process) -> bool:
+    """On Windows an orphan keeps its dead parent's pid, which a process of the job may have been given since."""
+    try:
+        return psutil.WINDOWS and child.create_time() < parent.create_time()
+    except psutil.Error:
+        return True
+
+
+def _with_devices(survivors: tuple[Survivor, ...]) -> tuple[Survivor, ...]:
+    """Say which survivors keep a GPU from the next job."""
+    from hangdoctor.collect.gpu.driver import Driver
+
+    held = Driver().holdings([survivor.pid for survivor in survivors])
+    return tuple(
+        Survivor(s.pid, s.command, f"{s.reason}; it still holds {held[s.pid]}") if s.pid in held else s
+        for s in survivors
+    )
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        # A process whose main thread alone has gone shows as a zombie too.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.AccessDenied:
+        return True
+    except psutil.Error:
+        return False
+
+
+def _survivor(process: psutil.Process, refused: bool) -> Survivor:
+    command = ""
+    with contextlib.suppress(psutil.Error):
+        command = mask_message(" ".join(mask_arguments(process.cmdline())) or process.name(), 100)
+    reason = f"it belongs to another user: sudo kill -9 {process.pid}" if refused else why_alive(process.pid)
+    return Survivor(process.pid, command, reason)

@@ -1,0 +1,1 @@
+"""What the probe records about DataLoaders and their datasets."""

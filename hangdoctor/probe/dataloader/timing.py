@@ -1,0 +1,262 @@
+"""DataLoaders: the batches that each thread asks for and gets, and how long it waits for them."""
+
+from __future__ import annotations
+
+import _thread
+from _weakref import ref
+from time import monotonic, time
+
+from .. import protocol
+from ..hooks import creations
+from ..introspect.safe_access import class_name
+from ..protocol import ASKED, BATCHES, CLOSING, DELIVERED, EPOCHS, LONGEST, OPENING, REPEATS, WAITED, WAITING_SINCE
+from ..runtime import counters, event_log, lifecycle, stacks
+from ..runtime.patching import attempt, hide_frame, observe, replace
+from . import dataset_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..runtime.patching import Function, Patches
+
+# The dataset is searched for a model at the start of so many epochs.
+_SEARCHES = 3
+_REMEMBERED = 256
+
+
+class _Loader:
+    """The loaders that one line makes alike. Many jobs make theirs anew for each epoch."""
+
+    def __init__(self, index: int, meter: Any, fields: dict[str, object]) -> None:
+        self.index, self.meter, self.fields = index, meter, fields
+        # The meter's two busiest words. Reading them back from it would cost each batch more.
+        self.waited = self.delivered = 0.0
+        self.earlier: list[Callable[[], object]] = []
+        self.holdings: list[dataset_size.Holding] = []
+
+    def publish(self, **fields: object) -> None:
+        if any(self.fields.get(name) != value for name, value in fields.items()) or not fields:
+            self.fields.update(fields)
+            event_log.record("loader", self.fields, self.index)
+
+    def check_holdings(self) -> None:
+        if "held" not in self.fields and (held := next((one for one in self.holdings if one.matters()), None)):
+            self.publish(
+                held={"path": held.path, "type": held.name, "optimizer": held.is_optimizer, "moved": held.was_moved()}
+            )
+
+
+class _Epoch:
+    """One pass over a loader. It refers to none of the job's objects, which must be freed when they would have been."""
+
+    __slots__ = ("batches", "checkpoint", "fields", "loader", "longest", "meter", "opening", "workers")
+
+    def __init__(self, loader: _Loader, workers: int, fields: dict[str, object]) -> None:
+        self.loader, self.meter, self.workers, self.fields = loader, loader.meter, workers, fields
+        self.batches, self.checkpoint, self.opening, self.longest = 0, 1, 0.0, 0.0
+
+    def note(self, waited: float) -> None:
+        """Account for one of the few waits that need more than adding up."""
+        # Each worker's first batch bears the cost of its start.
+        opening_batches = max(self.workers, 1)
+        if self.batches <= opening_batches:
+            self.opening += waited
+            self.meter[OPENING] += waited
+            self.fields.setdefault("first_batch_s", self.opening)
+            if self.batches in (1, opening_batches) and event_log.admits("epoch"):
+                fields = {**self.fields, "opening_s": self.opening}
+                event_log.record("epoch", fields, f"{self.loader.index} {fields['number']}", self.loader.index)
+        elif waited > self.longest:
+            self.longest = waited
+            self.meter[LONGEST] = max(self.meter[LONGEST], waited)
+        if self.batches == self.checkpoint:
+            self.checkpoint = self.batches + 1 if self.batches < opening_batches else 2 * self.batches
+            if self.loader.holdings:
+                self.loader.check_holdings()
+
+    def end(self, waited: float) -> None:
+        self.meter[WAITED] = self.loader.waited = self.loader.waited + waited
+        self.meter[CLOSING] += waited
+        self.loader.check_holdings()
+
+
+class _Starting(_thread._local):
+    # While this thread is in iter(loader): the fields of the epoch's record.
+    fields: dict[str, Any] | None = None
+    pickling_since = 0.0
+
+
+_starting = _Starting()
+_loaders: dict[object, _Loader] = {}
+lifecycle.ON_BEGIN.append(_loaders.clear)
+# By id(loader). An attribute would show in its pickle, and to frameworks that copy loaders.
+_made_at: dict[int, tuple[Callable[[], object], stacks.Stack]] = {}
+
+
+def _note_creation(_: object, loader: object, *__: object) -> None:
+    if len(_made_at) >= _REMEMBERED:
+        alive = [item for item in list(_made_at.items()) if item[1][0]() is not None]
+        _made_at.clear()
+        _made_at.update(alive[: _REMEMBERED // 2])
+    _made_at[id(loader)] = (ref(loader), stacks.here())
+    creations.record("loader", (loader,))
+
+
+def _find_loader(loader: Any) -> _Loader | None:
+    weak, frames = _made_at.get(id(loader), (None, []))
+    made_at = frames if weak and weak() is loader else []
+    settings = vars(loader)
+    fields: dict[str, object] = {
+        "dataset": class_name(settings["dataset"]),
+        "workers": int(settings["num_workers"]),
+        "batch_size": settings["batch_size"],
+        "iterable": settings.get("_dataset_kind") == 1,
+        "persistent": bool(settings["persistent_workers"]),
+    }
+    key = (stacks.site(made_at), class_name(settings["sampler"]), *fields.values())
+    if key not in _loaders and len(_loaders) < protocol.METERS:
+        index = len(_loaders)
+        at = protocol.METERS_AT + index * protocol.METER_BYTES
+        meter = counters.page.bytes[at : at + protocol.METER_BYTES].cast("d")
+        fields.update(frames=made_at, started_from=stacks.here(), tid=counters.native_id(), main=_is_main_thread())
+        _loaders[key] = _Loader(index, meter, fields)
+        _loaders[key].publish()
+        counters.page.header[protocol.METERS_USED] = len(_loaders)
+    return _loaders.get(key)
+
+
+def _is_main_thread() -> bool:
+    return bool(__import__("threading").main_thread().ident == _thread.get_ident())
+
+
+def _begin_epoch(loader: Any) -> _Epoch | None:
+    # Starting the workers is already a wait for the first batch.
+    (counters.local.slot or counters.claim_slot())[ASKED] = 1
+    known = _find_loader(loader) if event_log.path() else None
+    if known is None:
+        return None
+    dataset, workers = vars(loader)["dataset"], int(vars(loader)["num_workers"])
+    earlier = [weak() for weak in known.earlier]
+    reused = any(thing is loader for thing in earlier)
+    repeat = reused or any(thing is dataset for thing in earlier)
+    if not reused:
+        known.earlier = [*known.earlier[-14:], *filter(None, (ref(loader), attempt(ref, dataset)))]
+        if repeat:
+            known.publish(rebuilt=True)
+    known.meter[EPOCHS] += 1
+    known.meter[REPEATS] += repeat
+    attempt(known.check_holdings)
+    if workers and known.meter[EPOCHS] <= _SEARCHES and "held" not in known.fields:
+        # The earlier ones stay: they remember whether the weights were shared before any worker started.
+        known.holdings += attempt(dataset_size.holdings, dataset) or []
+    number = int(known.meter[EPOCHS])
+    return _Epoch(known, workers, {"loader": known.index, "number": number, "repeat": repeat, "at": time()})
+
+
+def _workers_started(epoch: _Epoch, loader: Any, iterator: Any, waited: float) -> None:
+    epoch.opening = waited
+    epoch.meter[WAITED] = epoch.loader.waited = epoch.loader.waited + waited
+    epoch.meter[OPENING] += waited
+    iterator._hangdoctor_epoch = epoch
+    workers = getattr(iterator, "_workers", ())
+    if not workers:
+        return
+    pids = epoch.fields["pids"] = [worker.pid for worker in workers]
+    known, method = epoch.loader, str(workers[0]._popen.method)
+    # For the supervisor to sample, even before the first batch.
+    event_log.record("workers", {"pids": pids}, known.index)
+    known.publish(start_method=method)
+    known.check_holdings()
+    if method != "fork" and "heaviest" not in known.fields:
+        known.publish(heaviest=attempt(dataset_size.heaviest, vars(loader)["dataset"]) or None)
+
+
+def _wrap_iter(original: Function) -> Function:
+    def iterate(loader: Any) -> Any:
+        epoch = attempt(_begin_epoch, loader)
+        began = monotonic()
+        if epoch:
+            _starting.fields, epoch.meter[WAITING_SINCE] = epoch.fields, began
+        try:
+            iterator = original(loader)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            if epoch:
+                _starting.fields, epoch.meter[WAITING_SINCE] = None, 0.0
+        if epoch:
+            attempt(_workers_started, epoch, loader, iterator, monotonic() - began)
+        return iterator
+
+    return iterate
+
+
+def _wrap_next(original: Function, untimed: _Epoch) -> Function:
+    # This runs for every batch, so it is one flat function.
+    def next_batch(iterator: Any) -> Any:
+        try:
+            epoch = iterator._hangdoctor_epoch
+        except AttributeError:
+            epoch = untimed
+        meter = epoch.meter
+        began = meter[WAITING_SINCE] = monotonic()
+        try:
+            slot = counters.local.slot or counters.claim_slot()
+            slot[ASKED] = 1
+            batch = original(iterator)
+        except BaseException as error:
+            hide_frame(error)
+            meter[WAITING_SINCE] = 0.0
+            if isinstance(error, StopIteration):
+                attempt(epoch.end, monotonic() - began)
+            raise
+        waited = monotonic() - began
+        meter[WAITING_SINCE] = 0.0
+        loader = epoch.loader
+        meter[WAITED] = loader.waited = loader.waited + waited
+        meter[DELIVERED] = loader.delivered = loader.delivered + 1.0
+        slot[BATCHES] += 1
+        epoch.batches += 1
+        if waited > epoch.longest or epoch.batches == epoch.checkpoint:
+            attempt(epoch.note, waited)
+        return batch
+
+    return next_batch
+
+
+def _before_pickling(*_: object) -> None:
+    _starting.pickling_since = monotonic()
+
+
+def _after_pickling(_: object, __: object, file: Any, *___: object) -> None:
+    # On Windows the file is the worker's pipe, and the time is mostly the worker's imports.
+    if (fields := _starting.fields) is not None and class_name(file) == "BytesIO":
+        fields["pickling_s"] = fields.get("pickling_s", 0.0) + monotonic() - _starting.pickling_since
+        fields["sent_bytes"] = file.tell()
+
+
+def _watch_loaders(module: Any) -> None:
+    # For iterators that were made before a late installation, or past the limit on meters.
+    untimed = _Epoch(_Loader(-1, [0.0] * 8, {}), 0, {})
+    untimed.checkpoint, untimed.longest = 0, float("inf")
+    replace(module._BaseDataLoaderIter, "__next__", lambda original: _wrap_next(original, untimed))
+    replace(module.DataLoader, "__iter__", _wrap_iter)
+    observe(module.DataLoader, "__init__", after=_note_creation)
+    # Frameworks rebuild loaders from their arguments, and `getfullargspec` does not look through a wrapper.
+    module.DataLoader.__init__.__signature__ = __import__("inspect").signature(module.DataLoader.__init__)
+
+
+def _watch_stateful_loaders(module: Any) -> None:
+    # It calls neither of its base class's.
+    replace(module.StatefulDataLoader, "__iter__", _wrap_iter)
+    observe(module.StatefulDataLoader, "__init__", after=_note_creation)
+
+
+PATCHES: Patches = {
+    "multiprocessing.reduction": lambda module: observe(module, "dump", _before_pickling, _after_pickling),
+    "torch.utils.data.dataloader": _watch_loaders,
+    "torchdata.stateful_dataloader.stateful_dataloader": _watch_stateful_loaders,
+}

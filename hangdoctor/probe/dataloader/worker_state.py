@@ -1,0 +1,187 @@
+"""Inside a DataLoader worker: how long it took to start, and what its copy of the dataset changes in itself."""
+
+from __future__ import annotations
+
+import sys
+from _weakref import ref
+from time import time
+
+from ..introspect.safe_access import (
+    SCALARS,
+    attributes,
+    class_module,
+    class_name,
+    container_kind,
+    entries,
+    first,
+    is_a,
+    is_exactly,
+    known_class,
+    namespaces,
+)
+from ..runtime import event_log, lifecycle, stacks
+from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..runtime.patching import Patches
+
+    # How many entries a container has filled, and a digest of the numbers in it or in a value.
+    Print = tuple[int, object]
+
+_OWNERS = 16
+_LOOKED_AT = 64
+_SMALL_ARRAY_BYTES = 1 << 18
+_FUNCTION = type(lambda: None)
+
+
+def _users_classes(owner: object) -> list[tuple[str, str]]:
+    """Return the file and name of each class of the user's that gives an object its methods."""
+    found: dict[tuple[str, str], None] = {}
+    for space in namespaces(owner):
+        for value in list(space.values()):
+            if type(value) is _FUNCTION:
+                file = value.__code__.co_filename
+                if not stacks.is_library(file) and not file.startswith("<") and "." in value.__qualname__:
+                    found[file, value.__qualname__.split(".")[-2]] = None
+    return list(found)
+
+
+def _owners(dataset: object) -> list[tuple[str, object]]:
+    """Return the dataset and the objects that it holds, where they are the user's. A library's state is its own."""
+    seen, queue, owners = {id(dataset)}, [("", dataset)], []
+    for path, thing in queue:
+        mine = bool(_users_classes(thing))
+        if mine:
+            owners.append((path, thing))
+        # Through Subset, ConcatDataset and Compose.
+        if not mine and not class_module(thing).startswith(("torch.utils.data", "torchvision.")):
+            continue
+        for name, value in attributes(thing):
+            # Of a long list, which is samples, not even the first.
+            listed = type(value) in (list, tuple)
+            children = (list(entries(value, 4)) if len(value) <= _OWNERS else []) if listed else [("", value)]
+            for step, child in children:
+                if len(queue) < 4 * _OWNERS and id(child) not in seen and class_module(child) != "builtins":
+                    seen.add(id(child))
+                    queue.append((f"{path}.{name}{step}", child))
+    return owners[:_OWNERS]
+
+
+def _print(value: Any) -> Print | None:
+    if type(value) in (int, float):
+        return 0, repr(value)
+    if is_exactly(value, known_class("torch", "Tensor")):
+        return None if value.is_shared() or value.is_inference() else (0, value._version)
+    if is_exactly(value, known_class("numpy", "ndarray")):
+        private = value.flags.owndata and value.nbytes <= _SMALL_ARRAY_BYTES and not value.dtype.hasobject
+        return (0, hash(value.tobytes())) if private else None
+    kind = container_kind(value)
+    if kind is None or kind in (tuple, frozenset) or (class_name(value) == "deque" and kind.maxlen.__get__(value)):
+        return None
+    values = first(dict.values(value) if kind is dict else kind.__iter__(value), _LOOKED_AT)
+    # A cache may start as a list of None.
+    filled = kind.__len__(value) * sum(item is not None for item in values) // max(len(values), 1)
+    return filled, repr(sum(item for item in values if type(item) in (int, float)))
+
+
+def _is_data(value: object, depth: int = 0) -> bool:
+    """Tell a cached sample from a handle: a file, a connection or a memory map belongs to its process."""
+    if is_a(value, SCALARS) or is_a(value, known_class("torch", "Tensor")):
+        return True
+    if is_exactly(value, known_class("numpy", "ndarray")):
+        base: Any = value
+        while type(base.base) is type(value):
+            base = base.base
+        return base.base is None or class_name(base.base) in ("bytes", "Tensor")
+    if class_module(value).startswith("PIL.") or is_a(value, known_class("numpy", "generic")):
+        return True
+    if depth == 3:
+        return False
+    if container_kind(value):
+        return all(_is_data(item, depth + 1) for _, item in first(entries(value, 8), 8))
+    record = any("__dataclass_fields__" in space for space in namespaces(value))
+    return record and all(_is_data(item, depth + 1) for _, item in attributes(value)[:8])
+
+
+class _State:
+    """The dataset's attributes as they were before the first fetch."""
+
+    def __init__(self, dataset: object) -> None:
+        self.owners = _owners(dataset)
+        self.samples = 0
+        self._prints = {(path, name): _print(value) for path, owner in self.owners for name, value in attributes(owner)}
+
+    def compare(self) -> None:
+        for path, owner in self.owners:
+            for name, value in attributes(owner):
+                before, now = self._prints.get((path, name)), _print(value)
+                if before is None:
+                    # Set on first use, as handles are. Only what happens to it from here on counts.
+                    self._prints[path, name] = now
+                elif now is not None and now != before and _is_data(value):
+                    fields = {"owner": path, "attribute": name, "grown": now[0] - before[0], "samples": self.samples}
+                    event_log.record("changed", {**fields, "classes": _users_classes(owner)}, f"{path}.{name}")
+
+
+# Empty until this process's first fetcher is made. A persistent worker makes one for each epoch.
+_state: list[_State | None] = []
+lifecycle.ON_BEGIN.append(_state.clear)
+
+
+def _in_worker() -> bool:
+    return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None) is not None
+
+
+def _before_fetcher(_: object, dataset: object, *__: object) -> None:
+    if not _state and _in_worker() and event_log.path():
+        event_log.record("worker", {"at": time(), **(attempt(_scheduling) or {})})
+        _state.append(attempt(_State, dataset))
+
+
+def _scheduling() -> dict[str, float]:
+    with open("/proc/self/schedstat", "rb", buffering=0) as file:
+        running, queued = file.read().split()[:2]
+    return {"cpu_s": int(running) / 1e9, "queued_s": int(queued) / 1e9}
+
+
+def _watch_fetcher(fetcher: Any, *_: object) -> None:
+    state = _state[0] if _state else None
+    if state is None or not state.owners:
+        return
+    original, fetches = type(fetcher).fetch, 0
+    # A cycle through the fetcher would put off the clean-up of the dataset's generator.
+    weak = ref(fetcher)
+
+    def fetch(indices: object) -> object:
+        nonlocal fetches
+        fetches += 1
+        state.samples += len(indices) if type(indices) is list else 1
+        due = fetches & (fetches - 1) == 0
+        try:
+            return original(weak(), indices)
+        except BaseException as error:
+            hide_frame(error)
+            due = isinstance(error, StopIteration)
+            raise
+        finally:
+            if due:
+                attempt(state.compare)
+
+    fetcher.fetch = fetch
+
+
+def _watch_spawn(module: Any) -> None:
+    observe(module, "prepare", after=lambda *_: event_log.record("imported", {"at": time()}))
+
+
+PATCHES: Patches = in_both_multiprocessings(
+    {
+        "multiprocessing.spawn": _watch_spawn,
+        "torch.utils.data.dataloader": lambda module: observe(
+            module._DatasetKind, "create_fetcher", before=_before_fetcher, after=_watch_fetcher
+        ),
+    }
+)

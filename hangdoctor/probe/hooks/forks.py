@@ -1,0 +1,76 @@
+"""Where every thread stood at a fork. Only the parent can see that, and only the child needs it."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+from _thread import get_ident
+from time import time
+
+from ..runtime import event_log, lifecycle, stacks
+from ..runtime.patching import attempt
+from ..server import server_thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..runtime.patching import Patches
+
+_THREADS = 48
+
+# By the forking thread: two may fork at once.
+_pending: dict[int, dict[str, object]] = {}
+
+
+def _before() -> None:
+    if event_log.path() is None:
+        return
+    fork = _pending[get_ident()] = {"at": time(), "frames": stacks.here()}
+    if _thread._count():
+        fork["left_behind"] = _other_threads()
+
+
+def _other_threads() -> list[dict[str, object]]:
+    me = get_ident()
+    known = dict(getattr(sys.modules.get("threading"), "_active", {}))
+    frames: dict[int, Any] = stacks.innermost_frames() or dict.fromkeys(known)
+    frames.pop(me, None)
+    frames.pop(server_thread.ident() or me, None)
+    # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
+    places: dict[object, int] = {}
+    for ident, frame in frames.items():
+        places.setdefault(frame and (id(frame.f_code), frame.f_lasti), ident)
+    chosen = list(dict.fromkeys([*places.values(), *frames]))[:_THREADS]
+    found = [(ident, stacks.of_frame(frames[ident])) for ident in chosen]
+    return [{"ident": ident, "frames": stack, **_identity(known.get(ident))} for ident, stack in found]
+
+
+def _identity(thread: Any) -> dict[str, object]:
+    if thread is None:
+        return {}
+    return {"name": str(thread.name), "tid": getattr(thread, "native_id", None), "daemon": bool(thread.daemon)}
+
+
+def _in_parent() -> None:
+    _pending.pop(get_ident(), None)
+
+
+def _in_child() -> None:
+    stacks.resume_collector()
+    fork = _pending.get(get_ident())
+    _pending.clear()
+    event_log.keep_inherited()
+    lifecycle.restart()
+    if fork:
+        event_log.record("fork", fork)
+
+
+def _watch_forks(os: Any) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lambda: attempt(_before), after_in_parent=_in_parent, after_in_child=lambda: attempt(_in_child)
+        )
+
+
+PATCHES: Patches = {"os": _watch_forks}

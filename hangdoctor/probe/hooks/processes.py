@@ -1,0 +1,157 @@
+"""Child processes: who started each, and how it ended, as the child and as its parent saw it."""
+
+from __future__ import annotations
+
+import os
+from time import time
+
+from .. import protocol
+from ..runtime import counters, event_log, lifecycle, stacks
+from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe, replace
+from . import exceptions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..runtime.patching import Function, Patches
+
+# Children whose ending is recorded, by id(Popen) and pid: `poll` goes on returning it.
+_reported: dict[tuple[int, int], None] = {}
+_served: dict[int, int] = {}
+
+
+def _describe(process: Any) -> dict[str, object]:
+    return {"name": str(process.name), "target": stacks.target_of(process)[0]}
+
+
+def _wrap_start(original: Function) -> Function:
+    def start(process: Any) -> Any:
+        # `start` deletes the target.
+        described, at = attempt(_describe, process), time()
+        try:
+            result = original(process)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        attempt(_record_start, process, described or {}, at)
+        return result
+
+    return start
+
+
+def _record_start(process: Any, described: dict[str, object], at: float) -> None:
+    if event_log.admits("child"):
+        frames, popen = stacks.here(), process._popen
+        method = str(getattr(popen, "method", ""))
+        fields = {**described, "pid": popen.pid, "at": at, "start_method": method, "started_from": frames}
+        event_log.record("child", fields, popen.pid, stacks.site(frames))
+
+
+def _wrap_bootstrap(original: Function) -> Function:
+    def bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
+        attempt(_begin_child, process)
+        try:
+            status = original(process, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        attempt(_record_exit, status)
+        return status
+
+    return bootstrap
+
+
+def _begin_child(process: Any) -> None:
+    event_log.record("identity", {**_describe(process), "parent": process._parent_pid, "at": time()})
+    if "run" in vars(process):
+        return
+
+    # `_bootstrap` catches what `run` raises, and subclasses override `run`, so the instance is the place to catch it.
+    def run() -> None:
+        del process.run
+        try:
+            process.run()
+        except BaseException as error:
+            hide_frame(error)
+            if not isinstance(error, SystemExit) or error.code not in (None, 0):
+                attempt(exceptions.record, "process", error)
+            raise
+        finally:
+            lifecycle.begin_exit()
+
+    process.run = run
+
+
+def _record_exit(status: int) -> None:
+    if status:
+        counters.page.header[protocol.FAILED] = 1
+    event_log.record("exit", {"at": time(), "returncode": int(status) & 0xFF})
+
+
+def _wrap_spawned_main(original: Function) -> Function:
+    # Importing the main module again and unpickling the Process both happen before `_bootstrap`.
+    def main(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            attempt(exceptions.record, "process", error)
+            lifecycle.begin_exit()
+            raise
+
+    return main
+
+
+def _record_ending(_: object, popen: Any, *__: object) -> None:
+    code = popen.returncode
+    if code is None or (id(popen), popen.pid) in _reported:
+        return
+    if len(_reported) > 1024:
+        _reported.clear()
+    _reported[id(popen), popen.pid] = None
+    if event_log.admits("failed child" if code else "ended child"):
+        fields = {"pid": popen.pid, "at": time(), "returncode": int(code), "program": _program(popen)}
+        event_log.record("ended child", fields, popen.pid, code)
+
+
+def _record_served(fd: int, number: int) -> None:
+    # A fork server writes a child's pid, and then its return code, to a pipe that the parent may never read.
+    pid = _served.pop(fd, None)
+    if pid is None:
+        _served[fd] = number
+    elif number and event_log.admits("failed child"):
+        event_log.record("ended child", {"pid": pid, "at": time(), "returncode": number}, pid, number)
+
+
+def _program(popen: Any) -> str:
+    # Only the program's name: arguments may hold secrets.
+    command = getattr(popen, "args", None)
+    if isinstance(command, (list, tuple)):
+        return os.path.basename(os.fsdecode(command[0]))
+    first = (command.split() or [""])[0] if isinstance(command, str) else ""
+    return "" if "=" in first else os.path.basename(first)
+
+
+def _watch_process(module: Any) -> None:
+    replace(module.BaseProcess, "start", _wrap_start)
+    replace(module.BaseProcess, "_bootstrap", _wrap_bootstrap)
+
+
+def _watch_subprocess(module: Any) -> None:
+    # Every POSIX way of reaping ends in the first. Windows has no such place.
+    for method in ("_handle_exitstatus",) if hasattr(module.Popen, "_handle_exitstatus") else ("poll", "wait"):
+        observe(module.Popen, method, after=_record_ending)
+
+
+PATCHES: Patches = in_both_multiprocessings(
+    {
+        "multiprocessing.process": _watch_process,
+        "multiprocessing.spawn": lambda module: replace(module, "_main", _wrap_spawned_main),
+        "multiprocessing.popen_fork": lambda module: observe(module.Popen, "poll", after=_record_ending),
+        "multiprocessing.popen_forkserver": lambda module: observe(module.Popen, "poll", after=_record_ending),
+        "multiprocessing.forkserver": lambda module: observe(module, "write_signed", before=_record_served),
+        "multiprocessing.popen_spawn_win32": lambda module: observe(module.Popen, "wait", after=_record_ending),
+        "subprocess": _watch_subprocess,
+    }
+)

@@ -1,0 +1,1 @@
+"""Reads the job's objects without running any of their code."""

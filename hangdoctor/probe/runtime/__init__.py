@@ -1,0 +1,1 @@
+"""What every hook needs: the event log, the counters, and patching."""

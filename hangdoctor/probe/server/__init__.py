@@ -1,0 +1,1 @@
+"""Answers the supervisor's requests from inside the job."""

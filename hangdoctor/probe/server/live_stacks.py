@@ -1,0 +1,113 @@
+"""The responder's answers about stacks, and about the objects in them. No code of the job's is run."""
+
+from __future__ import annotations
+
+import sys
+from _thread import get_ident
+
+from ..introspect import evaluate, frame_locals
+from ..runtime import counters, lifecycle, stacks
+from ..runtime.patching import attempt
+from . import asyncio_tasks, server_thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    # By a thread's ident or a task's id: its frames, innermost first, and for a task the ident of its loop's thread.
+    Stacks = dict[int, tuple[list[FrameType], int | None]]
+
+# The kernel's id of the thread that this process began with.
+_first_thread: dict[int, int] = {}
+
+
+def _with_stacks(handler: Callable[[Stacks, Any], object]) -> Callable[[Any], object]:
+    """Frames are taken anew for each request: one that was kept would keep the job's objects alive."""
+
+    def answer(argument: Any) -> object:
+        # Without the GIL, a running thread's frames cannot be read safely.
+        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+            return None
+        return handler(_take_stacks(), argument)
+
+    return answer
+
+
+def _begin() -> None:
+    _first_thread.clear()
+    _first_thread[get_ident()] = counters.native_id()
+
+
+def _take_stacks() -> Stacks:
+    innermost = sys._current_frames()
+    # This frame, held by its own variable, would make a cycle that keeps all the others.
+    del innermost[get_ident()]
+    found: Stacks = {ident: (_walk(frame), None) for ident, frame in innermost.items()}
+    for ident, (stack, _) in list(found.items()) if "_asyncio" in sys.modules else ():
+        for task, frames in (attempt(asyncio_tasks.suspended_tasks, stack) or {}).items():
+            found[task] = frames, ident
+    return found
+
+
+def _walk(frame: FrameType | None) -> list[FrameType]:
+    frames = []
+    while frame:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str, object]]:
+    """Return each thread. A frame has its height above the outermost, and which of some names are its variables."""
+    head, tail, wanted = limits
+    known = dict(getattr(sys.modules.get("threading"), "_active", {}))
+    threads: list[dict[str, object]] = []
+    for ident, (stack, runs_on) in found.items():
+        numbered = list(enumerate(reversed(stack)))[::-1]
+        kept = numbered if len(stack) <= head + tail else numbered[:head] + numbered[-tail:]
+        name, tid = (evaluate.stored(known.get(ident), attribute) for attribute in ("_name", "_native_id"))
+        # `threading` may leave a forked thread its id from the parent.
+        tid = _first_thread.get(ident, tid)
+        frames = [
+            [
+                *stacks.place(frame.f_code, frame.f_lineno),
+                height,
+                [n for n in wanted if n in frame_locals.names_in(frame)],
+            ]
+            for height, frame in kept
+            if not stacks.is_own(frame.f_code)
+        ]
+        threads.append(
+            {
+                "ident": ident,
+                "tid": tid if type(tid) is int else None,
+                "name": stack[-1].f_code.co_name if runs_on else name if type(name) is str else "",
+                "frames": frames,
+                "runs_on": runs_on,
+            }
+        )
+    return threads
+
+
+def _values(found: Stacks, request: tuple[Any, list[Any]]) -> list[object]:
+    """Return what each expression is in its frame, or None if the thread has moved on since its stack was taken."""
+    fields, questions = request
+    scopes: dict[int, list[tuple[FrameType, dict[str, object]]]] = {}
+    answers = []
+    for ident, height, place, expression, literal in questions:
+        if ident not in scopes:
+            stack = found[ident][0] if ident in found else []
+            scopes[ident] = list(zip(stack, frame_locals.of_stack(stack)))[::-1]
+        answer = None
+        for frame, own in scopes[ident][height : height + 1]:
+            if stacks.place(frame.f_code, frame.f_lineno)[1:] == place:
+                scope = evaluate.Scope(own, frame_locals.names_in(frame), frame.f_globals)
+                answer = evaluate.describe(expression, scope, fields, literal)
+        answers.append(answer)
+    return answers
+
+
+server_thread.HANDLERS.update(stacks=_with_stacks(_threads), values=_with_stacks(_values))
+lifecycle.ON_BEGIN.append(_begin)

@@ -1,0 +1,1 @@
+"""Assembles the Report on a snapshot."""

@@ -1,0 +1,92 @@
+"""A report's first line, and what to do next when no rule has said so."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.findings.wording import duration
+from hangdoctor.model.report import Finding
+from hangdoctor.model.snapshot import Snapshot, Watch
+
+_ENDINGS = {
+    "outside": "when it was killed from outside",
+    "signal": "when it was interrupted",
+    "max-time": "when its time ran out",
+}
+
+
+def headline(graph: WaitGraph, cause: Finding | None) -> str:
+    snapshot, watch = graph.snapshot, graph.snapshot.watch
+    if snapshot.origin == "text":
+        return _of_text(snapshot)
+    name, ending = watch.label or _program(snapshot), _ENDINGS.get(watch.ended_by, "")
+    if watch.verdict == "hang":
+        state = "deadlocked" if cause and cause.confidence == "proven" else "stuck"
+        if watch.recovered:
+            return f"{name} was stuck, and then went on{_pace(watch)}"
+        return f"{name} was {state} {ending}{_pace(watch)}" if ending else f"{name} is {state}{_pace(watch)}"
+    if watch.verdict == "failed":
+        return f"{name} failed" + (f" with status {watch.exit_status}" if watch.exit_status else "")
+    if watch.verdict == "ok":
+        return f"{name} finished" if watch.exit_status is not None else f"{name} is making progress"
+    states = {
+        "busy": "working with no sign of progress",
+        "idle": "waiting",
+        "held": "suspended or waiting for its user",
+    }
+    state = states.get(watch.state or "", "still progressing")
+    if ending:
+        return f"{name} was {state} {ending}{_pace(watch)}"
+    return (
+        f"{name} is {state}"
+        + ("; too early to tell slow from stuck" if watch.state in ("busy", "idle") else "")
+        + _pace(watch)
+    )
+
+
+def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
+    snapshot, watch = graph.snapshot, graph.snapshot.watch
+    if orphan := graph.orphan:
+        return (f"This is a worker whose parent is gone, and nothing will use its work: `kill {orphan.process.pid}`.",)
+    if watch.verdict == "ok" or (cause and (cause.confidence == "proven" or watch.verdict == "failed")):
+        return ()
+    if snapshot.origin == "text":
+        return ("Run it again as `hangdoctor run train.py`, or while it hangs: `hangdoctor attach PID`.",)
+    if snapshot.origin == "attach":
+        longer = ("Look longer with `hangdoctor attach PID --for 5m`.",) if watch.verdict == "unknown" else ()
+        return (*longer, "Under `hangdoctor run`, batches, forks, deaths and threads' exceptions are recorded too.")
+    if watch.verdict != "hang" or cause:
+        return ()
+    flag = "--busy-timeout" if watch.state == "busy" else "--stall-timeout"
+    root = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)
+    native = (
+        (f"See the native frames with `py-spy dump --native --pid {root.process.pid}`.",)
+        if root and root.frames
+        else ()
+    )
+    return (*native, f"If this step is only slow, raise {flag}, or wrap it in `hangdoctor.expect()`.")
+
+
+def _of_text(snapshot: Snapshot) -> str:
+    return {
+        "hang": "the job was waiting when this was captured (unconfirmed: text cannot show for how long)",
+        "failed": "the job failed",
+        "ok": "this text shows no hang and no crash",
+    }.get(snapshot.watch.verdict, "this text cannot tell whether the job was stuck")
+
+
+def _program(snapshot: Snapshot) -> str:
+    words = [word.replace("\\", "/").rpartition("/")[2] for word in snapshot.command]
+    module = words[words.index("-m") + 1 :][:1] if "-m" in words[:3] else []
+    return next(iter([*(word for word in words if word.endswith(".py")), *module, *words]), "the job")
+
+
+def _pace(watch: Watch) -> str:
+    if watch.stalled_s is None:
+        return ""
+    if watch.last_progress == "request":
+        return f" (no first batch after {duration(watch.stalled_s)})"
+    unit = watch.last_progress if watch.last_progress in ("batch", "step") else "progress"
+    usual = f"; usually every {duration(watch.usual_gap_s)}" if watch.usual_gap_s and unit != "progress" else ""
+    if watch.state == "progressing":
+        return f" (last {unit} {duration(watch.stalled_s)} before{usual})"
+    return f" (no {unit} for {duration(watch.stalled_s)}{usual})"

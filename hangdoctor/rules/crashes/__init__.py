@@ -1,0 +1,1 @@
+"""Errors with a known cause."""

@@ -1,0 +1,90 @@
+"""The kernel killed a process, or refused it memory."""
+
+from __future__ import annotations
+
+import re
+
+from hangdoctor.analyze.failures import Incident, incidents
+from hangdoctor.analyze.frames import user_frames
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.findings.crashes import crash_finding, process_name, size
+from hangdoctor.findings.rule import Rule
+from hangdoctor.model.report import Confidence, Finding, Fix
+from hangdoctor.model.resources import Resources
+
+_KILLED = re.compile(
+    r"oom[-_]kill event|ut of memory: Kill|OOMKilled|Out Of Memory|Exceeded (?:job|step) memory limit|TERM_MEMLIMIT"
+)
+_REFUSED = re.compile(
+    r"^\w*MemoryError|Caught \w*MemoryError|\[Errno 12\] Cannot allocate memory|paging file is too small"
+    r"|DefaultCPUAllocator: (?:can't allocate|not enough) memory"
+)
+_WORKER_KILLED = re.compile(r"DataLoader worker \(pid \d+\) is killed by signal: Killed")
+# The counter is read every few seconds, and a death may be noticed as late.
+_SAME_MOMENT_S = 30.0
+_SHOWN = 4
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    resources = graph.snapshot.resources or Resources()
+    for incident in incidents(graph):
+        if _KILLED.search(incident.text) and incident.failure and not incident.failure.type:
+            return _finding(graph, incident, "likely", "the job went over its memory limit, and a process was killed.")
+        if _REFUSED.search(incident.text) and not re.search("CUDA|OutOfMemoryError", incident.text):
+            return _finding(graph, incident, "likely", "the system refused a process more memory.")
+        if incident.signal == "SIGKILL" or _WORKER_KILLED.search(incident.text):
+            ending = incident.process.ending
+            at = incident.failure.at if incident.failure else (ending and ending.at) or graph.snapshot.taken_at
+            if at and any(abs(at - kill) < _SAME_MOMENT_S for kill in resources.oom_kills):
+                return _finding(graph, incident, "likely", "the kernel killed a process of the job for want of memory.")
+    return None
+
+
+def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence, summary: str) -> Finding:
+    resources = graph.snapshot.resources or Resources()
+    evidence = []
+    if resources.oom_kills:
+        limit = f" Its limit is {size(resources.memory_limit)}." if resources.memory_limit else ""
+        evidence.append(f"The cgroup's count of OOM kills rose by {len(resources.oom_kills)} during the run.{limit}")
+    processes = {process.pid: process for process in graph.snapshot.processes}
+    growths = sorted(resources.growth.items(), key=lambda item: (item[1].first - item[1].last, -item[1].last))
+    # A single refused allocation says nothing about the other processes.
+    for pid, growth in [(p, g) for p, g in growths if resources.oom_kills or g.last > 1.1 * g.first][:_SHOWN]:
+        name = process_name(graph, processes[pid]) if pid in processes else f"process {pid}"
+        grown = f"from {size(growth.first)} to {size(growth.last)} in {growth.seconds:.0f} s"
+        evidence.append(f"Resident memory of {name}: {grown if growth.seconds else size(growth.last)}.")
+    fixes = [
+        Fix("if memory grows, stop keeping samples or batches: each worker has its own copy of a dataset's cache."),
+        Fix("use fewer workers, and keep long lists of Python objects in numpy arrays, which forked workers share."),
+        Fix("give the job more memory (Slurm's --mem, Docker's --memory); /dev/shm counts towards it."),
+    ]
+    if not resources.oom_kills and (asked_at := graph.user_location(incident.frames)):
+        fixes.insert(0, Fix(f"check the size that is asked for at {asked_at.file}:{asked_at.line}."))
+    # torch raises for a killed worker from a signal handler, at whatever line the trainer happens to be.
+    killed = [c for c in graph.index.children(incident.process) if c.ending and c.ending.signal == "SIGKILL"]
+    starts = [frame for child in killed[:1] for frame in user_frames(child.started_from)[:1]]
+    return crash_finding(graph, incident, RULE, confidence, summary, evidence, fixes, starts)
+
+
+RULE = Rule(
+    name="out-of-memory",
+    kind="crash",
+    what="The job runs out of main memory, and the kernel kills one of its processes.",
+    why=(
+        "At a cgroup's limit, or when the machine's memory is gone, the kernel ends the largest process with SIGKILL. "
+        "It leaves no traceback: the rest of the job says `killed by signal: Killed`, or waits for it.\n\n"
+        "Workers multiply memory. Each has its own copy of what the dataset caches, and a forked worker copies every "
+        "page of a list of Python objects that it reads, because reading changes their reference counts."
+    ),
+    recognised=(
+        "Only on evidence, since anyone can send SIGKILL. Under `hangdoctor run`: the cgroup's count of OOM kills rose "
+        "when the process died; the report then shows which processes grew. In a log: a line from the kernel, Slurm, "
+        "LSF or Kubernetes that says so. In both: an allocation that the system refused. GPU memory is not covered; "
+        "torch's own error explains it."
+    ),
+    references=(
+        ("DataLoader worker is killed by signal: Killed", "https://github.com/pytorch/pytorch/issues/8976"),
+        ("DataLoader uses 3x more memory when num_workers > 0", "https://github.com/pytorch/pytorch/issues/5902"),
+    ),
+    match=match,
+)

@@ -1,0 +1,59 @@
+"""A DataParallel replica asks for its first parameter, and has none."""
+
+from __future__ import annotations
+
+import re
+
+from hangdoctor.analyze.failures import incidents
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.landmarks import is_replica
+from hangdoctor.findings.crashes import crash_finding
+from hangdoctor.findings.rule import Rule
+from hangdoctor.model.report import Finding, Fix
+
+_CAUGHT = re.compile(r"Caught (StopIteration|IndexError) in replica")
+_ASKS = re.compile(r"parameters\(")
+_SUMMARY = "a DataParallel replica has no parameters, so asking for its first one fails."
+_FIXES = [
+    Fix("ask an input, or a parameter by its name:", "x.dtype, x.device    # or: self.head.weight.dtype"),
+    Fix("use DistributedDataParallel, in which each process has a whole model."),
+]
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    for incident in incidents(graph):
+        caught = _CAUGHT.search(incident.text)
+        # A framework may print the replica's traceback by itself.
+        frames = incident.circumstances.frames or (incident.frames if is_replica(incident.frames) else ())
+        raised = incident.failure.type if incident.failure and is_replica(frames) else ""
+        kind = caught[1] if caught else raised
+        if kind not in ("StopIteration", "IndexError"):
+            continue
+        source = frames[0].source if frames else ""
+        if _ASKS.search(source):
+            return crash_finding(graph, incident, RULE, "proven", _SUMMARY, [], _FIXES)
+        # Without the line, or behind a helper such as transformers' get_parameter_dtype, it is still the usual cause.
+        if kind == "StopIteration" and (not source or "param" in f"{source} {frames[0].function}"):
+            return crash_finding(graph, incident, RULE, "likely", _SUMMARY, [], _FIXES)
+    return None
+
+
+RULE = Rule(
+    name="replica-parameters",
+    kind="crash",
+    what="Code inside a DataParallel replica calls `next(self.parameters())`.",
+    why=(
+        "For each forward pass DataParallel copies the model to each device. Since torch 1.5 the copies hold their "
+        "weights as plain attributes, so `parameters()` yields nothing and `next` raises StopIteration. The model "
+        "works on one GPU, where no copy is made, and fails on two."
+    ),
+    recognised=(
+        "The job ended with a StopIteration or IndexError from a replica, on a line that lists parameters. A "
+        "StopIteration from any other iterator is left alone."
+    ),
+    references=(
+        ("Multi-GPU training failure with PyTorch 1.5.1", "https://github.com/espnet/espnet/issues/2169"),
+        ("DataParallel and next(self.parameters())", "https://github.com/quynhneo/detm-arxiv/issues/3"),
+    ),
+    match=match,
+)

@@ -1,0 +1,107 @@
+"""Something that was sent to another process cannot be pickled, or cannot be loaded there."""
+
+from __future__ import annotations
+
+import re
+
+from hangdoctor.analyze import landmarks
+from hangdoctor.analyze.failures import Incident, incidents
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.roles import Role, process_role
+from hangdoctor.findings.crashes import crash_finding
+from hangdoctor.findings.rule import Rule
+from hangdoctor.model.report import Finding, Fix
+
+_REFUSED = re.compile(r"(?i)can(?:'t|not) (?:pickle|get local object)|be pickled|PicklingError|MaybeEncodingError")
+_NOT_IMPORTABLE = re.compile(
+    r"Can't get attribute '(\w+)' on <module|module '__(?:mp_)?main__' has no attribute '(\w+)'"
+)
+_LOADING_ERRORS = ("AttributeError", "TypeError", "ModuleNotFoundError")
+# The pipe's or the system's fault, not the object's.
+_OTHER_TROUBLE = re.compile(r"^(?:BrokenPipe|OS|EOF|Memory|Connection\w+|FileNotFound)Error|Interrupt|</?torch_|CUDA")
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    for incident in incidents(graph):
+        frames, failure = incident.frames, incident.failure
+        if failure is None:
+            continue
+        if landmarks.unpickles_from_process(frames) and failure.type in _LOADING_ERRORS:
+            return _not_loaded(graph, incident)
+        # The same error from torch.save or deepcopy has nothing to do with workers, and explains itself.
+        passed_on = landmarks.ends_in_multiprocessing(frames)
+        refused = _REFUSED.search(incident.text) and (passed_on or failure.scope == "feeder")
+        if refused or (landmarks.pickles_for_process(frames) and not _OTHER_TROUBLE.search(incident.text)):
+            return _not_pickled(graph, incident)
+    return None
+
+
+def _not_pickled(graph: WaitGraph, incident: Incident) -> Finding:
+    seen = incident.circumstances
+    dropped = incident.failure is not None and incident.failure.scope == "feeder"
+    attribute = seen.attribute
+    if attribute.startswith("["):
+        # A DataLoader worker sends (index, batch).
+        is_batch = dropped and process_role(incident.process) is Role.LOADER_WORKER and attribute.startswith("[1]")
+        attribute = f"batch{attribute[3:]}" if is_batch else f"item{attribute}"
+    what = f"`{attribute}`" if attribute and not attribute.startswith(".") else "something"
+    if landmarks.is_in_pool(incident.frames) and (not seen.attribute or seen.attribute.startswith("[")):
+        # The way through a pool's own tuples means nothing to the user.
+        what = "the function, an argument or the result of a pool's task"
+    summary = f"{what} cannot be pickled, so it cannot be sent to another process."
+    if dropped:
+        summary = f"{what} cannot be pickled, so the queue dropped the item that holds it."
+    if re.search(r"<lambda>|<locals>|local object", incident.text):
+        code = "functools.partial(scale, factor=2)    # instead of: lambda x: scale(x, 2)"
+        fixes = [Fix("define the function or class at the top level of a module:", code)]
+    elif dropped:
+        fixes = [Fix("send plain data: tensors, arrays, numbers and strings, in lists and dictionaries.")]
+    else:
+        code = "if self.file is None:    # in __getitem__\n    self.file = open(self.path)"
+        fixes = [Fix("open files, connections and locks in the worker, on first use:", code)]
+    if landmarks.is_in_loader(incident.frames):
+        fixes.append(Fix("load in the main process:", "DataLoader(..., num_workers=0)"))
+    fatal = incident.failure is not None and incident.failure.scope == "process" and not incident.waiter
+    proven = fatal or (dropped and incident.process.probed and incident.waiter in graph.deadlocked)
+    return crash_finding(graph, incident, RULE, "proven" if proven else "likely", summary, [], fixes)
+
+
+def _not_loaded(graph: WaitGraph, incident: Incident) -> Finding:
+    if missing := _NOT_IMPORTABLE.search(incident.text):
+        name = missing[1] or missing[2]
+        summary = (
+            f"`{name}` is pickled by its name, and the worker that imports the main module does not find it there."
+        )
+        fix = Fix(f"move `{name}` out of the notebook or the `__main__` block, into a module that can be imported.")
+    else:
+        summary = "an object that was sent to another process cannot be unpickled there."
+        fix = Fix(
+            "make `pickle.loads(pickle.dumps(obj))` work; an exception's class must pass all its arguments on:",
+            "super().__init__(path, reason)",
+        )
+    return crash_finding(graph, incident, RULE, "likely", summary, [], [fix])
+
+
+RULE = Rule(
+    name="unpicklable",
+    kind="crash",
+    what="Something that is sent to a worker, or through a queue, cannot be pickled.",
+    why=(
+        "Under spawn and forkserver (the default on Windows, on macOS, and on Linux from Python 3.14) the dataset, "
+        "`collate_fn` and `worker_init_fn` are pickled for each worker. Under any start method, so is every batch and "
+        "every item of a queue. Lambdas, local functions and classes, generators, locks and open files cannot be, and "
+        "a class that was defined in a notebook cannot be found again.\n\n"
+        "A queue pickles in a background thread. An error there is printed and the item is dropped, so whoever waits "
+        "for it waits for ever."
+    ),
+    recognised=(
+        "The job ended with an error from multiprocessing's pickler, or waits on the loader or queue whose item was "
+        "dropped by one. Under `hangdoctor run` the report names the attribute, and the line that defines the "
+        "function. The same error from `torch.save` or `deepcopy` is left alone."
+    ),
+    references=(
+        ("In Compose, replace lambda function with named function", "https://github.com/openai/CLIP/pull/151"),
+        ("EOFError: Ran out of input, after a lambda under spawn", "https://github.com/liznerski/fcdd/issues/2"),
+    ),
+    match=match,
+)

@@ -1,0 +1,1 @@
+"""Hangs among ranks and GPUs."""

@@ -1,0 +1,93 @@
+"""A CUDA call or kernel does not return."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.landmarks import is_in_data_parallel
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.waits.cuda import PEER_COPY
+from hangdoctor.analyze.waits.types import Op
+from hangdoctor.findings.crashes import size
+from hangdoctor.findings.hangs import finding, started_at, waits
+from hangdoctor.findings.rule import Rule
+from hangdoctor.model.report import Finding, Fix
+
+PEER_TO_PEER = (
+    Fix("test whether peer-to-peer copies are at fault, by running once with", "NCCL_P2P_DISABLE=1"),
+    Fix(
+        "if that helps, check the IOMMU (try `iommu=pt`) and whether ACS is on (`SrcValid+`):",
+        "sudo lspci -vvv | grep ACSCtl",
+    ),
+)
+_LOCATE = Fix("find the kernel, which may be from an earlier line, by running once with", "CUDA_LAUNCH_BLOCKING=1")
+_DRIVER = Fix("look for a fault of the device or the driver:", "dmesg | grep -i xid")
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    node = next(graph.waiting(Op.GPU), None)
+    if node is None:
+        return None
+    # Without the recorder, a rank's wait for its device may be NCCL's wait for another rank.
+    maybe_nccl = len(graph.ranks.members) > 1 and not node.process.recorded
+    if maybe_nccl and graph.snapshot.origin == "text":
+        return None
+    evidence, fixes = devices(node), [_LOCATE, _DRIVER]
+    parent = graph.index.parent(node.process)
+    forked = bool(parent and parent.cuda and graph.index.is_forked(node.process))
+    if forked:
+        evidence.insert(0, "This process was forked after its parent had begun to use CUDA, which CUDA does not allow.")
+        spawn = Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
+        fixes = [Fix("keep workers on the CPU, and move each batch to the GPU in the training loop."), spawn]
+    elif node.role is Role.PIN_MEMORY:
+        fixes = [Fix("test whether pinning is at fault:", "DataLoader(..., pin_memory=False)"), _DRIVER]
+    elif _uses_data_parallel(graph, node):
+        fixes = [*PEER_TO_PEER, _DRIVER]
+    if maybe_nccl:
+        evidence.append("The flight recorder could not be read, so this may also be NCCL waiting for another rank.")
+    return finding(
+        graph,
+        RULE.name,
+        node,
+        f"{node.wait.noun} does not return from the GPU.",
+        cause=waits(graph, node),
+        also=[started_at(graph, node) if forked else None],
+        evidence=evidence,
+        fixes=fixes,
+        unsure=maybe_nccl or graph.snapshot.origin == "text",
+    )
+
+
+def devices(node: Node) -> list[str]:
+    """Return a line of evidence on the devices of a thread's process, if the driver told of any."""
+    told = [
+        f"GPU {gpu.index}"
+        + ("" if gpu.utilisation is None else f" is {gpu.utilisation}% busy")
+        + (f" ({size(gpu.memory)} held by this process)" if gpu.memory else "")
+        for gpu in node.process.gpus[:4]
+    ]
+    return [f"{'; '.join(told)}."] if told else []
+
+
+def _uses_data_parallel(graph: WaitGraph, node: Node) -> bool:
+    if node.wait.noun == PEER_COPY or node.role is Role.REPLICA:
+        return True
+    return any(is_in_data_parallel(other.frames) for other in graph.index.threads(node.process))
+
+
+RULE = Rule(
+    name="gpu-stall",
+    kind="hang",
+    what="A CUDA call or kernel does not return.",
+    why="CUDA calls are queued, and the program waits at the next one that needs a result, such as `.item()`. That "
+    "wait never ends if a kernel loops for ever, if the device has failed, if copies between GPUs are lost (the usual "
+    "reason for `DataParallel` to hang in its first step), or in a process that was forked after CUDA was started.",
+    recognised="The thread at the end of the wait chain stays in one CUDA call. While its device runs a kernel, or "
+    "nvidia-ml-py is not installed to tell, that counts as work and is reported only after the busy timeout. A wait "
+    "behind an unfinished NCCL collective is a wait for the other ranks instead.",
+    references=(
+        ("PyTorch: DataParallel freezes, and ACS was on", "https://github.com/pytorch/pytorch/issues/24081"),
+        ("NCCL: what NCCL_P2P_DISABLE=1 tells you", "https://github.com/NVIDIA/nccl/issues/631"),
+    ),
+    match=match,
+)

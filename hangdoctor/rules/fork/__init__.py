@@ -1,0 +1,1 @@
+"""Hangs that a fork causes."""

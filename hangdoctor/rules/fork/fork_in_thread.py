@@ -1,0 +1,169 @@
+"""A forked child waits for a lock or a thread that stayed with its parent."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.edges import locks
+from hangdoctor.analyze.edges.locks import Hold
+from hangdoctor.analyze.edges.mentions import Match
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.landmarks import OPENMP
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.roles import Role, is_executor_worker
+from hangdoctor.analyze.waits.primitives import waiting_frames
+from hangdoctor.analyze.waits.types import Op
+from hangdoctor.findings.hangs import alike, at, finding, lines_calling, started_at, taken_at, waits
+from hangdoctor.findings.rule import Rule
+from hangdoctor.findings.wording import link, resource, who
+from hangdoctor.model.report import Finding, Fix, Location
+
+_OF_A_THREAD = (Op.GET, Op.PUT, Op.TASKS, Op.SIGNAL, Op.FUTURE, Op.THREAD, Op.POOL, Op.SEMAPHORE)
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    for node in graph.suspects:
+        if node.gone or node.idle or not graph.index.is_forked(node.process):
+            continue
+        if node.kind is Op.LOCK and not node.wait.shared and (found := _copied_lock(graph, node)):
+            return found
+        if node.kind in _OF_A_THREAD and (found := _missing_thread(graph, node)):
+            return found
+        if node.kind is Op.NATIVE and (found := _copied_hidden_lock(graph, node)):
+            return found
+    return None
+
+
+def spawn_fix(node: Node) -> Fix:
+    """Return the way to start this kind of process without fork."""
+    if node.role is Role.LOADER_WORKER:
+        return Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
+    if node.role is Role.POOL_WORKER and is_executor_worker(node.process):
+        return Fix("start the workers without fork:", 'ProcessPoolExecutor(mp_context=mp.get_context("spawn"))')
+    if not node.process.target and not node.inherited and node.process.probed:
+        return Fix("take the lock yourself around os.fork(), or use subprocess instead.")
+    maker = "Pool" if node.role is Role.POOL_WORKER else "Process"
+    return Fix("start the children without fork:", f'multiprocessing.get_context("spawn").{maker}(...)')
+
+
+def _copied_lock(graph: WaitGraph, node: Node) -> Finding | None:
+    index = graph.index
+    holds = locks.holders(index, node)
+    if holds:
+        return _lock_finding(graph, node, holds[0]) if holds[0].node.is_left_behind else None
+    if own := locks.held_across_fork(node, index.threads(node.process)[0]):
+        return finding(
+            graph,
+            RULE.name,
+            node,
+            f"{resource(node)} was copied while locked: the fork happened inside its own `with` block.",
+            cause="held across the fork by the thread that forked",
+            cause_at=taken_at(graph, own),
+            fixes=[Fix(f"start the process after leaving the block{at(taken_at(graph, own))}."), spawn_fix(node)],
+        )
+    if node.wait.noun == "native mutex" and not node.process.fork:
+        # Its owner is a thread that is in neither process any more.
+        return _lock_finding(graph, node, None)
+    absent = index.left_behind(node.process)
+    if node.wait.noun == "native mutex" and not node.wait.owner:
+        # Its owner could not be read, but can only have been a thread that was inside some call.
+        working = [other for other in absent if other.frames and not waiting_frames(other.frames)]
+        if not working:
+            return None
+        return _lock_finding(graph, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None)
+    holding = [hold for other in absent for hold in locks.any_holds(other)]
+    # Only a bare acquire() can lose a lock within one process.
+    leakable = bool(lines_calling(graph, node.wait.name, "acquire"))
+    if node.process.fork and holding:
+        return _lock_finding(graph, node, holding[0], guessed=leakable)
+    # A library's thread that waits, outside any `with` block, holds nothing.
+    may_hold = any(other.user_frames or not waiting_frames(other.frames) for other in absent)
+    if node.wait.noun != "native mutex" and not leakable and (may_hold or not node.process.fork):
+        return _lock_finding(graph, node, None)
+    return None
+
+
+def _lock_finding(graph: WaitGraph, node: Node, hold: Hold | None, *, guessed: bool = False) -> Finding:
+    forked_at = _forked_at(graph, node)
+    owner = who(graph, [hold.node]) if hold else "a thread of the parent"
+    held_at = hold and taken_at(graph, hold)
+    if not held_at and node.user_frames and hold and hold.frame:
+        held_at = graph.location(hold.frame)
+    thread_start = hold and started_at(graph, hold.node)
+    lock = "a lock inside this call, such as a file buffer's," if node.kind is Op.NATIVE else resource(node)
+    evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
+    second = Fix(f"start {owner} after the fork, or let it finish first.")
+    if hold and hold.node.role in (Role.FEEDER, Role.SHARER):
+        evidence.append(f"That thread exists because of the put(){at(thread_start)}." if thread_start else "")
+        second = Fix("start every process before the first put() on any queue.")
+    elif node.role is Role.LOADER_WORKER:
+        second = Fix(f"start {owner} after the workers, and keep them with persistent_workers=True.")
+    if node.wait.noun == "native mutex":
+        evidence.append("The mutex is inside a library, as is the one around torch's random generator.")
+    return finding(
+        graph,
+        RULE.name,
+        node,
+        f"{lock} was copied while locked when the process forked.",
+        cause=f"{waits(graph, node)}, held by {owner}, which the fork did not copy",
+        cause_at=held_at,
+        also=[forked_at, thread_start],
+        evidence=evidence,
+        fixes=[spawn_fix(graph.index.threads(node.process)[0]), second],
+        guessed=guessed,
+    )
+
+
+def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:
+    blockers = graph.blockers(node)
+    absent = [other for other in blockers if other.is_left_behind]
+    if not absent or any(not other.gone and not other.idle for other in blockers if other.kind is not node.kind):
+        return None
+    owner = absent[0]
+    return finding(
+        graph,
+        RULE.name,
+        node,
+        "a forked child waits for a thread of its parent, and a fork copies no threads.",
+        cause=f"{link(node, len(alike(graph, node)))} {who(graph, [owner])}, which the fork did not copy",
+        cause_at=started_at(graph, owner) or graph.user_location(owner.frames),
+        also=[_forked_at(graph, node)],
+        evidence=[f"The fork was{at(_forked_at(graph, node))}." if _forked_at(graph, node) else ""],
+        fixes=[
+            Fix("create the object that owns this thread inside the child, on first use, not before the fork."),
+            spawn_fix(graph.index.threads(node.process)[0]),
+        ],
+    )
+
+
+def _copied_hidden_lock(graph: WaitGraph, node: Node) -> Finding | None:
+    """Find a lock inside a C call, such as a file's buffer: a thread stood in the same kind of call at the fork."""
+    writes = {"print", "write", "flush", "writelines", "read", "readline"}
+
+    def methods(other: Node) -> set[str]:
+        return {"write" if call.method in writes else call.method for f in other.frames[:1] for call in f.calls}
+
+    if not node.process.fork or node.wait.timed or OPENMP.match(node.wait.name):
+        return None
+    twins = (other for other in graph.index.left_behind(node.process) if methods(other) & methods(node))
+    return next((_lock_finding(graph, node, Hold(twin, Match.METHOD)) for twin in twins), None)
+
+
+def _forked_at(graph: WaitGraph, node: Node) -> Location | None:
+    return started_at(graph, graph.index.threads(node.process)[0])
+
+
+RULE = Rule(
+    name="fork-in-thread",
+    kind="hang",
+    what="A forked child waits for a lock, queue or thread that belonged to a thread of its parent.",
+    why="A fork copies all memory but only the calling thread. A lock that another thread held at that instant stays "
+    "locked for ever in the child, and a queue or future that another thread served is never served. The lock need not "
+    "be yours: imports, `tempfile` and torch's random generator have their own, and a `multiprocessing.Queue` starts a "
+    "thread at its first `put()`.",
+    recognised="The probe records where every other thread stood at each fork. A thread in the child waits for a lock "
+    "that one of them owned or was inside the `with` block of, or for something that only one of them would deliver.",
+    references=(
+        ("PyTorch: multiprocessing best practices", "https://pytorch.org/docs/2.0/notes/multiprocessing.html"),
+        ("Ultralytics: fork-inherited decoder deadlocks", "https://github.com/ultralytics/ultralytics/pull/26085"),
+    ),
+    match=match,
+)

@@ -1,0 +1,1 @@
+"""Hangs on pipes, sockets, files and prompts."""

@@ -1,0 +1,1 @@
+"""Hangs on locks."""

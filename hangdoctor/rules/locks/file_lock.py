@@ -1,0 +1,76 @@
+"""The job waits for a lock file."""
+
+from __future__ import annotations
+
+import shlex
+
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.types import Op
+from hangdoctor.findings.hangs import finding
+from hangdoctor.findings.rule import Rule
+from hangdoctor.findings.wording import who
+from hangdoctor.model.report import Finding, Fix
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    for node in graph.waiting(Op.FILE_LOCK):
+        # A holder that is itself blocked on something else is the deeper cause.
+        if any(other.kind in (Op.IO, Op.INPUT) for other in graph.blockers(node)):
+            continue
+        lock = next(iter(node.process.file_locks), None)
+        path = lock.path if lock else str(node.wait.value.fields.get("path", "")) if node.wait.value else ""
+        path = graph.location_of(path, 0).file
+        named = f"the lock file {path}" if path else "a lock file"
+        heirs = _heirs(graph, node)
+        if lock and lock.holder_pid == node.process.pid and heirs:
+            cause = f"held through {who(graph, heirs)}, which inherited the open file at a fork"
+            fixes = [
+                Fix("unlock it explicitly, or start that child outside the lock:", "fcntl.flock(file, fcntl.LOCK_UN)")
+            ]
+        elif lock and lock.holder_pid == node.process.pid:
+            cause = "held by this same process, through another open file"
+            fixes = [Fix("share one lock object instead of opening the file again; a second one waits for the first.")]
+        elif lock and lock.holder_pid:
+            cause = f"held by pid {lock.holder_pid}" + (f" ({lock.holder_command})" if lock.holder_command else "")
+            if (holder := graph.index.process(node.process, lock.holder_pid)) and holder.threads:
+                cause = f"held by {who(graph, graph.index.threads(holder)[:1])}"
+                fixes = [Fix("release the lock before starting, or waiting for, the processes that need it.")]
+            elif lock.holder_command:
+                fixes = [Fix(f"wait for pid {lock.holder_pid} or end it, or give this job a lock file of its own.")]
+            else:
+                cause += ", which has ended; a child that it forked keeps the file open"
+                fixes = [
+                    Fix("release the lock explicitly, not only by closing the file, and end the child that has it.")
+                ]
+        else:
+            cause = "the file exists, and no holder shows: it may be left over from a run that was killed"
+            fixes = [Fix("if no other job uses it, delete it.", f"rm -- {shlex.quote(path)}" if path else "")]
+            fixes.append(Fix("use a lock that the kernel releases when its holder dies:", "filelock.FileLock(path)"))
+        return finding(graph, RULE.name, node, f"the job waits for {named}.", cause=cause, fixes=fixes)
+    return None
+
+
+def _heirs(graph: WaitGraph, node: Node) -> list[Node]:
+    """Return the children that have the awaited file open, if the waiter itself has it open only once."""
+    targets = {file.target for file in node.wait.files}
+    if sum(file.target in targets for file in node.process.files.values()) != 1:
+        return []
+    children = [c for c in graph.index.children(node.process) if any(f.target in targets for f in c.files.values())]
+    return [graph.index.threads(child)[0] for child in children if child.threads]
+
+
+RULE = Rule(
+    name="file-lock",
+    kind="hang",
+    what="The job waits for a file lock, or for a stale lock file to vanish.",
+    why="Caches, downloads and torch's extension builds guard themselves with lock files. The holder may be another "
+    "job, a parent that waits for this child, or a run that was killed and left its marker file behind.",
+    recognised="A thread is in `flock` or `lockf`, in `filelock` or torch's `FileBaton`, or polls for a file that is "
+    "named like a lock. The kernel's lock table names the holder.",
+    references=(
+        ("filelock: a thread that deadlocks itself", "https://github.com/tox-dev/filelock/pull/481"),
+        ("filelock: stale locks", "https://github.com/tox-dev/filelock/pull/476"),
+    ),
+    match=match,
+)

@@ -1,0 +1,86 @@
+"""Threads wait for each other's locks, or one for its own."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.deadlock import is_in_alarm_handler
+from hangdoctor.analyze.edges import locks
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.types import Op
+from hangdoctor.findings.hangs import at, finding, lines_calling, taken_at
+from hangdoctor.findings.rule import Rule
+from hangdoctor.findings.wording import doing, resource, who
+from hangdoctor.model.report import Finding, Fix
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    # The farthest first, so that the chain shows the whole cycle.
+    for node in reversed(graph.suspects):
+        if node.kind not in (Op.LOCK, Op.SEMAPHORE):
+            continue
+        holds = [hold for hold in locks.holders(graph.index, node) if not hold.node.gone]
+        cyclic = [hold for hold in holds if node in graph.reach([hold.node])]
+        # A semaphore has several holders, and any one that goes on frees it.
+        if not cyclic or (node.kind is Op.SEMAPHORE and len(cyclic) < len(holds)):
+            continue
+        hold = next((hold for hold in cyclic if hold.node is node), cyclic[0])
+        holder, held_at = hold.node, taken_at(graph, hold)
+        takers = lines_calling(graph, node.wait.name, "__enter__", "acquire")
+        if holder is node:
+            summary = f"a thread waits for {resource(node)}, which it holds itself."
+            cause = "already holds it"
+            fixes = _self_fixes(graph, node)
+        else:
+            summary = "threads or processes wait for each other, and one of them for the other's lock."
+            cause = f"{doing(graph, node)}, held by {who(graph, [holder])}: a cycle"
+            fixes = [Fix(f"release it{at(held_at) if hold.call else ''} before waiting for the other side.")]
+            if not hold.call and node.user_frames:
+                fixes.append(Fix("a generator keeps its lock while it is suspended: exhaust or close() it first."))
+            if node.wait.noun == "import lock":
+                summary = f"{resource(node)} is held by an import that waits for the one who needs it."
+                fixes = [
+                    Fix("do not wait for threads or workers while a module is imported: move that into a function.")
+                ]
+            elif holder.kind is Op.LOCK and node.wait.name and holder.wait.name:
+                summary = f"{node.wait.name} and {holder.wait.name} are taken in opposite orders."
+                order = f"with {node.wait.name}, {holder.wait.name}:"
+                fixes = [Fix("take the locks in the same order everywhere, for instance", order)]
+                if node.wait.name == holder.wait.name:
+                    summary = f"threads take their locks ({node.wait.name}) in different orders."
+                    fixes = [Fix("take the locks in one fixed order, such as sorted by id().")]
+        return finding(
+            graph,
+            RULE.name,
+            node,
+            summary,
+            cause=cause,
+            cause_at=held_at,
+            also=[graph.user_location(holder.frames), *([] if hold.call else takers)],
+            fixes=fixes,
+        )
+    return None
+
+
+def _self_fixes(graph: WaitGraph, node: Node) -> list[Fix]:
+    hidden = Fix("in a signal handler or __del__, take no lock: set a flag, and act on it in the main loop.")
+    interrupting = is_in_alarm_handler(graph.snapshot, node) or any("__del__" in f.function for f in node.user_frames)
+    fixes = [Fix("if the same thread may take it twice, make it re-entrant:", f"{node.wait.name or 'lock'} = RLock()")]
+    outer = Fix("take it once, in the outermost function, and call helpers that assume it is held.")
+    return [hidden, *fixes] if interrupting else [*fixes, outer]
+
+
+RULE = Rule(
+    name="lock-cycle",
+    kind="hang",
+    what="Threads or processes wait for each other's locks, or a thread for its own.",
+    why="Each party holds a lock that the next one needs, so none can reach its release. A plain `Lock` also blocks "
+    "its own holder, which is easy to hit from a callback, a signal handler or `__del__`.",
+    recognised="The holder of an awaited lock waits, directly or through others, for the waiter. Holders are read from "
+    "the lock where it records an owner, and otherwise from the `with` blocks and `acquire()` calls around each "
+    "thread's line.",
+    references=(
+        ("CPython: a deadlock between logging's locks", "https://github.com/python/cpython/issues/96727"),
+        ("Loguru: a deadlock at garbage collection", "https://github.com/Delgan/loguru/issues/712"),
+    ),
+    match=match,
+)

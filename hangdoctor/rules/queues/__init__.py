@@ -1,0 +1,1 @@
+"""Hangs on queues, events and futures."""

@@ -1,0 +1,1 @@
+"""Threads and processes that died, were stopped, or never end."""

@@ -1,0 +1,85 @@
+"""Starts a job at once, and only then loads the rest of hangdoctor, on a thread that the job does not depend on."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+
+from hangdoctor.host import HostedJob, new_job
+from hangdoctor.monitor.console import Console
+from hangdoctor.run.state import ENDED_BY_US, Run
+from hangdoctor.settings import Settings
+
+_KILL_PATIENCE_S = 5.0
+
+
+def run_job(command: Sequence[str], settings: Settings, console: Console) -> int:
+    """Run a command to its end, and return a status that is negative for a signal. OSError: it could not start."""
+    job = new_job()
+    environment, channel, problem = job.environment(), None, None
+    try:
+        from hangdoctor.collect.probe_reader.channel import Channel
+
+        channel = Channel.create()
+        environment = channel.environment(environment)
+    except Exception as error:
+        problem = error
+    try:
+        job.start(command, environment)
+        run = Run(job, command, settings, channel)
+        try:
+            if problem:
+                console.warn_of(problem, "the job runs without the probe, so a diagnosis will have less evidence")
+            threading.Thread(target=_supervise, args=(run, console), name="supervisor", daemon=True).start()
+        except RuntimeError as error:
+            # The limit on threads is reached. The main thread alone can still see the job out.
+            if sys.stderr:
+                print(f"hangdoctor: warning: the job runs unwatched: {error}", file=sys.stderr, flush=True)
+            job.serve(lambda _: None, job.release)
+        else:
+            job.serve(run.on_signal, lambda: run.events.put(None))
+        job.close()
+    finally:
+        if channel:
+            with contextlib.suppress(Exception):
+                channel.close()
+    return (job.returncode or 0) if run.returncode is None else run.returncode
+
+
+def _supervise(run: Run, console: Console) -> None:
+    try:
+        from hangdoctor.run.supervisor import Supervisor
+
+        run.returncode = Supervisor(run, console).run()
+    except BaseException as error:
+        console.warn_of(error, "the job runs on unwatched")
+        _keep_max_time(run, console)
+    finally:
+        console.drain()
+        run.job.release()
+
+
+def _keep_max_time(run: Run, console: Console) -> None:
+    """Wait for the job's end with the rest of hangdoctor broken. A runner still relies on --max-time."""
+    if run.job.ended.wait(min(run.deadline - time.monotonic(), threading.TIMEOUT_MAX)):
+        return
+    run.returncode = ENDED_BY_US
+    _signal_roots(run.job, signal.SIGTERM)
+    run.job.ended.wait(run.settings.grace)
+    deadline = time.monotonic() + _KILL_PATIENCE_S
+    # Each killed parent leaves its children as the next round's roots.
+    while _signal_roots(run.job, getattr(signal, "SIGKILL", signal.SIGTERM)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    console.say("ended the job at --max-time")
+
+
+def _signal_roots(job: HostedJob, number: int) -> bool:
+    for pid in (roots := job.roots(fresh=True)):
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+    return bool(roots)

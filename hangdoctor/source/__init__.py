@@ -1,0 +1,1 @@
+"""Source files of the job: their text, and what their syntax says about a line."""

@@ -1,1 +1,0 @@
-"""Launch, signals, watchdog policy, teardown and saved runs."""

@@ -1,0 +1,178 @@
+"""The watchdog's timers, on a fake clock and a scripted job."""
+
+from hangdoctor.collect.probe_reader.channel import Phase
+from hangdoctor.model.base import FORMAT
+from hangdoctor.model.snapshot import Counters, Snapshot
+from hangdoctor.monitor.sampler import JudgedSample
+from hangdoctor.monitor.watchdog import TICK_S, Hang, Limits, Recovered, Watchdog
+
+PID = 100
+
+
+class ScriptedJob:
+    """Stands in for the clock, the probe's channel and the examiner."""
+
+    def __init__(self, limits=None):
+        self.now, self.cpu, self.samples = 0.0, 0.0, 0
+        self.state, self.counters, self.open_phases = "idle", {}, []
+        self.events, self.advanced = [], False
+        self.watchdog = Watchdog(lambda: [PID], self, lambda: self, limits or Limits(), lambda: self.now)
+
+    def recent_counters(self):
+        return {PID: dict(self.counters)}
+
+    def phases(self):
+        return self.open_phases
+
+    def cpu_seconds(self):
+        return self.cpu
+
+    def forget(self):
+        pass
+
+    def examine(self, watch, *, prompts_are_held):
+        # A sample covers all that happened since the one before.
+        state = "progressing" if self.advanced and self.state == "idle" else self.state
+        self.samples, self.advanced = self.samples + 1, False
+        return JudgedSample(Snapshot(FORMAT, "run"), state, "new line" if state == "progressing" else "")
+
+    def spend(self, seconds, state, training=()):
+        self.state = state
+        for _ in range(int(seconds / TICK_S)):
+            self.now += TICK_S
+            self.cpu += TICK_S if state in ("busy", "progressing") else 0
+            self.advanced |= state == "progressing" and not training
+            for tid in training:
+                self.counters[tid] = Counters(batches=self.counters.get(tid, Counters()).batches + 1)
+            if isinstance(event := self.watchdog.tick(), Hang | Recovered):
+                self.events.append((type(event), self.now))
+
+    def train(self, seconds, threads=(PID,), state="progressing"):
+        self.spend(seconds, state, threads)
+
+
+def test_a_job_whose_counters_move_is_never_sampled():
+    job = ScriptedJob()
+    job.train(600)
+    assert (job.samples, job.events) == (0, [])
+
+
+def test_a_job_that_has_run_well_for_a_while_is_checked_less_often_until_it_waits():
+    job = ScriptedJob()
+    job.train(60)
+    assert job.watchdog.rest_s == 2 * TICK_S
+    job.spend(3, "idle")
+    assert job.watchdog.rest_s == TICK_S
+
+
+def test_a_proof_is_reported_within_two_seconds():
+    job = ScriptedJob()
+    job.train(10)
+    job.spend(2, "deadlocked")
+    assert [kind for kind, _ in job.events] == [Hang]
+
+
+def test_a_proof_comes_as_soon_after_a_long_busy_phase():
+    job = ScriptedJob()
+    job.spend(700, "busy")
+    job.spend(2, "deadlocked")
+    assert [kind for kind, _ in job.events] == [Hang]
+
+
+def test_a_given_stall_timeout_is_exact_and_the_hang_is_reported_once():
+    job = ScriptedJob(Limits(stall_s=40))
+    job.train(10)
+    job.spend(1000, "idle")
+    assert job.events == [(Hang, 50)]
+
+
+def test_a_busy_job_gets_ten_times_as_long():
+    job = ScriptedJob(Limits(stall_s=40))
+    job.train(10)
+    job.spend(1000, "busy")
+    assert job.events == [(Hang, 410)]
+
+
+def test_work_restarts_the_idle_clock_and_progress_restarts_both():
+    job = ScriptedJob(Limits(stall_s=40))
+    for _ in range(3):
+        for _ in range(5):
+            job.spend(25, "idle")
+            job.spend(25, "busy")
+        job.spend(25, "progressing")
+    assert job.events == []
+
+
+def test_the_default_stretches_after_a_long_gap_was_survived():
+    job = ScriptedJob()
+    job.train(10)
+    job.spend(110, "idle")
+    job.train(10)
+    job.spend(200, "idle")
+    assert job.events == []
+    job.spend(200, "idle")
+    assert [kind for kind, _ in job.events] == [Hang]
+
+
+def test_a_job_that_goes_on_is_said_to_have_recovered_and_can_hang_again():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.spend(20, "idle")
+    job.train(5)
+    job.spend(20, "idle")
+    assert [kind for kind, _ in job.events] == [Hang, Recovered, Hang]
+
+
+def test_a_held_job_is_never_a_hang():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.spend(1000, "held")
+    assert (job.events, job.watchdog.stall_snapshot) == ([], None)
+
+
+def test_the_clocks_stop_after_a_forwarded_sigterm():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.watchdog.hold()
+    job.spend(1000, "deadlocked")
+    assert job.events == []
+
+
+def test_time_spent_suspended_does_not_count():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.train(5)
+    job.spend(3, "idle")
+    job.now += 3600
+    job.spend(3, "idle")
+    assert job.events == []
+
+
+def test_an_expected_phase_lengthens_the_timeouts():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.open_phases = [Phase(PID, "checkpoint", 300)]
+    job.spend(400, "idle")
+    assert job.events == [(Hang, 300)]
+
+
+def test_a_stall_has_a_snapshot_from_its_first_seconds_until_progress():
+    job = ScriptedJob()
+    job.train(10)
+    job.spend(3, "idle")
+    assert job.watchdog.stall_snapshot.watch.verdict == "hang"
+    job.train(1)
+    assert job.watchdog.stall_snapshot is None
+
+
+def test_while_one_training_thread_moves_only_a_proof_is_reported_of_another():
+    job = ScriptedJob(Limits(stall_s=10))
+    job.train(5, threads=(PID, PID + 1))
+    job.train(100, state="idle")
+    assert job.events == []
+    job.train(300, state="deadlocked")
+    assert [kind for kind, _ in job.events] == [Hang]
+
+
+def test_a_job_without_counters_that_often_goes_quiet_is_sampled_sparingly():
+    job = ScriptedJob()
+    for _ in range(1200):
+        job.spend(1.5, "progressing")
+        job.spend(1.5, "idle")
+    assert job.events == []
+    assert job.samples < 3600 / 10
