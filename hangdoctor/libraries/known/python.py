@@ -1,0 +1,64 @@
+"""The interpreter itself, and the parts of the standard library that do not wait."""
+
+from hangdoctor.libraries.spec import KnownClass, Library, Place
+from hangdoctor.model.waits import Op, ResourceType
+
+# Left out on purpose: getattr, setattr, vars, globals, eval, exec, __import__ and others that reach unnamed things.
+_BUILTINS = """abs all any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate filter float format
+frozenset hasattr hash hex id int isinstance issubclass iter len list map max min next object oct open ord pow print
+range repr reversed round set slice sorted str sum super tuple type zip *Error *Exception *Warning *Exit StopIteration
+KeyboardInterrupt"""
+_OS = """getpid getppid getuid getcwd getloadavg getenv cpu_count times uname stat lstat fstat statvfs listdir access
+fspath fsync fdatasync urandom sched_getaffinity mkdir makedirs replace rename remove unlink utime waitpid _Environ*"""
+
+
+def _each(modules: str, names: str) -> str:
+    return " ".join(f"{module}:{name}" for module in modules.split() for name in names.split())
+
+
+LIBRARY = Library(
+    packages="",
+    waits={
+        "importlib._bootstrap": {Op.LOCK: "acquire"},
+        "getpass": {Op.INPUT: "_raw_input unix_getpass"},
+        "cmd": {Op.INPUT: "cmdloop"},
+    },
+    classes={
+        "_frozen_importlib._ModuleLock": KnownClass(ResourceType.IMPORT_LOCK, {"module": "name", "owner": "owner"}),
+        "contextlib._GeneratorContextManagerBase": KnownClass(uses={"*": "gen func args kwds"}),
+        "contextlib._BaseExitStack": KnownClass(uses={"*": "_exit_callbacks"}),
+    },
+    variables="self timeout",
+    places={
+        Place.EXITS: "weakref:_exitfunc",
+        Place.STARTS_PROGRAM: "*:<module> *:_run_module_as_main",
+        Place.IMPORTS: "importlib*:*",
+        Place.DEBUGGER: "pdb:* bdb:*",
+        Place.PROMPT: "cmd:cmdloop pdb:interaction",
+    },
+    self_contained=" ".join(
+        [
+            _each("builtins", _BUILTINS),
+            _each("os posix", _OS),
+            _each("time math cmath statistics random _random datetime _datetime itertools _struct _json", "*"),
+            _each("posixpath genericpath pathlib* json json.* csv _csv re collections contextlib", "*"),
+            _each("io _io", "open StringIO BytesIO"),
+            _each("functools", "partial"),
+            _each("resource", "getrusage"),
+            _each("shutil", "disk_usage"),
+            _each("tempfile", "_TemporaryFile*"),
+            _each("sys", "getsizeof exc_info"),
+            _each("traceback", "format_exc print_exc"),
+            _each("types", "SimpleNamespace"),
+        ]
+    ),
+    effects={
+        "exit": "sys:exit",
+        "exit process": "posix:_exit",
+        "descriptors": _each("posix", "read write close dup2"),
+    },
+    plain_data="""NoneType NotImplementedType ellipsis bool int float complex str bytes bytearray range slice
+    datetime.* re.Pattern re.Match enum.Enum pathlib.*PurePath os._Environ os.stat_result _random.Random mmap.mmap
+    _io.StringIO _io.BytesIO _csv.* itertools.count member_descriptor getset_descriptor wrapper_descriptor
+    _collections._tuplegetter collections._tuplegetter _abc._abc_data""",
+)

@@ -1,0 +1,35 @@
+"""`torch.cuda`, and the driver below it."""
+
+import re
+
+from hangdoctor.libraries.spec import Library, Place
+
+_PEER_COPIES = [
+    *(
+        f"torch.nn.parallel.comm:{name}"
+        for name in ("scatter", "gather", "broadcast", "broadcast_coalesced", "reduce_add")
+    ),
+    "torch.cuda.nccl:reduce",
+]
+# A tensor's methods that wait for its device.
+SYNCHRONISING_METHODS = frozenset({"item", "cpu", "cuda", "to", "tolist", "nonzero", "synchronize", "pin_memory"})
+DRIVER = re.compile(r"libcuda(?:rt)?[.-]")
+
+LIBRARY = Library(
+    packages="",
+    places={
+        Place.PEER_COPY: " ".join(_PEER_COPIES),
+        Place.REPLICATES_MODEL: "torch.nn.parallel.comm:broadcast_coalesced",
+    },
+    inert_threads="cuda-EvtHandlr cuda[0-9a-f][0-9a-f][0-9a-f]*",
+    device_calls={
+        "torch.cuda:synchronize": "synchronize()",
+        "torch.cuda.streams:synchronize": "synchronize()",
+        "torch.accelerator:synchronize": "synchronize()",
+        "torch.cuda:_lazy_init": "CUDA's initialisation",
+        "torch.cuda:set_device": "set_device()",
+        "torch.cuda.memory:empty_cache": "empty_cache()",
+        "torch.utils.data._utils.pin_memory:pin_memory": "pin_memory()",
+        **dict.fromkeys(_PEER_COPIES, "a copy between GPUs"),
+    },
+)

@@ -1,0 +1,64 @@
+"""`torch.distributed`, DDP, torchrun, gloo and NCCL."""
+
+import re
+
+from hangdoctor.libraries.spec import Library, Place
+from hangdoctor.model.waits import Op, Role
+
+_C10D = "torch.distributed.distributed_c10d"
+_DDP = "torch.nn.parallel.distributed"
+_AGENT = "torch.distributed.elastic.agent.server.api"
+# Operations that can answer each other, by how their names begin once underscores are gone.
+OPERATION_FAMILIES = {
+    "allreducebarrier": "barrier",
+    "barrier": "barrier",
+    "monitoredbarrier": "barrier",
+    "allreduce": "all_reduce",
+    "sparseallreduce": "all_reduce",
+    "allgather": "all_gather",
+    "alltoall": "all_to_all",
+    "reducescatter": "reduce_scatter",
+    "reduce": "reduce",
+    "broadcast": "broadcast",
+    "gather": "gather",
+    "scatter": "scatter",
+    "send": "send",
+    "recv": "recv",
+    "isend": "send",
+    "irecv": "recv",
+    "newgroup": "new_group",
+    "newsubgroups": "new_group",
+    "destroyprocessgroup": "destroy_process_group",
+    "store": "store",
+}
+# DDP's own collectives are issued from C++, so these are the innermost frames.
+DDP_COLLECTIVES = {
+    "_pre_forward": "broadcast",
+    "_distributed_broadcast_coalesced": "broadcast",
+    "_sync_params_and_buffers": "broadcast",
+    "_verify_param_shape_across_processes": "allgather",
+}
+STORE_CLASS = re.compile(r"torch\..*Store")
+WORK_CLASS = re.compile(r"torch\..*\.Work")
+# The kernel name of the thread that moves gloo's data starts so, and that of the threads which run its collectives.
+GLOO_TRANSPORT_PREFIX = "gloo_tcp"
+GLOO_WORKER_PREFIX = "pt_gloo_runloop"
+
+LIBRARY = Library(
+    packages="",
+    waits={_AGENT: {Op.PROCESS: "_invoke_run"}},
+    variables="src dst rank world_size",
+    places={
+        Place.DISTRIBUTED: f"torch.distributed*:* {_DDP}:*",
+        Place.COLLECTIVE_API: f"{_C10D}:*",
+        Place.BUILDS_DDP: f"{_DDP}:__init__",
+        Place.DDP_FORWARD: f"{_DDP}:forward",
+        # Before torch 1.0 it was in the package's own module.
+        Place.RENDEZVOUS: f"{_C10D}:init_process_group torch.distributed:init_process_group {_AGENT}:_rendezvous",
+        Place.EXIT_BARRIER: f"{_AGENT}:_exit_barrier",
+    },
+    roles={Role.LAUNCHER: f"{_AGENT}:_invoke_run", Role.HELPER: "torch.distributed.elastic*:*"},
+    inert_threads="pt_tcpstore* pt_nccl* gloo_tcp*",
+    polling_threads="pt_tcpstore* pt_nccl* NCCL* gloo_tcp*",
+    rank_names="get_rank",
+)

@@ -1,0 +1,101 @@
+"""The known libraries, merged into the tables that the rest of hangdoctor looks things up in."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable
+
+from hangdoctor.libraries.known import (
+    accelerate,
+    asyncio,
+    datasets,
+    filelock,
+    futures,
+    ipython,
+    joblib,
+    lightning,
+    logging,
+    multiprocessing,
+    numpy,
+    pytest,
+    python,
+    rich,
+    socket,
+    subprocess,
+    tensorboard,
+    threading,
+    torch,
+    torch_cuda,
+    torch_data,
+    torch_distributed,
+    tqdm,
+    zmq,
+)
+from hangdoctor.libraries.spec import Library, Place
+from hangdoctor.model.reach import Effect
+from hangdoctor.model.waits import Role
+
+_MODULES = (
+    accelerate,
+    asyncio,
+    datasets,
+    filelock,
+    futures,
+    ipython,
+    joblib,
+    lightning,
+    logging,
+    multiprocessing,
+    numpy,
+    pytest,
+    python,
+    rich,
+    socket,
+    subprocess,
+    tensorboard,
+    threading,
+    torch,
+    torch_cuda,
+    torch_data,
+    torch_distributed,
+    tqdm,
+    zmq,
+)
+LIBRARIES: tuple[Library, ...] = tuple(module.LIBRARY for module in _MODULES)
+
+
+def _names(lists: Iterable[str]) -> frozenset[str]:
+    return frozenset(" ".join(lists).split())
+
+
+def _globs(lists: Iterable[str]) -> re.Pattern[str]:
+    """Return one expression whose `match` accepts what any of some patterns does."""
+    return re.compile("|".join(map(fnmatch.translate, sorted(_names(lists)))) or "(?!)")
+
+
+PACKAGES = _names(library.packages for library in LIBRARIES)
+ALIASES = [(re.compile(f"^{start}"), own) for library in LIBRARIES for start, own in library.aliases.items()]
+WAITS = {
+    f"{module}:{function}": operation
+    for library in LIBRARIES
+    for module, operations in library.waits.items()
+    for operation, functions in operations.items()
+    for function in functions.split()
+}
+CLASSES = {name: known for library in LIBRARIES for name, known in library.classes.items()}
+FIELDS = {name: dict(known.fields) for name, known in CLASSES.items()}
+VARIABLES = tuple(sorted(_names(library.variables for library in LIBRARIES)))
+PLACES = {place: _globs(library.places.get(place, "") for library in LIBRARIES) for place in Place}
+ROLES = {role: _globs(library.roles.get(role, "") for library in LIBRARIES) for role in Role}
+WORKERS = {role: _globs(library.workers.get(role, "") for library in LIBRARIES) for role in Role}
+HELPER_PROGRAM = re.compile("|".join(part for library in LIBRARIES for part in library.helper_programs))
+INERT_THREAD = _globs(library.inert_threads for library in LIBRARIES)
+POLLING_THREAD = _globs(library.polling_threads for library in LIBRARIES)
+SELF_CONTAINED = _globs(library.self_contained for library in LIBRARIES)
+EFFECTS: dict[str, Effect] = {
+    name: effect for library in LIBRARIES for effect, names in library.effects.items() for name in names.split()
+}
+PLAIN_DATA = _globs(library.plain_data for library in LIBRARIES)
+DEVICE_CALLS = {site: words for library in LIBRARIES for site, words in library.device_calls.items()}
+RANK_NAMES = _names(library.rank_names for library in LIBRARIES)

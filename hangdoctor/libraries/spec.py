@@ -1,0 +1,128 @@
+"""The form in which a library is described.
+
+A *site* is `module:function`, with the bare function name. Patterns of sites and of other names are shell globs.
+Nothing is matched by line number or version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from hangdoctor.model.reach import Effect
+from hangdoctor.model.waits import Op, ResourceType, Role
+
+
+class Place(Enum):
+    """Somewhere in a library that the analysis or a rule asks about."""
+
+    # threading and the interpreter.
+    EXITS = auto()
+    STARTS_PROGRAM = auto()
+    STARTS_THREAD = auto()
+    IMPORTS = auto()
+    # Both `Condition.wait` and the functions that sleep in it.
+    WAITS_ON_CONDITION = auto()
+    RUNS_TIMER = auto()
+    # In a debugger; at its prompt, or at another that reads the terminal.
+    DEBUGGER = auto()
+    PROMPT = auto()
+    SERVES_REQUEST = auto()
+    RUNS_EVENT_LOOP = auto()
+    RUNS_ONE_TASK = auto()
+    AWAITS_TASKS = auto()
+    # multiprocessing and executors.
+    MULTIPROCESSING = auto()
+    POOL = auto()
+    AWAITS_POOL_RESULT = auto()
+    # A wait on the object that its own line calls, and not on `self`.
+    WAITS_ON_RECEIVER = auto()
+    BOOTSTRAPS_CHILD = auto()
+    FORKS_CHILD = auto()
+    FORK_SERVER = auto()
+    FORK_SERVER_CHILD = auto()
+    IMPORTS_MAIN = auto()
+    REFUSES_TO_SPAWN = auto()
+    PICKLES = auto()
+    UNPICKLES = auto()
+    PASSES_DESCRIPTOR = auto()
+    REBUILDS_TENSOR = auto()
+    CALLS_PROXY = auto()
+    USES_CONNECTION = auto()
+    USES_PROCESS_QUEUE = auto()
+    AWAITS_QUEUE_ROOM = auto()
+    FEEDS_QUEUE = auto()
+    FLUSHES_QUEUE = auto()
+    TAKES_SHARED_LOCK = auto()
+    # As the innermost frame of a wait: other processes can end it.
+    SHARED_WAIT = auto()
+    # Polls a Manager's queue for what a pool's workers report.
+    POLLS_POOL = auto()
+    # torch.
+    LOADER = auto()
+    FETCHES_BATCH = auto()
+    # Repeats a short timed wait for ever, and does nothing else when it times out.
+    RETRIES_WAIT = auto()
+    DATA_PARALLEL = auto()
+    JOINS_REPLICAS = auto()
+    RUNS_REPLICA = auto()
+    BACKWARD = auto()
+    WITHOUT_GRADIENTS = auto()
+    DISTRIBUTED = auto()
+    COLLECTIVE_API = auto()
+    BUILDS_DDP = auto()
+    DDP_FORWARD = auto()
+    RENDEZVOUS = auto()
+    EXIT_BARRIER = auto()
+    PEER_COPY = auto()
+    REPLICATES_MODEL = auto()
+
+
+@dataclass(frozen=True)
+class KnownClass:
+    """A class whose instances are waited on, or that the search for what a thread can reach must look into."""
+
+    type: ResourceType = ResourceType.UNKNOWN
+    # What to read from an instance: field -> path. A path is attribute names joined by dots, where `name[]` goes on
+    # with each element, `name#` is a length, and `@handle` and `@owner` are the C members of a lock.
+    fields: Mapping[str, str] = field(default_factory=dict)
+    # Its attributes whose use ends no wait on it. None: any reference may, as `with` does on a lock.
+    read_only: str | None = None
+    # By the name of a method, or `*` for any use: the attributes that it goes on to use, of this object or others.
+    uses: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Library:
+    """What is known of one library. A string of names or patterns has spaces between them."""
+
+    # Its top-level import names.
+    packages: str
+    # Other packages or modules that are copies of one of its own: pattern of the start of a module's name -> own name.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    # Its functions that wait: module -> operation -> functions. None passes on what the frames inside it say.
+    waits: Mapping[str, Mapping[Op | None, str]] = field(default_factory=dict)
+    classes: Mapping[str, KnownClass] = field(default_factory=dict)
+    # The local variables of its frames that may be read and saved.
+    variables: str = ""
+    places: Mapping[Place, str] = field(default_factory=dict)
+    # The sites that give a thread its role.
+    roles: Mapping[Role, str] = field(default_factory=dict)
+    # What shows a worker's role when its stack does not: its target, its name or its main thread's kernel name.
+    workers: Mapping[Role, str] = field(default_factory=dict)
+    # Parts of the command lines of its helper processes, as regular expressions.
+    helper_programs: tuple[str, ...] = ()
+    # The kernel names of its native threads that never run the job's code, and of those among them that poll.
+    inert_threads: str = ""
+    polling_threads: str = ""
+    # Its functions and classes, as `module:qualified name`, that need not be read to know what a thread can reach.
+    # They act only on what they are given, and those with an effect on more.
+    self_contained: str = ""
+    effects: Mapping[Effect, str] = field(default_factory=dict)
+    # Its classes, as `module.Name`, whose instances refer to nothing that a thread can wait on.
+    plain_data: str = ""
+    # Its functions that do nothing but call the GPU's driver: site -> the words for it.
+    device_calls: Mapping[str, str] = field(default_factory=dict)
+    # Its attributes and functions that tell a process its rank.
+    rank_names: str = ""
