@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
-from hangdoctor.analyze.waits.objects import FIELDS, VARIABLES, noun_of
 from hangdoctor.background import BackgroundCall
 from hangdoctor.collect.collector import Collector
 from hangdoctor.collect.cpython.memory import Memory
@@ -18,8 +17,10 @@ from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import PY_SPY_VARIABLE, pyspy
 from hangdoctor.collect.stacks.in_process import request_stacks
 from hangdoctor.collect.system import ptrace_access
+from hangdoctor.libraries.objects import resource_type
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import ResourceType
 
 # It says its pid, which a launcher may hide, and waits on a queue until its input is closed.
 _SUBJECT = """\
@@ -62,7 +63,7 @@ def try_sources(python: str) -> Visibility:
         channel.summon_responders()
         with _subject(python, channel.environment(os.environ)) as (pid, version):
             outside, inside = _py_spy(pid), _handover(channel, pid)
-            sample = Collector(lambda: [pid], channel, [python], "", FIELDS, VARIABLES).sample()
+            sample = Collector(lambda: [pid], channel, [python], "").sample()
             process = next((process for process in sample.processes if process.pid == pid), Process(pid))
             trials = [_probe(process), outside, inside, _objects(process), _system_calls(process), _files(process)]
     with _subject(python, os.environ) as (pid, _):
@@ -133,13 +134,17 @@ def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
 
 def _handover(channel: Channel, pid: int) -> Trial:
     remedy = "It needs the probe, a Python that has the GIL, and room for one more thread (ulimit -u)."
-    answered = request_stacks(channel, [pid], FIELDS, VARIABLES)
+    answered = request_stacks(channel, [pid])
     return _trial("handover", "Python stacks from the job itself, where py-spy fails", "" if answered else remedy)
 
 
 def _objects(process: Process) -> Trial:
     values = (value for thread in process.threads for frame in thread.frames for value in frame.values.values())
-    remedy = "" if "queue" in map(noun_of, values) else "It needs stacks, and a 64-bit CPython that has the GIL."
+    remedy = (
+        ""
+        if ResourceType.QUEUE in map(resource_type, values)
+        else "It needs stacks, and a 64-bit CPython that has the GIL."
+    )
     return _trial("objects", "which lock, queue or worker a thread waits on", remedy)
 
 

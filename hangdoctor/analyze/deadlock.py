@@ -1,163 +1,258 @@
 """Which threads can never move again.
 
-Start from the threads that may move by themselves, and free every thread that a free one could wake. The rest are
-deadlocked. Unlike the graph's edges, which say who should end a wait, this asks who could, and errs towards freeing.
+A thread is *free* if it may move by itself, or if a free thread or a signal handler could end its wait. The rest are
+deadlocked. The edges of the graph say who should end a wait and may miss someone, so they are not used here.
+
+Missing evidence always frees. Code whose reach is not known may do anything, such as kill a process or interrupt the
+main thread, so one free thread of that sort frees the whole job.
 """
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
+from enum import Enum, auto
 
-from hangdoctor.analyze.edges import locks
-from hangdoctor.analyze.edges.mentions import Match, calls_of
-from hangdoctor.analyze.frames import is_timer
+from hangdoctor.analyze.edges.joins import joined_ident
+from hangdoctor.analyze.edges.ranks import Ranks
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
+from hangdoctor.analyze.signals import ASKS_TO_END, handlers_of, may_have_alarm
 from hangdoctor.analyze.waits.refine import stays_in_the_job
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.model.snapshot import Process, Snapshot
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.analyze.waits.types import Timeout
+from hangdoctor.libraries.frames import package_of, role_at, waiting_frames
+from hangdoctor.libraries.known.torch_distributed import GLOO_WORKER_PREFIX
+from hangdoctor.libraries.registry import INERT_THREAD
+from hangdoctor.model.frames import Frame
+from hangdoctor.model.reach import Reach
+from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
 
-_UNOWNED = {Op.GET, Op.PUT, Op.TASKS, Op.SIGNAL, Op.FUTURE, Op.SEMAPHORE, Op.POOL, Op.ALL_THREADS}
-_PROVABLE = _UNOWNED | {Op.LOCK, Op.THREAD, Op.PROCESS, Op.BATCH, Op.NATIVE, Op.EVENT_LOOP}
-_TIMERS = {"alarm", "setitimer", "dump_traceback_later"}
-_TIMER_SIGNALS = {"SIGALRM", "SIGVTALRM", "SIGPROF"}
-# A handler for one of these may be what sets an event or feeds a queue.
-_REQUEST_SIGNALS = {"SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGQUIT", "SIGIO"}
-_RESCUES = {"release", "terminate", "kill", "killpg", "_exit", "abort", "cancel", "interrupt_main", "send_signal"}
-_RESCUES |= {"pthread_kill", "raise_signal", "shutdown"}
-# Native threads that never call into Python.
-_INERT_NATIVE = re.compile(r"jemalloc_bg|cuda|pt_tcpstore|pt_nccl|gloo_tcp|ZMQbg")
+# A library that repeats a timed wait wakes at most this often.
 _RETRY_PERIOD_S = 2.0
 
 
-def deadlocked(
-    index: ThreadIndex, blockers: Callable[[Node], list[Node]], clashes: Callable[[Node], bool]
-) -> set[Node]:
-    if _sets_timer(index.snapshot):
-        return set()
-    woken_by: dict[Hashable, list[Node]] = defaultdict(list)
-    free, stuck = [], set()
-    for node in index.live:
-        if _is_inert(node):
-            if node.role is Role.HELPER or (node.role is Role.NATIVE and not _is_still(node)):
-                free.append(node)
-        elif node.kind is Op.COLLECTIVE and clashes(node) and _has_stayed(node):
-            # Two different operations under one number cannot complete, whatever anyone does.
-            stuck.add(node)
-        elif (wakers := _wakers(index, node, blockers)) is None:
-            free.append(node)
+class Power(Enum):
+    """A way to end waits. With what it applies to, it is the key that links a free thread to those that it frees."""
+
+    ANYTHING = auto()
+    # Act on one resource.
+    RESOURCE = auto()
+    # Act on some resource of a process, or of a machine. It ends the waits whose own resource could not be read.
+    SOME_LOCAL_RESOURCE = auto()
+    SOME_SHARED_RESOURCE = auto()
+    # Let go of what one thread owns, or end that thread.
+    THREAD = auto()
+    # Run in a process, and so let go of the locks that libraries take there.
+    RUN = auto()
+    # Run a library's own code in a process.
+    PACKAGE = auto()
+    # Read, write or close any descriptor on a machine.
+    DESCRIPTORS = auto()
+    # Serve a process's objects to any program that connects.
+    SERVE = auto()
+
+
+def deadlocked(index: ThreadIndex, ranks: Ranks) -> set[Node]:
+    """Return the threads of which it is proven that they can never move again."""
+    return _Proof(index, ranks).stuck_threads()
+
+
+class _Proof:
+    def __init__(self, index: ThreadIndex, ranks: Ranks) -> None:
+        self._index, self._ranks = index, ranks
+        live = [process for process in index.snapshot.processes if any(not n.gone for n in index.threads(process))]
+        # Launchers and helper processes act only on a death or on request.
+        self._processes = [p for p in live if index.threads(p)[0].role not in (Role.HELPER, Role.LAUNCHER)]
+        self._outside = {(p.node, resource) for p in live for resource in p.shared_outside or ()}
+
+    def stuck_threads(self) -> set[Node]:
+        powers = [power for process in self._processes for power in self._powers_of_signals(process)]
+        stuck: set[Node] = set()
+        ended_by: dict[Hashable, list[Node]] = defaultdict(list)
+        for node in self._index.live:
+            if self._is_inert(node):
+                continue
+            if self._may_move(node):
+                powers += self._powers_of(node)
+            else:
+                stuck.add(node)
+                for power in self._powers_that_end(node):
+                    ended_by[power].append(node)
+        while powers:
+            power = powers.pop()
+            if power is Power.ANYTHING:
+                return set()
+            for node in ended_by.pop(power, ()):
+                if node in stuck:
+                    stuck.remove(node)
+                    powers += self._powers_of(node)
+        return stuck
+
+    def _is_inert(self, node: Node) -> bool:
+        """Return whether a thread is known to end no wait of the job's, however often it wakes."""
+        if node.role is not Role.NATIVE:
+            return node.role is Role.LAUNCHER or (node.role is Role.SHARER and node.idle)
+        name, threads = node.thread.os_name, self._index.threads(node.process)
+        if threads[0].role in (Role.HELPER, Role.LAUNCHER):
+            return True
+        # A new thread takes its name from the one that starts it.
+        if any(other.thread.os_name == name for other in threads if other.role is not Role.NATIVE):
+            return False
+        serves_collective = name.startswith(GLOO_WORKER_PREFIX) and any(other.op is Op.COLLECTIVE for other in threads)
+        return serves_collective or bool(INERT_THREAD.match(name))
+
+    def _may_move(self, node: Node) -> bool:
+        """Return whether something other than a thread or a handler of the job might end a thread's wait."""
+        if node.thread.runs_on:
+            # A task moves only when its loop does.
+            return False
+        if node.op is Op.COLLECTIVE:
+            return not self._is_stuck_in_collective(node)
+        if node.role is Role.HELPER or not has(node.op, Trait.PROVABLE) or not _is_still(node):
+            return True
+        if node.resource.proxied or self._may_have_left_the_job(node):
+            return True
+        children = [leader for child in self._index.children(node.process) for leader in self._index.leaders(child)]
+        match node.op:
+            case Op.EVENT_LOOP:
+                # Every loop watches one socket, through which other threads wake it.
+                return len(node.wait.files) != 1
+            case Op.NATIVE:
+                return node.resource.shared
+            case Op.PROCESS:
+                return all(child.gone or child.role is Role.HELPER for child in children)
+            case Op.BATCH:
+                # The loader raises when its own timeout strikes, or at its next poll once a worker has died.
+                pids = node.resource.value.fields.get("workers") if node.resource.value else None
+                alive = {child.process.pid for child in children if not child.gone}
+                return not (isinstance(pids, tuple) and alive.issuperset(pids))
+        return False
+
+    def _is_stuck_in_collective(self, node: Node) -> bool:
+        """Return whether a collective needs a rank that is in sight. That rank is either stuck, or frees everyone."""
+        activity = node.thread.activity
+        if activity is None or activity.moved or node.wait.timed or node.resource.type is ResourceType.STORE:
+            return False
+        if self._ranks.clashes(node):
+            return True
+        absent = self._ranks.blockers(node)
+        return any(not other.gone and other.op is not Op.COLLECTIVE for other in absent)
+
+    def _may_have_left_the_job(self, node: Node) -> bool:
+        if node.op is not Op.EVENT_LOOP and not stays_in_the_job(self._index, node):
+            return True
+        if not node.resource.shared or node.op is Op.PROCESS:
+            return False
+        if node.process.shared_outside is None:
+            return True
+        resources = [(node.process.node, str(resource)) for resource in _resources_of(node)]
+        return not self._outside.isdisjoint(resources) if resources else bool(self._outside)
+
+    def _powers_that_end(self, node: Node) -> Iterator[Hashable]:
+        process, machine = process_id(node.process), node.process.node
+        if node.role is Role.NATIVE or node.op in (Op.COLLECTIVE, Op.PROCESS):
+            # Only code whose reach is not known gives a native thread work, enters a collective or ends a process.
+            return
+        yield Power.SERVE, process
+        if node.resource.shared and not node.idle and node.op is not Op.BATCH:
+            yield Power.SERVE, machine
+        if node.thread.runs_on:
+            yield Power.THREAD, process, node.thread.runs_on
+        elif node.op is Op.THREAD:
+            yield (Power.THREAD, process, ident) if (ident := joined_ident(node)) else (Power.RUN, process)
+        elif node.op is Op.ALL_THREADS:
+            records = node.process.thread_records
+            daemons = {record.ident for record in records if record.daemon and record.ended_at is None}
+            others = {other.thread.ident for other in self._index.threads(node.process)} - daemons
+            yield from ((Power.THREAD, process, ident) for ident in others)
+        elif node.op is Op.LOCK and node.wait.owner:
+            yield Power.THREAD, process, node.wait.owner
         else:
-            stuck.add(node)
-            for waker in (*wakers, *_rescuers(index, node)):
-                woken_by[waker].append(node)
-    while free:
-        for power in _powers(index, free.pop()):
-            woken = [node for node in woken_by.pop(power, ()) if node in stuck]
-            stuck.difference_update(woken)
-            free += woken
-    return stuck
+            yield from self._powers_over_resource(node)
+
+    def _powers_over_resource(self, node: Node) -> Iterator[Hashable]:
+        process, machine = process_id(node.process), node.process.node
+        resources = _resources_of(node)
+        yield from (_power_over(node.process, resource) for resource in resources)
+        is_native = node.op is Op.NATIVE or node.resource.type is ResourceType.NATIVE_MUTEX
+        on_python_lock = bool(node.thread.syscall and node.thread.syscall.futex == "lock")
+        if not resources and (not is_native or on_python_lock):
+            yield Power.SOME_LOCAL_RESOURCE, process
+        if not resources and node.resource.shared:
+            yield Power.SOME_SHARED_RESOURCE, machine
+        if node.op is Op.EVENT_LOOP or (node.resource.type in _BYTE_STREAMS and not node.idle):
+            yield Power.DESCRIPTORS, machine
+        callers = node.frames[len(waiting_frames(node.frames)) :]
+        in_library = not callers or not callers[0].user
+        if is_native or (node.op is Op.LOCK and (in_library or not resources)):
+            yield Power.RUN, process
+        if in_library and callers:
+            yield Power.PACKAGE, process, package_of(callers[0])
+
+    def _powers_of(self, node: Node) -> list[Hashable]:
+        """Return what a free thread can do."""
+        process, thread = process_id(node.process), node.thread
+        if thread.runs_on:
+            return []
+        own: list[Hashable] = [(Power.THREAD, process, key) for key in (thread.ident, thread.tid)]
+        own.append((Power.RUN, process))
+        if node.role is Role.HELPER:
+            return [*own, *((Power.PACKAGE, process, package_of(frame)) for frame in _own_code(node))]
+        if node.role is Role.MANAGER and not node.user_frames:
+            return [*own, (Power.SERVE, process), (Power.SERVE, node.process.node)]
+        # When a main thread comes to its end, so does its process.
+        if thread.main or thread.reach is None or "exit process" in thread.reach.effects:
+            return [Power.ANYTHING]
+        return [*own, *_powers_of_reach(node.process, thread.reach)]
+
+    def _powers_of_signals(self, process: Process) -> Iterator[Hashable]:
+        """Anyone may send a signal at any time."""
+        if may_have_alarm(self._index.snapshot, process):
+            yield Power.ANYTHING
+        for name, reach in handlers_of(process, self._index.threads(process)[0].role).items():
+            # A handler runs on the main thread, so what it raises ends that thread's wait. To exit when asked to is no
+            # more than the signal does by itself.
+            exits = reach and {"exit", "exit process"} & set(reach.effects) and name not in ASKS_TO_END
+            if reach is None or exits or "raise" in reach.effects:
+                yield Power.ANYTHING
+            else:
+                yield from _powers_of_reach(process, reach)
 
 
-def has_timer(snapshot: Snapshot, process: Process) -> bool:
-    """Return whether an alarm may be pending. The kernel shows only that a handler exists."""
-    return _sets_timer(snapshot) or not _TIMER_SIGNALS.isdisjoint(process.caught_signals)
-
-
-def is_in_alarm_handler(snapshot: Snapshot, node: Node) -> bool:
-    """Return whether a thread is stuck in a function that sets the next alarm only further down."""
-    calls = calls_of(snapshot, node, {"alarm"})
-    return any(
-        frame and call.line > frame.line and call.function != "<module>" and not frame.loops for _, frame, call in calls
-    )
-
-
-def _sets_timer(snapshot: Snapshot) -> bool:
-    return any(call.method in _TIMERS for source in snapshot.sources.values() for call in source.calls)
-
-
-def _has_stayed(node: Node) -> bool:
-    return bool(node.thread.activity and not node.thread.activity.moved and not node.wait.timed)
-
-
-def _is_inert(node: Node) -> bool:
-    """Return whether a thread ends none of the user's waits, however often it wakes."""
-    if node.role is Role.NATIVE:
-        return bool(_INERT_NATIVE.match(node.thread.os_name))
-    return node.role in (Role.HELPER, Role.LAUNCHER) or (node.role is Role.SHARER and node.idle)
+_BYTE_STREAMS = (ResourceType.PIPE, ResourceType.CONNECTION)
 
 
 def _is_still(node: Node) -> bool:
     """Return whether a thread is in a wait that no timer ends, and has not left it since the previous sample."""
-    activity, wait = node.thread.activity, node.wait
-    if activity is None or node.thread.state != "sleeping" or wait.timed is not False or wait.polling:
+    activity = node.thread.activity
+    if activity is None or node.thread.state != "sleeping" or not node.wait.untimed:
         return False
-    allowed = 1 + activity.seconds / _RETRY_PERIOD_S if wait.retried else 0
+    allowed = 1 + activity.seconds / _RETRY_PERIOD_S if node.wait.timeout is Timeout.RETRIED else 0
     return activity.wakeups <= allowed and not activity.moved and not activity.written and not activity.counted.items
 
 
-def _wakers(index: ThreadIndex, node: Node, blockers: Callable[[Node], list[Node]]) -> list[Hashable] | None:
-    """Return the powers any of which could end a thread's wait, or None if it may end by itself."""
-    process, wait = node.process, node.wait
-    if node.thread.runs_on:
-        return [other for other in index.threads(process) if other.thread.ident == node.thread.runs_on]
-    caught = set(process.caught_signals)
-    if node.kind not in _PROVABLE or not _is_still(node) or caught & _TIMER_SIGNALS:
-        return None
-    if node.kind is not Op.EVENT_LOOP and not stays_in_the_job(index, node):
-        return None
-    # torch's workers catch SIGTERM natively, to exit.
-    is_worker = index.threads(process)[0].role is Role.LOADER_WORKER
-    handles_requests = any(not (is_worker and name == "SIGTERM") for name in caught & _REQUEST_SIGNALS)
-    anyone: list[Hashable] = [("job",) if wait.shared else ("python", process_id(process))]
-    if node.kind is Op.EVENT_LOOP:
-        # A loop that watches only its own wake-up socket is woken by other threads alone.
-        return None if len(wait.files) != 1 or handles_requests else [("job",)]
-    if node.kind is Op.NATIVE:
-        return None if wait.shared else [("process", process_id(process))]
-    if node.kind is Op.LOCK:
-        holds = locks.holders(index, node)
-        # Any thread may release a bare lock, but a `with` block or a recorded owner leaves that to the holder.
-        in_blocks = all(hold.call and hold.call.method != "acquire" for hold in holds)
-        if holds and (wait.owner or in_blocks) and all(hold.sure is Match.IDENTITY for hold in holds):
-            return [hold.node for hold in holds]
-    elif node.kind in (Op.THREAD, Op.PROCESS, Op.BATCH):
-        awaited = blockers(node)
-        if node.kind is Op.BATCH:
-            # torch raises for a dead worker at its next poll. With all workers at rest, the batch is lost.
-            return None if any(other.gone for other in awaited) else [*awaited] or anyone
-        if not awaited:
-            return None
-        # Without the Thread object, it is a guess which one is joined.
-        return [*awaited] if wait.value or node.kind is Op.PROCESS else [("job",)]
-    if handles_requests and node.user_frames:
-        return None
-    if "SIGCHLD" in caught or node.kind in (Op.POOL, Op.FUTURE):
-        return [("job",)] if index.children(process) else anyone
-    return anyone
+def _resources_of(node: Node) -> set[ResourceId]:
+    """Return what a thread waits on, with both ends of each pipe and socket."""
+    ends = (ResourceId.parse(end) for file in node.wait.files for end in (file.target, file.peer))
+    return {resource for resource in (node.resource.id, *ends) if resource}
 
 
-def _rescuers(index: ThreadIndex, node: Node) -> Iterator[Hashable]:
-    """A thread of the same process or of an ancestor can break even a cycle, by force."""
-    for process in (node.process, *index.ancestors(node.process)):
-        yield "rescue", process_id(process)
+def _power_over(process: Process, resource: ResourceId) -> Hashable:
+    return Power.RESOURCE, process.node if resource.is_shared else process_id(process), resource
 
 
-def _powers(index: ThreadIndex, node: Node) -> Iterator[Hashable]:
-    """Yield what a thread that can move is able to do."""
-    own = process_id(node.process)
-    yield node
-    if node.role is Role.HELPER:
-        # It can still end, or let go of a lock that it holds.
-        return
-    yield "process", own
-    if _is_inert(node) or node.thread.runs_on:
-        return
-    yield from (("python", own), ("job",))
-    unreadable = node.thread.main and not node.frames
-    timer = is_timer(node.frames)
-    supervising = node.kind is Op.PROCESS and node.wait.timed
-    if unreadable or timer or supervising or next(calls_of(index.snapshot, node, _RESCUES), None):
-        yield "rescue", own
+def _powers_of_reach(process: Process, reach: Reach) -> Iterator[Hashable]:
+    for resource in filter(None, map(ResourceId.parse, reach.resources)):
+        yield _power_over(process, resource)
+        yield Power.SOME_LOCAL_RESOURCE, process_id(process)
+        if resource.is_shared:
+            yield Power.SOME_SHARED_RESOURCE, process.node
+    if "descriptors" in reach.effects:
+        yield Power.DESCRIPTORS, process.node
+
+
+def _own_code(node: Node) -> list[Frame]:
+    """Return the frames of the library that a helper thread belongs to."""
+    return [frame for frame in node.frames if role_at(frame)]

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hangdoctor.analyze.deaths import missed_dead
-from hangdoctor.analyze.edges.blockers import workers
-from hangdoctor.analyze.frames import split_inherited
+from hangdoctor.analyze.edges.pools import workers
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.traits import Trait, ops_with
+from hangdoctor.libraries.frames import find, split_inherited
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure
 from hangdoctor.model.resources import Circumstances
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op, Role
 
 # Errors that only say that another process or thread has failed, or that an item never came.
 _ECHO_TYPE = re.compile(
@@ -30,7 +31,7 @@ _ECHO_MESSAGE = re.compile(
 # How long a process may take to notice that another has died. A DataLoader looks every 5 s.
 _NOTICE_S = 30.0
 _SIGNALS = {135: "SIGBUS", 137: "SIGKILL"}
-_AWAITING_OTHERS = (Op.BATCH, Op.POOL, Op.GET, Op.TASKS, Op.FUTURE, Op.PROCESS)
+_AWAITING_OTHERS = ops_with(Trait.AWAITS_DELIVERY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def incidents(graph: WaitGraph) -> list[Incident]:
 def is_echo(failure: Failure) -> bool:
     """Return whether an exception only reports trouble elsewhere."""
     # A tensor is fetched from its sender, through a socket that goes away with it.
-    fetching = failure.type == "FileNotFoundError" and any("resource_sharer" in f.file for f in failure.frames)
+    fetching = failure.type == "FileNotFoundError" and bool(find(failure.frames, Place.FETCHES_DESCRIPTOR))
     return fetching or bool(_ECHO_TYPE.search(failure.type) or _ECHO_MESSAGE.search(failure.message))
 
 
@@ -137,11 +138,11 @@ def _behind_hang(graph: WaitGraph) -> Iterator[Incident]:
 
 def _dropped_items(graph: WaitGraph, waiter: Node) -> Iterator[Incident]:
     """Yield the items that a feeder thread lost on their way to a waiter."""
-    if waiter.kind is Op.BATCH:
+    if waiter.op is Op.BATCH:
         # Batches are handed over in order, so one that is lost stops the loader whatever its workers do.
         senders, key = workers(graph.index, waiter, Role.LOADER_WORKER), ""
-    elif waiter.kind in (Op.GET, Op.TASKS) and waiter.wait.shared and _nobody_works_for(graph, waiter):
-        senders, key = graph.index.family(waiter.process), waiter.wait.key
+    elif waiter.op in (Op.GET, Op.TASKS) and waiter.resource.shared and _nobody_works_for(graph, waiter):
+        senders, key = graph.index.family(waiter.process), str(waiter.resource.id or "")
     else:
         return
     for sender in senders:
@@ -152,4 +153,4 @@ def _dropped_items(graph: WaitGraph, waiter: Node) -> Iterator[Incident]:
 
 def _nobody_works_for(graph: WaitGraph, waiter: Node) -> bool:
     """Return whether all who could still send are gone or wait for items themselves."""
-    return all(node.gone or node.idle or node.kind in _AWAITING_OTHERS for node in graph.reach([waiter]))
+    return all(node.gone or node.idle or node.op in _AWAITING_OTHERS for node in graph.reach([waiter]))

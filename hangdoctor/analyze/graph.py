@@ -3,34 +3,27 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from hangdoctor.analyze import deadlock
-from hangdoctor.analyze.edges import blockers
-from hangdoctor.analyze.edges.ranks import RANK_WAITS, Ranks
-from hangdoctor.analyze.frames import find, function_of, user_frames
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.blockers import edges_from
+from hangdoctor.analyze.edges.ranks import Ranks
+from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
 from hangdoctor.analyze.scc import sink_components
-from hangdoctor.analyze.waits import collectives, cuda, refine
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.refine import refined
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.libraries.frames import find, user_frames
+from hangdoctor.libraries.registry import POLLING_THREAD
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.report import Location
 from hangdoctor.model.snapshot import Snapshot
-
-# Waits that no particular thread owes an end to.
-OPEN_KINDS = (Op.GET, Op.PUT, Op.TASKS, Op.SIGNAL, Op.FUTURE, Op.SEMAPHORE, Op.EVENT_LOOP)
-_EXIT_SITES = (
-    "threading:_shutdown",
-    "threading:_exitfunc",
-    "weakref:_exitfunc",
-    "multiprocessing.util:_exit_function",
-    "concurrent.futures.thread:_python_exit",
-    "concurrent.futures.process:_python_exit",
-    "joblib.externals.loky.process_executor:_python_exit",
-)
+from hangdoctor.model.waits import Op, Role
 
 
 class WaitGraph:
@@ -38,26 +31,32 @@ class WaitGraph:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._blockers: dict[Node, list[Node]] = {}
+        self._edges: dict[Node, list[Edge]] = {}
 
     @cached_property
     def index(self) -> ThreadIndex:
-        index = ThreadIndex(self.snapshot)
-        refine.settle(index)
-        collectives.settle(index)
-        cuda.settle(index)
-        return index
+        return refined(ThreadIndex(self.snapshot))
 
     @cached_property
     def ranks(self) -> Ranks:
         return Ranks(self.index)
 
+    def edges(self, node: Node) -> list[Edge]:
+        """Return whom a thread waits for, each with the evidence."""
+        if node not in self._edges:
+            self._edges[node] = self.ranks.edges(node) if has(node.op, Trait.ON_RANKS) else edges_from(self.index, node)
+        return self._edges[node]
+
     def blockers(self, node: Node) -> list[Node]:
-        """Return whom a thread waits for, on evidence."""
-        if node not in self._blockers:
-            for_ranks = node.kind in RANK_WAITS
-            self._blockers[node] = self.ranks.blockers(node) if for_ranks else blockers.blockers(self.index, node)
-        return self._blockers[node]
+        return [edge.blocker for edge in self.edges(node)]
+
+    def basis(self, waiter: Node, blocker: Node) -> Basis:
+        """Return how it is known that one thread waits for another. Without an edge, it is a guess."""
+        return next((edge.basis for edge in self.edges(waiter) if edge.blocker is blocker), Basis.GUESS)
+
+    def bases_along(self, path: list[Node]) -> list[Basis]:
+        """Return the basis of each wait and each edge on a path."""
+        return [*(node.wait.basis for node in path), *(self.basis(*pair) for pair in pairwise(path))]
 
     @cached_property
     def mains(self) -> list[Node]:
@@ -78,7 +77,7 @@ class WaitGraph:
     def chain(self) -> dict[Node, Node | None]:
         """Return every node that the job waits for, nearest first, each with the one that waits for it."""
         # A rank that others wait for is reached through them, so that a report tells of both.
-        waiters = [node for node in self.starts if node.kind in RANK_WAITS]
+        waiters = [node for node in self.starts if has(node.op, Trait.ON_RANKS)]
         awaited = {other for node in waiters for other in self.blockers(node)}
         chain: dict[Node, Node | None] = {}
         for starts in ([node for node in waiters if node not in awaited], waiters, self.starts):
@@ -88,23 +87,25 @@ class WaitGraph:
 
     @cached_property
     def suspects(self) -> dict[Node, Node | None]:
-        """Return the chain, and then those who might be who an open wait is for where the evidence names nobody."""
+        """Return the wait chain, plus candidate threads for the waits that have no known blocker."""
         found = dict(self.chain)
         for waiter in self.chain:
-            if (waiter.kind in OPEN_KINDS or waiter.wait.polling) and not waiter.idle and not self.blockers(waiter):
-                guesses = [o for o in blockers.in_reach(self.index, waiter) if not o.idle and o not in found]
+            is_open = has(waiter.op, Trait.OWNERLESS) or waiter.wait.polling
+            if is_open and not waiter.idle and not self.blockers(waiter):
+                guesses = [other for other in self.index.sharers(waiter) if not other.idle and other not in found]
                 found |= {node: via or waiter for node, via in self.reach(guesses).items() if node not in found}
         return found
 
-    def reach(self, starts: Iterable[Node]) -> dict[Node, Node | None]:
+    def reach(self, starts: Iterable[Node], follows: Callable[[Edge], bool] = bool) -> dict[Node, Node | None]:
+        """Return some threads and all that they wait for, nearest first, each with the one that waits for it."""
         found: dict[Node, Node | None] = dict.fromkeys(starts)
         pending = deque(found)
         while pending:
             waiter = pending.popleft()
-            for node in self.blockers(waiter):
-                if node not in found:
-                    found[node] = waiter
-                    pending.append(node)
+            for edge in self.edges(waiter):
+                if edge.blocker not in found and follows(edge):
+                    found[edge.blocker] = waiter
+                    pending.append(edge.blocker)
         return found
 
     def path_to(self, node: Node) -> list[Node]:
@@ -114,9 +115,9 @@ class WaitGraph:
             path.append(waiter)
         return path[::-1]
 
-    def waiting(self, *kinds: Op) -> Iterator[Node]:
-        """Yield the nodes of the chain that are in some kinds of wait."""
-        return (node for node in self.chain if node.kind in kinds)
+    def waiting(self, *ops: Op) -> Iterator[Node]:
+        """Yield the nodes of the chain that are in any of some operations."""
+        return (node for node in self.chain if node.op in ops)
 
     def is_root(self, node: Node) -> bool:
         """Return whether a wait is no victim of another: every live thread that it waits for waits for it in turn."""
@@ -132,24 +133,36 @@ class WaitGraph:
     @cached_property
     def deadlocked(self) -> set[Node]:
         """Return the threads of which it is proven that they can never move again."""
-        return deadlock.deadlocked(self.index, self.blockers, self.ranks.clashes)
+        return deadlock.deadlocked(self.index, self.ranks)
+
+    @cached_property
+    def spinning(self) -> set[Node]:
+        """Return the threads that poll or spin while they wait, so that their CPU time is no work."""
+        found = set()
+        for node in self.index.live:
+            stays = not (node.thread.activity and node.thread.activity.moved)
+            if node.op is Op.GPU or (node.op is Op.COLLECTIVE and node.process.cuda and stays):
+                found |= {node, *(other for other in self.index.threads(node.process) if other.role is Role.NATIVE)}
+            elif node.polls_store or (node.role is Role.NATIVE and POLLING_THREAD.match(node.thread.os_name)):
+                found.add(node)
+        return found
 
     @cached_property
     def orphan(self) -> Node | None:
         """Return the main thread of a worker that was attached to after its parent had gone."""
         mains = self.mains if self.snapshot.origin == "attach" else ()
-        return next((node for node in mains if find(node.frames, "multiprocessing.process:_bootstrap")), None)
+        return next((node for node in mains if find(node.frames, Place.BOOTSTRAPS_CHILD)), None)
 
     def is_exiting(self, node: Node) -> bool:
         """Return whether a thread is a process's main thread, and has begun to shut the interpreter down."""
         if not node.thread.main or node.role is Role.NATIVE:
             return False
-        if node.process.exiting or find(node.frames, *_EXIT_SITES):
+        if node.process.exiting or find(node.frames, Place.EXITS):
             return True
         # An exit handler runs with no module frame below it. A running thread's stack may just have been cut short.
         whole_stack = bool(node.frames) and not node.inherited and self.snapshot.origin != "text"
         whole_stack = whole_stack and node.thread.state != "running"
-        return whole_stack and not any(function_of(f) in ("<module>", "_run_module_as_main") for f in node.frames)
+        return whole_stack and not find(node.frames, Place.STARTS_PROGRAM)
 
     def location(self, frame: Frame) -> Location:
         return self.location_of(frame.file, frame.line, frame.function, frame.source)

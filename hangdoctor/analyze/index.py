@@ -1,16 +1,18 @@
-"""Who is in the job, indexed so that finding a wait's parties does not scan every thread."""
+"""The threads of a job, indexed so that finding whom a wait is for does not scan them all."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
 
-from hangdoctor.analyze.frames import find
 from hangdoctor.analyze.nodes import Node, ended_process, ended_threads, has_ended, left_behind, live_nodes
-from hangdoctor.analyze.roles import Role
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.history import ThreadRecord
 from hangdoctor.model.snapshot import Process, Snapshot
+from hangdoctor.model.waits import Role
 
 # Pids repeat between machines.
 ProcessId = tuple[str, int | None]
@@ -34,6 +36,13 @@ class ThreadIndex:
         self._ended: dict[ProcessId, list[Node]] = {}
         self._left: dict[ProcessId, list[Node]] = {}
         self._families: dict[ProcessId, list[Process]] = {}
+
+    def mapped(self, change: Callable[[Node], Node]) -> ThreadIndex:
+        """Return an index of the same job in which each live thread is replaced."""
+        index = copy(self)
+        index._nodes = {key: [n if n.gone else change(n) for n in nodes] for key, nodes in self._nodes.items()}
+        index.live = [node for nodes in index._nodes.values() for node in nodes if not node.gone]
+        return index
 
     @cached_property
     def live(self) -> list[Node]:
@@ -87,6 +96,12 @@ class ThreadIndex:
             self._families[key] = list(members.values())
         return self._families[key]
 
+    def sharers(self, node: Node) -> list[Node]:
+        """Return every other thread, live or gone, that is where it could act on what a thread waits on."""
+        processes = self.family(node.process) if node.resource.shared else [node.process]
+        nodes = [other for process in processes for other in (*self.threads(process), *self.ended_threads(process))]
+        return [other for other in nodes if other is not node and other.role is not Role.HELPER]
+
     def ended_threads(self, process: Process) -> list[Node]:
         if (key := process_id(process)) not in self._ended:
             self._ended[key] = list(ended_threads(process))
@@ -99,7 +114,7 @@ class ThreadIndex:
         parent = self.parent(process)
         same_program = bool(parent and process.command and parent.command == process.command)
         main = self.threads(process)[:1]
-        if main and find(main[0].frames, "multiprocessing.forkserver:_serve_one"):
+        if main and find(main[0].frames, Place.FORK_SERVER_CHILD):
             return False
         return bool(process.fork or (main and main[0].inherited) or (same_program and not process.probed))
 

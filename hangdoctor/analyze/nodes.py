@@ -1,26 +1,31 @@
-"""The nodes of the wait-for graph: live threads, and the parties that are no longer there."""
+"""The nodes of the wait-for graph: live threads, and threads and processes that are gone."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from dataclasses import replace as replace_node
 from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
 
-from hangdoctor.analyze.frames import split_inherited, user_frames
-from hangdoctor.analyze.roles import Role, is_idle, process_role, role_of
+from hangdoctor.analyze.roles import is_idle, process_role, role_of
 from hangdoctor.analyze.waits.classify import classify
-from hangdoctor.analyze.waits.types import Op, Wait
+from hangdoctor.analyze.waits.types import Resource, Wait
+from hangdoctor.libraries.frames import split_inherited, user_frames
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure, ThreadRecord
-from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.model.snapshot import Activity, Process, Thread
+from hangdoctor.model.waits import Op, ResourceType, Role
+
+# A thread ends within this time of its exception.
+_DYING_S = 2.0
 
 
 @dataclass(frozen=True)
 class Exit:
-    """Why a party is no longer there. A `task` is a pool's call that raised; its thread lives on."""
+    """Why a thread or process is no longer there. A `task` is a pool's call that raised; its thread lives on."""
 
     what: Literal["process", "thread", "task", "left behind"]
     abnormal: bool = False
@@ -31,24 +36,37 @@ class Exit:
     started_from: tuple[Frame, ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     process: Process
     thread: Thread
-    # Its own Python frames, innermost first. For a party that is gone, its last known ones.
+    # Its own Python frames, innermost first. For one that is gone, its last known ones.
     frames: tuple[Frame, ...]
     role: Role
     wait: Wait
     # In a forked child: where the parent's thread stood when it forked.
     inherited: tuple[Frame, ...] = ()
+    # A library's thread that waits for work.
     idle: bool = False
     gone: Exit | None = None
-    # It polls or spins while it waits, so its CPU time is no work.
-    spins: bool = False
 
     @property
-    def kind(self) -> Op:
-        return self.wait.kind
+    def op(self) -> Op:
+        return self.wait.op
+
+    @property
+    def resource(self) -> Resource:
+        return self.wait.resource
+
+    @property
+    def polls_store(self) -> bool:
+        return self.op is Op.RENDEZVOUS or self.resource.type is ResourceType.STORE
+
+    @property
+    def activity(self) -> Activity | None:
+        """Return what it did since the previous sample. A store is asked again and again, which is doing nothing."""
+        activity = self.thread.activity
+        return Activity(activity.seconds) if activity and self.polls_store else activity
 
     @property
     def died(self) -> bool:
@@ -72,6 +90,10 @@ class Node:
     @property
     def trains(self) -> bool:
         return self.thread.counters.show_training
+
+
+def with_wait(node: Node, wait: Wait) -> Node:
+    return replace_node(node, wait=wait, idle=is_idle(node.role, wait, node.frames))
 
 
 def has_ended(process: Process) -> bool:
@@ -115,10 +137,12 @@ def ended_threads(process: Process) -> Iterator[Node]:
         if record.ended_at is not None:
             # Idents are reused, so the time must fit too.
             own = (f for f in failures if f.scope == "thread" and f.thread_ident == record.ident)
-            failure = next((f for f in own if f.at is None or 0 <= record.ended_at - f.at < 2), None)
+            failure = next((f for f in own if f.at is None or 0 <= record.ended_at - f.at < _DYING_S), None)
             failures = [other for other in failures if other is not failure]
             exit_record = Exit("thread", bool(failure), record.ended_at, failure, record.target, record.started_from)
-            yield _absent(process, record, failure.frames if failure else record.frames, exit_record)
+            # All that is kept of a thread that ended well is the first line of its target.
+            target = tuple(replace(frame, function_line=frame.line, holds=(), loops=()) for frame in record.frames)
+            yield _absent(process, record, failure.frames if failure else target, exit_record)
     for failure in reversed(failures):
         is_thread = failure.scope == "thread"
         exit_record = Exit("thread" if is_thread else "task", is_thread, failure.at, failure)

@@ -6,7 +6,10 @@ import re
 from typing import NamedTuple
 
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.waits.collectives import IN_BACKWARD, in_backward, in_rendezvous, named_by, operation_family
+from hangdoctor.analyze.waits.collectives import IN_BACKWARD, collective_call, in_backward, named_by, operation_family
+from hangdoctor.analyze.waits.types import Resource
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.history import Collective, Failure
 from hangdoctor.model.snapshot import Process
 
@@ -15,13 +18,14 @@ _PEER_LEFT = re.compile(r"(?i)connection (?:closed|reset) by peer|remote process
 _NO_RENDEZVOUS = re.compile(
     r"waiting for clients|client socket has timed out|RendezvousTimeoutError|in store based barrier"
 )
+_SOME_COLLECTIVE = collective_call("a collective")
 
 
 class FailedRank(NamedTuple):
     """A rank that gave up on a collective."""
 
     process: Process
-    name: str
+    call: Resource
     collective: Collective
 
 
@@ -48,7 +52,7 @@ def failed_rendezvous(graph: WaitGraph) -> list[tuple[Process, Failure]]:
 
 
 def _is_failed_rendezvous(failure: Failure) -> bool:
-    if in_rendezvous(failure.frames) and _TIMED_OUT.search(failure.message):
+    if find(failure.frames, Place.RENDEZVOUS) and _TIMED_OUT.search(failure.message):
         return True
     named = named_by(failure.frames)
     return not named and bool(_NO_RENDEZVOUS.search(f"{failure.type} {failure.message}"))
@@ -59,15 +63,16 @@ def _failed_rank(process: Process) -> FailedRank | None:
     frames = failure.frames if failure else ()
     logged = sorted((c for c in process.collectives if c.timed_out), key=lambda entry: entry.sequence or 0)
     if logged and logged[0].sequence is not None:
-        return FailedRank(
-            process, operation_family(logged[0].operation) or logged[0].operation or "a collective", logged[0]
-        )
-    if failure is None or in_rendezvous(frames):
+        label = operation_family(logged[0].operation) or logged[0].operation
+        return FailedRank(process, collective_call(label) if label else _SOME_COLLECTIVE, logged[0])
+    if failure is None or find(frames, Place.RENDEZVOUS):
         return None
-    name, operation = named_by(frames) or ((IN_BACKWARD, "allreduce") if in_backward(frames) else ("a collective", ""))
+    call, operation = named_by(frames) or (
+        (IN_BACKWARD, "allreduce") if in_backward(frames) else (_SOME_COLLECTIVE, "")
+    )
     if not operation and process.rank is None and not process.collectives:
         return None
     if not operation and not re.search("(?i)gloo|nccl", failure.message):
         return None
     timed_out = bool(_TIMED_OUT.search(failure.message))
-    return FailedRank(process, name, Collective(operation, frames=frames, timed_out=timed_out))
+    return FailedRank(process, call, Collective(operation, frames=frames, timed_out=timed_out))

@@ -1,70 +1,17 @@
-"""What a thread is for. A library's thread at rest says nothing about a hang."""
+"""What a thread is for. A library's thread that is idle says nothing about a hang."""
 
 from __future__ import annotations
 
-import re
-from enum import Enum
-
-from hangdoctor.analyze.frames import function_of, loader_function, module_of, site
-from hangdoctor.analyze.waits.types import Op, Wait
-from hangdoctor.model.frames import Frame
+from hangdoctor.analyze.waits.types import Wait
+from hangdoctor.libraries.frames import Frames, find, is_at, role_at
+from hangdoctor.libraries.known.futures import EXECUTOR_TARGET
+from hangdoctor.libraries.registry import HELPER_PROGRAM, WORKERS
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.model.waits import Op, ResourceType, Role
 
-
-class Role(Enum):
-    """The value is the noun that reports use."""
-
-    MAIN = "process"
-    THREAD = "thread"
-    NATIVE = "native thread"
-    COROUTINE = "asyncio task"
-    LOADER_WORKER = "DataLoader worker"
-    POOL_WORKER = "pool worker"
-    POOL_THREAD = "pool thread"
-    POOL_HANDLER = "pool handler thread"
-    REPLICA = "DataParallel replica"
-    FEEDER = "queue feeder thread"
-    PIN_MEMORY = "pin-memory thread"
-    SHARER = "tensor-sharing thread"
-    MANAGER = "Manager thread"
-    LAUNCHER = "launcher"
-    # Wakes on a timer or serves the job's plumbing, and ends none of the user's waits.
-    HELPER = "helper"
-
-
-_BY_SITE = {
-    "multiprocessing.pool:worker": Role.POOL_WORKER,
-    "concurrent.futures.process:_process_worker": Role.POOL_WORKER,
-    "joblib.externals.loky.process_executor:_process_worker": Role.POOL_WORKER,
-    "concurrent.futures.thread:_worker": Role.POOL_THREAD,
-    "multiprocessing.pool:_handle_workers": Role.POOL_HANDLER,
-    "multiprocessing.pool:_handle_tasks": Role.POOL_HANDLER,
-    "multiprocessing.pool:_handle_results": Role.POOL_HANDLER,
-    "concurrent.futures.process:run": Role.POOL_HANDLER,
-    "concurrent.futures.process:_queue_management_worker": Role.POOL_HANDLER,
-    "torch.nn.parallel.parallel_apply:_worker": Role.REPLICA,
-    "multiprocessing.queues:_feed": Role.FEEDER,
-    "multiprocessing.resource_sharer:_serve": Role.SHARER,
-    "multiprocessing.managers:serve_client": Role.MANAGER,
-    "multiprocessing.managers:accepter": Role.HELPER,
-    "multiprocessing.managers:serve_forever": Role.HELPER,
-    "multiprocessing.resource_tracker:main": Role.HELPER,
-    "multiprocessing.semaphore_tracker:main": Role.HELPER,
-    "tqdm._monitor:run": Role.HELPER,
-    "rich.live:run": Role.HELPER,
-    "torch.distributed.elastic.agent.server.api:_invoke_run": Role.LAUNCHER,
-}
-# These moved between modules (torch 1.0 split dataloader.py), and torchdata has copies.
-_BY_FUNCTION = {
-    "_worker_loop": Role.LOADER_WORKER,
-    "_pin_memory_loop": Role.PIN_MEMORY,
-    "_worker_manager_loop": Role.PIN_MEMORY,
-}
-_HOUSEKEEPING = re.compile(r"torch\._inductor\.compile_worker|torch\.distributed\.elastic|lightning.*\.launchers\.")
-_HELPER_PROGRAM = re.compile(r"resource_tracker import main|torch_shm_manager|/compile_worker/")
-_WORKER_NAME = re.compile(r"PoolWorker-|^LokyProcess-")
-# The kinds in which a role waits for work.
-_RESTING = {
+# The operations in which each role waits for work.
+_WAITS_FOR_WORK = {
     Role.LOADER_WORKER: {Op.GET},
     Role.POOL_WORKER: {Op.GET},
     Role.POOL_THREAD: {Op.GET},
@@ -75,54 +22,49 @@ _RESTING = {
 }
 
 
-def role_of(process: Process, thread: Thread, frames: tuple[Frame, ...]) -> Role:
+def role_of(process: Process, thread: Thread, frames: Frames) -> Role:
     """Return a thread's role, from its frames if it has any, else from what the probe knows of its process."""
     if thread.runs_on:
         return Role.COROUTINE
-    if thread.main and any(map(_HELPER_PROGRAM.search, process.command)):
+    if thread.main and any(map(HELPER_PROGRAM.search, process.command)):
         return Role.HELPER
-    for frame in reversed(frames):
-        role = _BY_SITE.get(site(frame)) or _BY_FUNCTION.get(loader_function(frame))
-        if role:
-            # multiprocessing.pool.ThreadPool runs the same function in threads.
-            in_thread = role is Role.POOL_WORKER and module_of(frames[-1]) == "threading"
-            return Role.POOL_THREAD if in_thread else role
+    roles = [role for frame in reversed(frames) if (role := role_at(frame))]
+    if role := next((role for role in roles if role is not Role.HELPER), None):
+        # multiprocessing.pool.ThreadPool runs the same function in threads.
+        return Role.POOL_THREAD if role is Role.POOL_WORKER and is_at(frames[-1], Place.STARTS_THREAD) else role
     if thread.main:
-        return Role.HELPER if _is_fork_server(frames) else process_role(process)
+        return Role.HELPER if _is_helper_process(frames) else process_role(process)
     if not frames:
         return Role.NATIVE
-    housekeeping = not any(f.user for f in frames) and any(_HOUSEKEEPING.match(module_of(f)) for f in frames)
-    return Role.HELPER if housekeeping else Role.THREAD
+    return Role.HELPER if roles and not any(frame.user for frame in frames) else Role.THREAD
 
 
 def process_role(process: Process) -> Role:
     """Return the role of a process whose stack does not tell, because it has ended or is still starting."""
-    target = process.target.rpartition(".")[2]
-    if target == "_worker_loop" or any(thread.os_name == "pt_data_worker" for thread in process.threads[:1]):
-        return Role.LOADER_WORKER
-    return Role.POOL_WORKER if target == "_process_worker" or _WORKER_NAME.search(process.name) else Role.MAIN
+    names = [process.target.rpartition(".")[2], process.name, *(thread.os_name for thread in process.threads[:1])]
+    return next((role for role, pattern in WORKERS.items() if any(map(pattern.match, names))), Role.MAIN)
 
 
 def is_executor_worker(process: Process) -> bool:
     """Return whether a pool's worker is an executor's, and not a `multiprocessing.Pool`'s."""
-    return process.target.endswith("_process_worker")
+    return process.target.endswith(EXECUTOR_TARGET)
 
 
-def is_idle(role: Role, wait: Wait, frames: tuple[Frame, ...]) -> bool:
+def is_idle(role: Role, wait: Wait, frames: Frames) -> bool:
     """Return whether this is a library's thread that waits for work."""
     if role in (Role.HELPER, Role.MANAGER, Role.NATIVE):
-        return wait.kind not in (Op.RUNNING, Op.STOPPED) or role is Role.HELPER
-    if wait.kind not in _RESTING.get(role, ()) or wait.noun in ("raw pipe", "socket"):
+        return wait.op not in (Op.RUNNING, Op.STOPPED) or role is Role.HELPER
+    if wait.op not in _WAITS_FOR_WORK.get(role, ()) or wait.resource.type is ResourceType.PIPE:
         return False
     for frame in frames:
-        if site(frame) in _BY_SITE or loader_function(frame) in _BY_FUNCTION:
+        if role_at(frame):
             return True
-        # A spawned child has the user's frames only inside a task. `rebuild_*` fetches a tensor from its sender.
-        if frame.user or function_of(frame).startswith("rebuild_"):
+        # A spawned child has the user's frames only inside a task. To rebuild a tensor, it asks the sender.
+        if frame.user or is_at(frame, Place.REBUILDS_TENSOR):
             return False
     return False
 
 
-def _is_fork_server(frames: tuple[Frame, ...]) -> bool:
-    sites = {site(frame) for frame in frames}
-    return "multiprocessing.forkserver:main" in sites and "multiprocessing.forkserver:_serve_one" not in sites
+def _is_helper_process(frames: Frames) -> bool:
+    is_fork_server = find(frames, Place.FORK_SERVER) and not find(frames, Place.FORK_SERVER_CHILD)
+    return bool(is_fork_server or find(frames, Place.HELPER_PROCESS))

@@ -8,14 +8,13 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from hangdoctor.analyze.edges.blockers import workers
+from hangdoctor.analyze.edges.pools import workers
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.ingest import read_text
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.history import Ending, Failure
 from hangdoctor.model.snapshot import Process, Snapshot
+from hangdoctor.model.waits import Op, Role
 
 _TAIL_BYTES = 256 << 10
 _MAX_VANISHED = 50

@@ -11,8 +11,7 @@ from collections.abc import Hashable
 import msgspec
 from msgspec.structs import asdict, replace
 
-from hangdoctor.analyze.frames import split_inherited
-from hangdoctor.analyze.waits.primitives import waiting_frames
+from hangdoctor.libraries.frames import split_inherited, waiting_frames
 from hangdoctor.model.snapshot import Process, Snapshot
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from types import MappingProxyType
 from typing import NamedTuple
 
 from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Activity, Counters, RunState
 
@@ -23,7 +27,10 @@ class _Earlier(NamedTuple):
     task: Task
     counters: Counters
     lines: tuple[Line, ...]
-    first_seen: frozenset[Line]
+    first_seen: frozenset[Line] = frozenset()
+    # The stacks at which it was found in a timed wait during this stall, with its count of wake-ups then.
+    timed_waits: Mapping[tuple[Line, ...], int] = MappingProxyType({})
+    repeats: bool = False
 
 
 class ActivityMeter:
@@ -36,17 +43,20 @@ class ActivityMeter:
         self._seconds = 0.0
         self._seen: set[Line] = set()
         self._offsets: dict[str, int] = {}
+        self._imports = _Imports()
 
     def forget(self) -> None:
         """Start over, after progress."""
         self._current, self._taken_at = {}, None
         self._seen.clear()
         self._offsets.clear()
+        self._imports = _Imports()
 
     def begin(self, now: float) -> None:
         """Start a sample."""
         self._seconds = 0.0 if self._taken_at is None else now - self._taken_at
         self._earlier, self._current, self._taken_at = self._current, {}, now
+        self._imports.begin()
         if len(self._offsets) > _MAX_REMEMBERED:
             self._offsets.clear()
 
@@ -68,17 +78,24 @@ class ActivityMeter:
         lines = tuple((frame.file, frame.line) for frame in frames)
         first_seen = frozenset(lines) - self._seen if len(self._seen) < _MAX_REMEMBERED else frozenset()
         self._seen |= first_seen
-        self._current[task.tid] = _Earlier(task, counters, lines, first_seen if self._seconds else frozenset())
+        before = self._earlier.get(task.tid) or _Earlier(Task(task.tid), Counters(), ())
+        timed_waits, repeats = before.timed_waits, before.repeats
+        if task.syscall and task.syscall.timed and task.syscall.futex != "gil":
+            repeats = repeats or task.wakeups > timed_waits.get(lines, task.wakeups)
+            timed_waits = timed_waits if repeats else {lines: task.wakeups, **timed_waits}
+        first_seen = first_seen if self._seconds else frozenset()
+        self._current[task.tid] = _Earlier(task, counters, lines, first_seen, timed_waits, repeats)
+        imported = self._imports.advance(view.pid, frames)
         if not self._seconds:
             return None
-        before = self._earlier.get(task.tid) or _Earlier(Task(task.tid), Counters(), (), frozenset())
+        earlier_call = before.task.syscall
         cpu_s = max(task.cpu_s - before.task.cpu_s, 0.0)
         return Activity(
             seconds=round(self._seconds, 3),
             cpu_s=round(cpu_s + min(max(task.queued_s - before.task.queued_s, 0.0), _QUEUED_PER_CPU * cpu_s), 4),
             wakeups=task.wakeups - before.task.wakeups,
             written=task.written - before.task.written,
-            transferred=sum(gain for target, gain in grown.items() if _moves(view, task, before.task, target)),
+            transferred=sum(gain for target, gain in grown.items() if self._moved(view, task, target, gain)),
             counted=Counters(
                 **{
                     name: getattr(counters, name) - getattr(before.counters, name)
@@ -88,18 +105,54 @@ class ActivityMeter:
             moved=lines != before.lines or task.tid not in self._earlier,
             # A spinning loop keeps showing rare lines for a long time, but none of them twice in a row.
             new_lines=not before.first_seen.isdisjoint(lines),
+            imported=imported,
+            was_waiting=bool(earlier_call and (earlier_call.timed or earlier_call.futex in ("lock", "semaphore"))),
+            repeats=repeats,
         )
+
+    def _moved(self, view: KernelView, task: Task, target: str, gain: int) -> bool:
+        """Return whether this thread may be the one that moved a target. The kernel tells only each thread's total."""
+        if target.startswith("socket:"):
+            calls = [call for call in (task.syscall, self._before(task).syscall) if call]
+            return task.state == "running" or any(view.targets.get(fd) == target for call in calls for fd in call.fds)
+        totals = {other.tid: self._bytes_since(other) for other in view.tasks}
+        # A thread whose own total is just this gain accounts for it, as the writer of a log of metrics does.
+        exact = [tid for tid, counts in totals.items() if gain in counts]
+        return task.tid in exact if exact else any(totals[task.tid])
+
+    def _before(self, task: Task) -> Task:
+        return self._earlier[task.tid].task if task.tid in self._earlier else Task(task.tid)
+
+    def _bytes_since(self, task: Task) -> tuple[int, int]:
+        before = self._before(task)
+        return task.read - before.read, task.written - before.written
+
+
+class _Imports:
+    """The lines of modules at which each process was found importing during this stall."""
+
+    def __init__(self) -> None:
+        self._earlier: dict[int, set[Line]] = {}
+        self._current: dict[int, set[Line]] = {}
+        # A process that takes the place of one that ended only does the same again.
+        self._of_ended: set[Line] = set()
+
+    def begin(self) -> None:
+        for pid in self._earlier.keys() - self._current.keys():
+            self._of_ended |= self._earlier[pid]
+        self._earlier, self._current = self._current, {}
+
+    def advance(self, pid: int, frames: tuple[Frame, ...]) -> bool:
+        """Note a thread's stack, and return whether it is inside an import statement that is new to its process."""
+        seen = self._current.setdefault(pid, self._earlier.get(pid, set()))
+        pairs = pairwise(frames)
+        lines = {(f.file, f.line) for inner, f in pairs if is_at(inner, Place.IMPORTS) and f.function == "<module>"}
+        new = lines - seen - self._of_ended
+        seen |= lines
+        return bool(new)
 
 
 def run_state(task: Task, activity: Activity | None) -> RunState:
     """Return a thread's state. Where the system tells none, one that used much of a core is running."""
     computed = activity is not None and activity.cpu_s >= _RUNNING_SHARE * activity.seconds
     return "running" if task.state == "unknown" and computed else task.state
-
-
-def _moves(view: KernelView, task: Task, before: Task, target: str) -> bool:
-    """Return whether this thread may be the one that moved a target. The kernel counts per process."""
-    if not target.startswith("socket:"):
-        return (task.read, task.written) != (before.read, before.written)
-    calls = [call for call in (task.syscall, before.syscall) if call]
-    return task.state == "running" or any(view.targets.get(fd) == target for call in calls for fd in call.fds)

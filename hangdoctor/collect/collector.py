@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -23,21 +23,26 @@ from hangdoctor.collect.gpu.driver import Driver, uses_cuda
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.collect.stacks.raw import Fields
+from hangdoctor.collect.probe_reader.counter_file import CounterFile
+from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
 from hangdoctor.collect.stacks.unresponsive import LastSeen, with_gil
-from hangdoctor.collect.system.backend import Descriptors, read_process
-from hangdoctor.collect.system.kernel import KernelView
-from hangdoctor.collect.threads import python_threads, with_tids
+from hangdoctor.collect.system.backend import Descriptors, file_offsets, has_woken, read_process, shared_outside
+from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.collect.threads import of_the_job, python_threads, with_live_frames, with_tids
+from hangdoctor.collect.tracing import ProcessTracing
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.frames import Frame, Value
-from hangdoctor.model.snapshot import Counters, Process, Snapshot, Thread
+from hangdoctor.model.reach import Reach
+from hangdoctor.model.snapshot import Activity, Counters, Process, Snapshot, Thread
+from hangdoctor.model.waits import ResourceId, Space
 from hangdoctor.probe.protocol import RESPONDER_NAME
 from hangdoctor.redact import mask_arguments, printable
 from hangdoctor.source.cache import Sources
 
 # Bounds the memory that the stacks take.
 _BATCH = 16
+_READS = 2
 # A large job gets longer than SAMPLE_DEADLINE_S.
 _DEADLINE_PER_PROCESS_S = 0.1
 
@@ -46,9 +51,12 @@ _DEADLINE_PER_PROCESS_S = 0.1
 class _Reading:
     view: KernelView
     blindness: Blindness
+    history: Process
     threads: list[Thread] = field(default_factory=list)
     python: str = ""
+    offsets: list[tuple[str, int]] = field(default_factory=list)
     semaphores: dict[int, int] = field(default_factory=dict)
+    handlers: dict[str, Reach | None] = field(default_factory=dict)
 
 
 class Collector:
@@ -60,19 +68,15 @@ class Collector:
         channel: Channel | None,
         command: Sequence[str],
         cwd: str,
-        fields: Fields,
-        variables: Collection[str],
     ) -> None:
         self._roots = roots
         self._channel = channel
         self._blank = Snapshot(FORMAT, "run", command=mask_arguments(command), cwd=printable(cwd))
-        self._fields = fields
-        self._variables = variables
         self._sources = Sources()
         self._meter = ActivityMeter()
         self._recorder = FlightRecorder(channel, self._sources)
         self._driver = Driver()
-        self._stack_reader = StackReader(channel, fields, variables)
+        self._stack_reader = StackReader(channel)
         self._last_seen = LastSeen()
 
     def forget(self) -> None:
@@ -85,15 +89,14 @@ class Collector:
         self._last_seen.begin()
         taken_at, roots = time.time(), self._roots()
         counters = self._channel.read_counters() if self._channel else {}
-        readings = self._read_all(process_tree(roots))
-        histories = self._histories()
+        readings, histories = self._read_job(roots)
         descriptors = Descriptors()
         wanted = {target for reading in readings for target in _involved(reading, descriptors)}
         wanted |= {descriptors.peer(target) for target in wanted}
-        live = [
-            self._process(reading, histories.pop(reading.view.pid, None), counters, descriptors, wanted)
-            for reading in readings
-        ]
+        live = [self._process(reading, counters, descriptors, wanted) for reading in readings]
+        live = _with_outsiders(live)
+        for reading in readings:
+            histories.pop(reading.view.pid, None)
         unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
         live = self._driver.added_to(self._recorder.added_to(with_ranks(live)))
         unseen += (self._driver.gap,) if self._driver.gap else ()
@@ -115,7 +118,19 @@ class Collector:
         histories = self._channel.histories() if self._channel else {}
         return {pid: self._sources.annotated(history) for pid, history in histories.items()}
 
-    def _read_all(self, members: list[psutil.Process]) -> list[_Reading]:
+    def _read_job(self, roots: list[int]) -> tuple[list[_Reading], dict[int, Process]]:
+        """Return the live processes and the history of all. It is read again if the history grew meanwhile."""
+        for _ in range(_READS):
+            version, histories = self._history_version(), self._histories()
+            readings = self._read_all(process_tree(roots), histories)
+            if self._history_version() == version or len(readings) > _BATCH:
+                break
+        return readings, histories
+
+    def _history_version(self) -> list[tuple[int, int, float | None]]:
+        return [(r.pid, r.log.size, r.ended_at) for r in self._channel.all_records()] if self._channel else []
+
+    def _read_all(self, members: list[psutil.Process], histories: dict[int, Process]) -> list[_Reading]:
         deadline = time.monotonic() + max(SAMPLE_DEADLINE_S, _DEADLINE_PER_PROCESS_S * len(members))
         batches = [members[start : start + _BATCH] for start in range(0, len(members), _BATCH)]
         readings: list[_Reading] = []
@@ -125,51 +140,73 @@ class Collector:
                 stacks = ahead.result() if ahead else self._stack_reader.read(batch, deadline)
                 # py-spy works on the next batch meanwhile.
                 ahead = pool.submit(self._stack_reader.read, following, deadline) if following else None
-                readings += filter(None, map(self._read, batch, stacks))
+                readings += filter(None, (self._read(*pair, histories) for pair in zip(batch, stacks, strict=True)))
         return readings
 
-    def _read(self, member: psutil.Process, stacks: Stacks) -> _Reading | None:
+    def _read(self, member: psutil.Process, stacks: Stacks, histories: dict[int, Process]) -> _Reading | None:
+        """Read one process. What its ended children used is added to `histories`."""
         with closing(Memory(member.pid)) as memory:
             if (view := read_process(member, memory, stacks.threads)) is None:
                 return None
             # Its own thread is no part of the job, and the name covers one that has only just started.
             tasks = [t for t in view.tasks[1:] if t.tid != stacks.responder_tid and t.name != RESPONDER_NAME]
             view = replace_view(view, tasks=view.tasks[:1] + tasks)
-            python, describer = memory.python_version(), stacks.describer
-            if not describer and python and not python.endswith("t"):
-                modules = self._channel.modules_address(member.pid) if self._channel else None
-                describer = HeapDescriber(Heap(memory, int(python.partition(".")[2])), self._fields, modules)
-            raws = with_tids(view, stacks.threads, memory)
-            raws += describer.tasks(raws) if isinstance(describer, HeapDescriber) else []
-            threads = python_threads(view, raws, self._sources, describer, self._variables)
-            handles = {value.fields.get("sem") for value in _values(threads)}
-            handles |= {task.syscall.address for task in view.tasks if task.syscall}
-            semaphores = {address: inode for address, inode in memory.semaphores().items() if address in handles}
+            python = memory.python_version()
             blindness = Blindness(view, replace_view(stacks, threads=stacks.threads[:1]), bool(python), memory.refused)
-            return _Reading(view, blindness, threads, python, semaphores)
+            reading = _Reading(view, blindness, histories.get(member.pid) or Process(member.pid), python=python)
+            # At once, so that they fit the totals of bytes that each thread has moved.
+            reading.offsets = list(file_offsets(view))
+            raws = with_tids(view, stacks.threads, memory)
+            if stacks.describer or not python or python.endswith("t"):
+                is_rank = reading.history.rank is not None
+                reading.threads = python_threads(of_the_job(raws, view.cwd), self._sources, stacks.describer, is_rank)
+            else:
+                self._read_objects(reading, raws, Heap(memory, int(python.partition(".")[2])), histories)
+            handles = {value.fields.get("sem") for value in _values(reading.threads)}
+            handles |= {task.syscall.address for task in view.tasks if task.syscall}
+            reading.semaphores = {
+                address: inode for address, inode in memory.semaphores().items() if address in handles
+            }
+            return reading
+
+    def _read_objects(
+        self, reading: _Reading, raws: list[RawThread], heap: Heap, histories: dict[int, Process]
+    ) -> None:
+        view = reading.view
+        probe = (self._channel and self._channel.counter_file(view.pid)) or CounterFile()
+        objects = HeapDescriber(heap, self._sources, probe.modules_address or None, view.targets, view.cwd)
+        raws = [with_live_frames(raw, objects.code) for raw in raws]
+        raws = of_the_job(raws + objects.tasks(raws), view.cwd)
+        threads = python_threads(raws, self._sources, objects, reading.history.rank is not None)
+        tracing = ProcessTracing(objects, self._sources)
+        reading.threads, reading.handlers = tracing.live_threads(raws, threads, view.pid, probe.handlers_address)
+        reading.history = tracing.history(reading.history)
+        ended = (child for child in histories.values() if child.parent == view.pid and child.ending)
+        for pid, uses in tracing.ended_children(ended).items():
+            histories[pid] = replace(histories[pid], uses=uses)
 
     def _process(
         self,
         reading: _Reading,
-        history: Process | None,
         counters: dict[int, dict[int, Counters]],
         descriptors: Descriptors,
         wanted: set[str],
     ) -> Process:
-        view = reading.view
-        history = history or Process(view.pid)
+        view, history = reading.view, reading.history
         silent = reading.blindness.stacks.silent
         known = self._last_seen.stand_ins(view, history) if silent else reading.threads
         if reading.blindness.stacks.responder_tid:
             self._last_seen.keep(view, known)
         by_tid = {thread.tid: thread for thread in known}
-        grown = self._meter.growth(descriptors.offsets(view))
+        grown = self._meter.growth([*reading.offsets, *descriptors.offsets(view)])
         threads = []
         for task in view.tasks:
             thread = by_tid.get(task.tid) or Thread()
             counted = counters.get(view.pid, {}).get(task.tid, Counters())
             call = task.syscall and replace(task.syscall, fds=descriptors.polled(view, task.syscall.fds))
             activity = self._meter.measure(view, task, counted, thread.frames, grown)
+            if activity and _has_woken_since(view.pid, task, activity):
+                activity = replace(activity, wakeups=1)
             state = run_state(task, activity)
             thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=state)
             threads.append(replace(thread, syscall=call, counters=counted, activity=activity))
@@ -187,6 +224,8 @@ class Collector:
             file_locks=descriptors.file_locks(view, _lock_paths(reading)),
             semaphores=reading.semaphores,
             caught_signals=view.caught_signals,
+            alarm=view.has_timers or history.alarm,
+            handlers=history.handlers | reading.handlers,
             tracer=view.tracer,
             cuda=uses_cuda(view.targets.values()),
             ending=view.ending and replace(view.ending, at=history.ending and history.ending.at),
@@ -207,6 +246,28 @@ def process_tree(roots: Sequence[int]) -> list[psutil.Process]:
     return list(members.values())
 
 
+def _has_woken_since(pid: int, task: Task, activity: Activity) -> bool:
+    """Threads are read one after another, so one that slept may have been woken by another that was read later."""
+    return task.state == "sleeping" and not activity.wakeups and has_woken(pid, task)
+
+
+def _with_outsiders(processes: list[Process]) -> list[Process]:
+    """Note which pipes and semaphores are open outside the job. That is slow, and matters only at a standstill."""
+    leaders = [thread for process in processes for thread in process.threads[:1]]
+    if not all(thread.activity and thread.state != "running" for thread in leaders):
+        return processes
+    own = {process.pid: _shared_resources(process) for process in processes}
+    outside = shared_outside(set().union(*own.values()), own)
+    return [replace(p, shared_outside=tuple(sorted(map(str, own[p.pid] & outside)))) for p in processes]
+
+
+def _shared_resources(process: Process) -> set[ResourceId]:
+    files = [file for fd, file in process.files.items() if fd > 2 and file.kind in ("pipe", "socket")]
+    ends = {end for file in files for end in (file.target, file.peer)}
+    semaphores = {ResourceId(Space.SEMAPHORE, str(inode)) for inode in process.semaphores.values()}
+    return semaphores | {ResourceId(Space.DESCRIPTOR, end) for end in ends if end}
+
+
 def _values(threads: list[Thread]) -> Iterator[Value]:
     return (value for thread in threads for frame in thread.frames for value in frame.values.values())
 
@@ -225,6 +286,8 @@ def _lock_paths(reading: _Reading) -> set[str]:
     paths = {view.targets.get(fd) for call in calls for fd in call.fds}
     frames = (frame for thread in reading.threads for frame in thread.frames)
     paths |= {frame.values["lock_filename"].text for frame in frames if "lock_filename" in frame.values}
+    for frame in (frame for thread in reading.threads for frame in thread.frames):
+        paths |= {frame.values[loop.path].text for loop in frame.loops if loop.path in frame.values}
     return {path for path in paths if path}
 
 

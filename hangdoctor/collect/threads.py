@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace as replace_raw
 
 from msgspec.structs import replace
 
+from hangdoctor.collect.cpython.code import CodeReader
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
-from hangdoctor.collect.stacks.raw import Describer, Question, RawThread
+from hangdoctor.collect.stacks.raw import Describer, Question, RawThread, shortened
 from hangdoctor.collect.system.kernel import KernelView
+from hangdoctor.libraries.frames import split_inherited
+from hangdoctor.libraries.registry import VARIABLES
 from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.snapshot import Thread
 from hangdoctor.redact import mask_message
@@ -24,22 +27,18 @@ _MAX_QUESTIONS = 60
 _TID_OFFSET = 720
 
 
-def python_threads(
-    view: KernelView, raws: list[RawThread], sources: Sources, describer: Describer | None, variables: Collection[str]
-) -> list[Thread]:
-    """Return the threads that run Python, with source text and values in their frames."""
-    raws = [raw for raw in (_without_probe(raw, view.cwd) for raw in raws) if raw.frames]
+def python_threads(raws: list[RawThread], sources: Sources, describer: Describer | None, is_rank: bool) -> list[Thread]:
+    """Return a thread for each stack, with source text and values in its frames."""
     stacks = [
         [sources.frame(f.function, f.file, f.line, depth < LIBRARY_DEPTH) for depth, f in enumerate(raw.frames)]
         for raw in raws
     ]
-    questions = [
-        question for raw, stack in zip(raws, stacks, strict=True) for question in _ask(raw, stack, sources, variables)
-    ]
+    questions = [q for raw, stack in zip(raws, stacks, strict=True) for q in _ask(raw, stack, sources, is_rank)]
     values: dict[tuple[int, int], dict[str, Value]] = {}
+    stack_of = {id(raw): stack for raw, stack in zip(raws, stacks, strict=True)}
     for question, value in zip(questions, describer.describe(questions) if describer and raws else (), strict=False):
-        if value:
-            values.setdefault((id(question.thread), question.depth), {})[question.expression] = value
+        if value and (kept := _without_data(question, value, stack_of[id(question.thread)][question.depth])):
+            values.setdefault((id(question.thread), question.depth), {})[question.expression] = kept
     return [
         Thread(
             tuple(replace(f, values=found) if (found := values.get((id(raw), n))) else f for n, f in enumerate(stack)),
@@ -69,6 +68,22 @@ def with_tids(view: KernelView, raws: list[RawThread], memory: Memory) -> list[R
     return found
 
 
+def with_live_frames(raw: RawThread, code: CodeReader) -> RawThread:
+    """Return a stack with its frames as they lie in memory, unless the thread has moved on since py-spy read it."""
+    live = shortened(code.frames(raw.ident))
+    if [frame.code.name for frame in live] != [frame.function for frame in raw.frames]:
+        return raw
+    frames = [
+        replace_raw(frame, variables=own.variables, live=own) for frame, own in zip(raw.frames, live, strict=True)
+    ]
+    return replace_raw(raw, frames=frames)
+
+
+def of_the_job(raws: list[RawThread], cwd: str) -> list[RawThread]:
+    """Return the stacks without the probe's frames, and with absolute paths."""
+    return [raw for raw in (_without_probe(raw, cwd) for raw in raws) if raw.frames]
+
+
 def _without_probe(raw: RawThread, cwd: str) -> RawThread:
     frames = [frame for frame in raw.frames if "/hangdoctor/probe/" not in frame.file]
     for position, frame in enumerate(frames):
@@ -77,13 +92,24 @@ def _without_probe(raw: RawThread, cwd: str) -> RawThread:
     return replace_raw(raw, frames=frames)
 
 
-def _ask(raw: RawThread, stack: list[Frame], sources: Sources, variables: Collection[str]) -> Iterator[Question]:
+def _ask(raw: RawThread, stack: list[Frame], sources: Sources, is_rank: bool) -> Iterator[Question]:
+    own_depth = len(split_inherited(tuple(stack))[0])
     for depth, frame in enumerate(stack):
-        calls = [*frame.holds]
+        calls, literals = [*frame.holds], [loop.path for loop in frame.loops[:1] if loop.path]
         if frame.user:
-            calls += [*frame.calls, *sources.calls_of(frame), *(call for loop in frame.loops for call in loop.calls)]
+            calls += [*frame.calls, *(call for loop in frame.loops for call in loop.calls)]
+            # Where the frame can be traced, that finds what the rest of its function acts on.
+            calls += sources.calls_of(frame) if depth < own_depth and not raw.frames[depth].live else ()
+            literals += [operand for guard in frame.guards for operand in guard.operands if is_rank]
         else:
             calls += frame.calls if depth == 0 else ()
-            yield from (Question(raw, depth, name, True) for name in variables if name in raw.frames[depth].variables)
+            literals += [name for name in VARIABLES if name in raw.frames[depth].variables]
+        yield from (Question(raw, depth, expression, True) for expression in literals)
         for receiver in list(dict.fromkeys(call.receiver for call in calls if call.receiver))[:_MAX_QUESTIONS]:
             yield Question(raw, depth, receiver)
+
+
+def _without_data(question: Question, value: Value, frame: Frame) -> Value | None:
+    """Of the user's strings, only the path that a loop waits on is kept."""
+    is_path = any(loop.path == question.expression for loop in frame.loops)
+    return None if frame.user and value.text is not None and not is_path else value

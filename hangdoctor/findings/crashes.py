@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from hangdoctor.analyze.basis import Basis, confidence
 from hangdoctor.analyze.failures import Incident
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import ended_process
@@ -12,9 +13,12 @@ from hangdoctor.findings import wording
 from hangdoctor.findings.hangs import chain, distinct_lines
 from hangdoctor.findings.rule import Rule
 from hangdoctor.model.frames import Frame
-from hangdoctor.model.report import Confidence, Finding, Fix, Step
+from hangdoctor.model.report import Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
 
+LOAD_IN_MAIN = Fix(
+    "load in the main process once, which shows the error at its line:", "DataLoader(..., num_workers=0)"
+)
 _QUOTED = 160
 # What torch puts between a worker's error and its own words for it.
 _PASSED_ON = re.compile(r"^\w+: Caught \w+ in .{0,40}?\.(?: Original Traceback.*)? (?=\w+(?:Error: |Iteration))")
@@ -24,7 +28,7 @@ def crash_finding(
     graph: WaitGraph,
     incident: Incident,
     rule: Rule,
-    confidence: Confidence,
+    basis: Basis,
     summary: str,
     evidence: Iterable[str],
     fixes: Iterable[Fix],
@@ -50,7 +54,13 @@ def crash_finding(
     in_sight = graph.snapshot.origin == "run" and not noticed and not incident.waiter and _is_fatal(incident)
     quoted = () if in_sight or not incident.text else (_quoted(incident.text),)
     return Finding(
-        rule.name, confidence, summary, distinct_lines(lines), tuple(steps), (*quoted, *evidence), tuple(fixes)
+        rule.name,
+        confidence([basis], is_final=True),
+        summary,
+        distinct_lines(lines),
+        tuple(steps),
+        (*quoted, *evidence),
+        tuple(fixes),
     )
 
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from hangdoctor.analyze.edges.locks import Hold
-from hangdoctor.analyze.edges.mentions import calls_named
-from hangdoctor.analyze.edges.ranks import RANK_WAITS
-from hangdoctor.analyze.frames import short_path
+from hangdoctor.analyze.basis import Basis, confidence
+from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings import wording
-from hangdoctor.model.report import Confidence, Finding, Fix, Location, Step
+from hangdoctor.libraries.frames import short_path
+from hangdoctor.model.report import Finding, Fix, Location, Step
+from hangdoctor.model.waits import ResourceId, Role
 
 MAX_STEPS = 6
-# In these waits, the standard library's line says nothing that the words do not.
-_PLUMBING = (Op.GET, Op.PUT, Op.THREAD, Op.ALL_THREADS, Op.PROCESS, Op.POOL, Op.BATCH)
 
 
 def finding(
@@ -26,17 +23,16 @@ def finding(
     node: Node,
     summary: str,
     *,
+    basis: Basis,
     cause: str = "",
     cause_at: Location | None = None,
     also: Iterable[Location | None] = (),
     evidence: Iterable[str] = (),
     fixes: Iterable[Fix] = (),
-    unsure: bool = False,
-    guessed: bool = False,
 ) -> Finding:
     """Return the finding for a cause at a node. `cause` is a last step of the chain; without one, the node is it.
 
-    A proof shows that the job is stuck, not why, so a cause that is `guessed` or `unsure` is never called proven.
+    `basis` is the evidence for that last step. A proof shows only that the job is stuck, and not why.
     """
     path = graph.path_to(node)
     steps = chain(graph, path)
@@ -50,11 +46,11 @@ def finding(
     lines += [graph.user_location(other.frames) for other in reversed(path)]
     return Finding(
         rule,
-        "possible" if unsure else "likely" if guessed else _confidence(graph, path),
+        confidence([*graph.bases_along(path), basis], is_final=is_standstill(graph, path)),
         summary,
         distinct_lines(lines)[:6],
         tuple(steps),
-        (*wording.sample(graph, node), *filter(None, evidence)),
+        (*wording.describe_sample(graph, node), *filter(None, evidence)),
         tuple(fixes),
     )
 
@@ -80,13 +76,13 @@ def signature(node: Node) -> Hashable:
     """Return what is equal for threads that stand at the same place for the same reason."""
     frames = node.user_frames or node.frames[-4:]
     program = () if node.frames else (node.process.command[:1], node.gone and node.gone.abnormal)
-    return node.role, node.kind, program, tuple((frame.file, frame.line) for frame in frames)
+    return node.role, node.op, program, tuple((frame.file, frame.line) for frame in frames)
 
 
 def alike(graph: WaitGraph, node: Node) -> list[Node]:
     """Return a thread and its siblings that are stuck the same way."""
     index = graph.index
-    if node.kind in RANK_WAITS:
+    if has(node.op, Trait.ON_RANKS):
         return [node, *(other for other in graph.ranks.group(node).waiters if other is not node)]
     if node.thread.main and node.process.rank is not None and not node.gone:
         ranks = (other for process in graph.ranks.members for other in index.threads(process)[:1] if other is not node)
@@ -109,7 +105,7 @@ def place(graph: WaitGraph, node: Node) -> Location | None:
     own = graph.user_location(node.frames)
     if own or node.gone:
         return own or started_at(graph, node)
-    if node.frames and node.kind not in _PLUMBING:
+    if node.frames and not has(node.op, Trait.PLAIN):
         frame = node.frames[0]
         return Location(short_path(frame), frame.line, frame.function, frame.source)
     return None
@@ -132,7 +128,8 @@ def started_at(graph: WaitGraph, node: Node) -> Location | None:
 
 def created_at(graph: WaitGraph, node: Node) -> Location | None:
     """Return the user's line that made the object that a thread waits on."""
-    keys = {node.wait.key, f"object:{node.wait.value.address}" if node.wait.value else ""} - {""}
+    value = node.resource.value
+    keys = {str(node.resource.id), str(value and ResourceId.of_object(value.address))}
     for process in (node.process, *graph.index.ancestors(node.process)):
         for creation in reversed(process.creations):
             if creation.resource in keys:
@@ -140,17 +137,11 @@ def created_at(graph: WaitGraph, node: Node) -> Location | None:
     return None
 
 
-def taken_at(graph: WaitGraph, hold: Hold) -> Location | None:
+def taken_at(graph: WaitGraph, hold: Edge) -> Location | None:
     """Return the user's line at which a holder took its lock, or else where it stands."""
     if hold.frame and hold.call and hold.frame.user:
         return graph.location_of(hold.frame.file, hold.call.line, hold.frame.function)
-    return graph.user_location(hold.node.frames)
-
-
-def lines_calling(graph: WaitGraph, name: str, *methods: str) -> list[Location]:
-    """Return the user's lines that call some methods on a receiver of that name."""
-    calls = calls_named(graph.snapshot, name, methods) if name else ()
-    return [graph.location_of(file, call.line, call.function) for file, call in calls]
+    return graph.user_location(hold.blocker.frames)
 
 
 def distinct_lines(locations: Iterable[Location | None]) -> tuple[Location, ...]:
@@ -166,10 +157,9 @@ def at(location: Location | None) -> str:
     return f" at {location.file}:{location.line}" if location else ""
 
 
-def _confidence(graph: WaitGraph, path: Sequence[Node]) -> Confidence:
+def is_standstill(graph: WaitGraph, path: Sequence[Node]) -> bool:
+    """Return whether it is proven that no thread on a path can move again."""
     waiters = [node for node in path if not node.gone and node.role is not Role.LAUNCHER]
     # Ranks that wait for a deadlocked one add nothing to the proof.
-    waiters = [node for node in waiters if node.kind not in RANK_WAITS or node is path[-1]]
-    if path[-1] in graph.chain and waiters and all(node in graph.deadlocked for node in waiters):
-        return "proven"
-    return "likely"
+    waiters = [node for node in waiters if not has(node.op, Trait.ON_RANKS) or node is path[-1]]
+    return bool(waiters) and all(node in graph.deadlocked for node in waiters)

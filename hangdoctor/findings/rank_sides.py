@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from hangdoctor.analyze.frames import user_frames
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.waits.collectives import IN_BACKWARD, IN_FORWARD, operation_family
+from hangdoctor.analyze.waits.collectives import operation_family
+from hangdoctor.analyze.waits.types import Resource
 from hangdoctor.findings.wording import ranks
+from hangdoctor.libraries.frames import find, user_frames
+from hangdoctor.libraries.known.torch import NO_GRADIENT_BLOCKS
+from hangdoctor.libraries.registry import RANK_NAMES
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective
 from hangdoctor.model.report import Fix, Location
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import ResourceType
 
-_RANK_TEST = re.compile(r"\s*(?:el)?if .*(?i:rank|is_main|is_master|is_global_zero|process_zero|process_index)")
+_NO_CALL = Resource()
 _JOIN = Fix("let ranks that run out of data stand in for their collectives:", "with model.join():")
 _EVERY_RANK = Fix("call it on every rank, and keep only the printing or saving under the `if`.")
 _UNWRAPPED = Fix("to evaluate on one rank, go round DDP, whose forward() broadcasts buffers:", "model.module(inputs)")
@@ -27,9 +31,13 @@ class Side:
     """Ranks that stand at the same collective, or without one, that have ended."""
 
     processes: list[Process]
-    name: str = ""
+    call: Resource = _NO_CALL
     collective: Collective | None = None
     frames: tuple[Frame, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.call.label
 
     @property
     def who(self) -> str:
@@ -41,18 +49,18 @@ class Side:
 
     @property
     def in_ddp(self) -> bool:
-        return self.name in (IN_BACKWARD, IN_FORWARD)
+        return self.call.type in (ResourceType.DDP_BACKWARD, ResourceType.DDP_FORWARD)
 
 
-def sides_of(places: Sequence[tuple[Process, str, Collective | None, tuple[Frame, ...]]]) -> list[Side]:
+def sides_of(places: Sequence[tuple[Process, Resource, Collective | None, tuple[Frame, ...]]]) -> list[Side]:
     sides: dict[Hashable, Side] = {}
-    for process, name, entry, frames in places:
+    for process, call, entry, frames in places:
         sizes = (
             entry.sizes if entry and operation_family(entry.operation) in ("all_reduce", "broadcast", "reduce") else ""
         )
         lines = tuple((frame.file, frame.line) for frame in user_frames(frames)[:1])
-        key = name, entry and (entry.sequence, entry.sequence and entry.members), sizes, lines
-        sides.setdefault(key, Side([], name, entry, frames)).processes.append(process)
+        key = call, entry and (entry.sequence, entry.sequence and entry.members), sizes, lines
+        sides.setdefault(key, Side([], call, entry, frames)).processes.append(process)
     return sorted(sides.values(), key=lambda side: -len(side.processes))
 
 
@@ -65,7 +73,7 @@ def blame(graph: WaitGraph, sides: list[Side]) -> tuple[Side | None, list[str], 
         guard = next(_rank_tests(graph, side), None)
         if guard and not any(guard.line in _lines_of_tests(graph, other) for other in sides if other is not side):
             reason = f"Only {side.who} got past `{guard.source}`, so that side is probably wrong."
-            return side, [reason], guard, [_UNWRAPPED if side.name == IN_FORWARD else _EVERY_RANK]
+            return side, [reason], guard, [_UNWRAPPED if side.call.type is ResourceType.DDP_FORWARD else _EVERY_RANK]
     ddp = next((side for side in sides if side.in_ddp), None)
     other = next((side for side in reversed(sides) if side is not ddp and not side.in_ddp), None)
     if ddp and other:
@@ -86,7 +94,11 @@ def _blame_for_batches(graph: WaitGraph, ddp: Side, other: Side) -> tuple[Side, 
     if frame and (frame.file, frame.loops[0].line) in theirs:
         reason = f"All are inside the loop, but only {other.who} came to this {other.name}."
         return other, [reason], None, [_SAME_CALLS]
-    if ddp.name == IN_FORWARD and [process.rank for process in ddp.processes] == [0] and not _is_training_loop(ddp):
+    if (
+        ddp.call.type is ResourceType.DDP_FORWARD
+        and [process.rank for process in ddp.processes] == [0]
+        and not _is_training_loop(ddp)
+    ):
         reason = "Only rank 0 calls the DDP model here, where nothing is trained, so that side is probably wrong."
         return ddp, [reason], None, [_UNWRAPPED]
     if ddp.batches > other.batches > 0:
@@ -104,12 +116,10 @@ def _blame_for_batches(graph: WaitGraph, ddp: Side, other: Side) -> tuple[Side, 
 
 
 def _is_training_loop(side: Side) -> bool:
-    """Return whether the loop around a side's call may train: by its own calls, or by the functions on the way."""
+    """Return whether a side's call is in a loop, with gradients on."""
     frames = user_frames(side.frames)
-    if any(re.search("(?i)eval|valid|test|predict|sample|generate", frame.function) for frame in frames[:2]):
-        return False
-    no_grad = any(not frame.user and frame.function.endswith("decorate_context") for frame in side.frames)
-    return not no_grad and any(frame.loops for frame in frames)
+    no_grad = any(NO_GRADIENT_BLOCKS.intersection(frame.contexts) for frame in frames)
+    return not no_grad and not find(side.frames, Place.WITHOUT_GRADIENTS) and any(frame.loops for frame in frames)
 
 
 def _lines_of_tests(graph: WaitGraph, side: Side) -> set[int]:
@@ -117,19 +127,18 @@ def _lines_of_tests(graph: WaitGraph, side: Side) -> set[int]:
 
 
 def _rank_tests(graph: WaitGraph, side: Side) -> Iterator[Location]:
-    """Yield the tests of the rank that a side's calls stand directly under, as far as the snapshot has the lines."""
+    """Yield the tests of the rank that a side's calls stand under."""
     for frame in user_frames(side.frames):
-        source = graph.snapshot.sources.get(frame.file)
-        lines = source.lines if source else {}
-        depth, number = _indentation(lines.get(frame.line, "")), frame.line - 1
-        while number in lines and depth:
-            text = lines[number]
-            if text.strip() and _indentation(text) < depth:
-                depth = _indentation(text)
-                if _RANK_TEST.match(text):
-                    yield graph.location_of(frame.file, number, frame.function)
-            number -= 1
+        for guard in frame.guards:
+            if any(_tells_rank(side.processes[0], frame, operand) for operand in guard.operands):
+                yield graph.location_of(frame.file, guard.line, frame.function)
 
 
-def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip())
+def _tells_rank(process: Process, frame: Frame, operand: str) -> bool:
+    """Return whether an operand is a library's name for the rank, has the rank's value, or is a flag of rank 0."""
+    if operand.removesuffix("()").rpartition(".")[2] in RANK_NAMES:
+        return True
+    value = frame.values.get(operand)
+    if value is None or value.number is None:
+        return False
+    return process.rank == 0 and bool(value.number) if value.type == "bool" else value.number == process.rank

@@ -9,6 +9,8 @@ from typing import Literal
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.model.report import Finding
 
+Matcher = Callable[[WaitGraph], Finding | None]
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -22,4 +24,7 @@ class Rule:
     recognised: str
     # (title, address)
     references: tuple[tuple[str, str], ...]
-    match: Callable[[WaitGraph], Finding | None]
+    match: Matcher
+    # Further cases of the same cause, which are asked only once no rule's `match` has named a hang, or a failure.
+    after_hang: tuple[Matcher, ...] = ()
+    after_failure: tuple[Matcher, ...] = ()

@@ -4,47 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hangdoctor.analyze.edges.ranks import RANK_WAITS
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import fetcher_frames
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.objects import variable
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
+from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.objects import variable
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.history import Failure
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op, ResourceType, Role
 
-# What a thread does, and how that reads on when the one it waits for is named. `{}` is the resource.
-_WAITS = {
-    Op.LOCK: ("waits for {}", "waits for {}, held by"),
-    Op.SEMAPHORE: ("waits for {}", "waits for {}, to be released by"),
-    Op.GET: ("waits for an item on {}", "waits on {}, fed by"),
-    Op.PUT: ("waits for room in {}", "waits for room in {}, read by"),
-    Op.TASKS: ("waits for every task_done() of {}", "waits for a task_done() from"),
-    Op.SIGNAL: ("waits for {}", "waits for {}, due from"),
-    Op.FUTURE: ("waits for {}", "waits for {}, due from"),
-    Op.THREAD: ("waits for a thread to end", "waits for"),
-    Op.ALL_THREADS: ("waits at exit for the other threads", "waits at exit for"),
-    Op.PROCESS: ("waits for a process to end", "waits for"),
-    Op.BATCH: ("waits for a batch", "waits for a batch from"),
-    Op.POOL: ("waits for a pool's result", "waits for a result from"),
-    Op.COLLECTIVE: ("waits in {}", "waits in {} for"),
-    Op.RENDEZVOUS: ("waits in {}", "waits in {} for"),
-    Op.GPU: ("waits for the GPU in {}", ""),
-    Op.IO: ("waits on {}", "waits on {}, served by"),
-    Op.ACCEPT: ("waits for a connection", ""),
-    Op.FILE_LOCK: ("waits for {}", "waits for {}, held by"),
-    Op.INPUT: ("waits for input", ""),
-    Op.OUTPUT: ("waits for its output to be read", ""),
-    Op.EVENT_LOOP: ("has an event loop with nothing to run", "runs an event loop for"),
-    Op.GIL: ("waits for the GIL", "waits for the GIL, held by"),
-    Op.NATIVE: ("waits inside native code", ""),
-    Op.SLEEP: ("sleeps", ""),
-    Op.PAUSE: ("waits for a signal", ""),
-    Op.RUNNING: ("runs", ""),
-    Op.STOPPED: ("is stopped", ""),
-    Op.UNKNOWN: ("stands here", ""),
+# Any other type's noun is its name.
+_NOUNS = {
+    ResourceType.UNKNOWN: "descriptor",
+    ResourceType.READ_LOCK: "read lock of the queue",
+    ResourceType.WRITE_LOCK: "write lock of the queue",
+    ResourceType.CONNECTION: "pipe",
+    ResourceType.OUTSIDE_PIPE: "pipe",
+    ResourceType.FIFO: "FIFO",
 }
 
 
@@ -71,7 +49,7 @@ def who(graph: WaitGraph, nodes: Sequence[Node]) -> str:
     process, gone = node.process, node.gone
     if len(nodes) > 1 and all(other.thread.main and other.process.rank is not None for other in nodes):
         return rank_list(other.process.rank or 0 for other in nodes)
-    if len(nodes) > 1 and all(other.kind in RANK_WAITS and other.role is Role.MAIN for other in nodes):
+    if len(nodes) > 1 and all(has(other.op, Trait.ON_RANKS) and other.role is Role.MAIN for other in nodes):
         return plural(len(nodes), "rank")
     # Every forked child misses the same thread.
     if headcount(nodes) > 1 and not node.is_left_behind:
@@ -110,33 +88,33 @@ def ranks(processes: Sequence[Process]) -> str:
 
 def resource(node: Node) -> str:
     """Return what a thread waits on: `the lock self.guard`."""
-    wait = node.wait
-    if wait.kind is Op.RENDEZVOUS:
-        return f"the {wait.noun}"
-    if wait.kind in (Op.COLLECTIVE, Op.GPU):
-        return wait.noun + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
+    wait, label = node.wait, node.resource.label
+    noun = _NOUNS.get(node.resource.type) or node.resource.type.name.lower().replace("_", " ")
+    if node.op is Op.RENDEZVOUS:
+        return f"the {noun}"
+    if node.op in (Op.COLLECTIVE, Op.GPU):
+        return label + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
     if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
         return f"the connection to {peer}"
-    noun = wait.noun.removeprefix("raw ") or "descriptor"
-    if wait.name == noun:
+    if label == noun:
         return f"the {noun}"
-    return f"the {noun} {wait.name}" if wait.name else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+    return f"the {noun} {label}" if label else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
 
 
 def doing(graph: WaitGraph, node: Node, count: int = 1) -> str:
     """Return what a thread does, or what became of it, as a predicate."""
     if node.gone:
         return fate(graph, node)
-    return _agreeing(_WAITS[node.kind][0].format(resource(node)), count)
+    return _agreeing(TRAITS[node.op].doing.format(resource(node)), count)
 
 
 def link(node: Node, count: int = 1) -> str:
     """Return the words between a waiter and the name of whom it waits for."""
-    return _agreeing(_WAITS[node.kind][1].format(resource(node)) or "may be waiting for", count)
+    return _agreeing(TRAITS[node.op].link.format(resource(node)) or "may be waiting for", count)
 
 
 def fate(graph: WaitGraph, node: Node) -> str:
-    """Return how a party went: `was killed by SIGKILL 12 s ago`."""
+    """Return how a thread or process went: `was killed by SIGKILL 12 s ago`."""
     gone, ending = node.gone, node.process.ending
     if gone is None:
         return "is alive"
@@ -157,9 +135,9 @@ def error(failure: Failure) -> str:
     return f"{failure.type}: {failure.message}" if failure.message else failure.type
 
 
-def sample(graph: WaitGraph, node: Node) -> tuple[str, ...]:
+def describe_sample(graph: WaitGraph, node: Node) -> tuple[str, ...]:
     """Return a line of evidence on the sample that a DataLoader worker is loading, where that is readable."""
-    index = variable(fetcher_frames(node.frames), "idx")
+    index = variable(tuple(frame for frame in node.frames if is_at(frame, Place.FETCHES_BATCH)), "idx")
     if index is None or index.number is None:
         return ()
     subject = who(graph, [node])

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 
 from hangdoctor.libraries import registry
+from hangdoctor.libraries.calls import MATCHES_REGEX
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.waits import Op, Role
 
 Frames = tuple[Frame, ...]
 
-_INSTALLED = re.compile(r"^.*(?:/(?:site|dist)-packages|/lib(?:64)?/(?:python|pypy)\d[\d.]*t?|/[Ll]ib)/")
+# The first form that fits wins, since a package may have a folder `lib` of its own.
+_INSTALLED = re.compile(r"^(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/(?:python|pypy)\d[\d.]*t?|.*/[Ll]ib)/")
 
 
 def original_name(name: str) -> str:
@@ -34,6 +37,14 @@ def module_of_file(file: str) -> str:
 def module_of(frame: Frame) -> str:
     """Return a library frame's dotted module; empty for the user's code and for native frames."""
     return "" if frame.user or frame.native else module_of_file(frame.file)
+
+
+def package_of_file(file: str) -> str:
+    return module_of_file(file).partition(".")[0]
+
+
+def is_standard_library(file: str) -> bool:
+    return "-packages/" not in file and package_of_file(file) in sys.stdlib_module_names
 
 
 def package_of(frame: Frame) -> str:
@@ -108,3 +119,10 @@ def _places(site: str) -> frozenset[Place]:
 @lru_cache(maxsize=8192)
 def _role(site: str) -> Role | None:
     return next((role for role, pattern in registry.ROLES.items() if pattern.match(site)), None)
+
+
+def matches_regex(frames: Frames) -> bool:
+    """Return whether the innermost call is a regular expression's. Native frames may be among these."""
+    calls = next((frame.calls for frame in frames if not frame.native), ())
+    in_engine = any(frame.native and "sre_" in frame.function for frame in frames)
+    return in_engine or any(call.method in MATCHES_REGEX for call in calls)

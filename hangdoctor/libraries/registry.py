@@ -99,3 +99,4 @@ EFFECTS: dict[str, Effect] = {
 PLAIN_DATA = _globs(library.plain_data for library in LIBRARIES)
 DEVICE_CALLS = {site: words for library in LIBRARIES for site, words in library.device_calls.items()}
 RANK_NAMES = _names(library.rank_names for library in LIBRARIES)
+ACTS_ON = {name: what.split() for library in LIBRARIES for name, what in library.acts_on.items()}

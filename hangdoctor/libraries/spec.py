@@ -40,6 +40,7 @@ class Place(Enum):
     WAITS_ON_RECEIVER = auto()
     BOOTSTRAPS_CHILD = auto()
     FORKS_CHILD = auto()
+    HELPER_PROCESS = auto()
     FORK_SERVER = auto()
     FORK_SERVER_CHILD = auto()
     IMPORTS_MAIN = auto()
@@ -47,6 +48,7 @@ class Place(Enum):
     PICKLES = auto()
     UNPICKLES = auto()
     PASSES_DESCRIPTOR = auto()
+    FETCHES_DESCRIPTOR = auto()
     REBUILDS_TENSOR = auto()
     CALLS_PROXY = auto()
     USES_CONNECTION = auto()
@@ -91,6 +93,8 @@ class KnownClass:
     read_only: str | None = None
     # By the name of a method, or `*` for any use: the attributes that it goes on to use, of this object or others.
     uses: Mapping[str, str] = field(default_factory=dict)
+    # Its methods that return objects which cannot be read beforehand, such as those of another process.
+    opaque: str = ""
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,8 @@ class Library:
     # They act only on what they are given, and those with an effect on more.
     self_contained: str = ""
     effects: Mapping[Effect, str] = field(default_factory=dict)
+    # Functions that act on one object besides: `module:function` -> the module, its variable, and the methods called.
+    acts_on: Mapping[str, str] = field(default_factory=dict)
     # Its classes, as `module.Name`, whose instances refer to nothing that a thread can wait on.
     plain_data: str = ""
     # Its functions that do nothing but call the GPU's driver: site -> the words for it.

@@ -33,6 +33,33 @@ class Call(Record, frozen=True):
     method: str
     line: int
     function: str = ""
+    # With its file, this identifies the function: its first line, or 0 for a module's top level.
+    function_line: int | None = None
+    # Whether an argument is the constant None, as a sentinel usually is.
+    passes_none: bool = False
+    # In a loop's calls: whether its result decides when the loop ends.
+    decides: bool = False
+
+
+class Use(Record, frozen=True):
+    """A call on a lock, a queue or the like, with the object that it acts on."""
+
+    file: str
+    call: Call
+    # The resource's id. Empty where the receiver could not be read.
+    resource: str = ""
+    # The line of the frame's own function that makes the call, itself or through helpers.
+    via: int = 0
+    # For a call that asks whether something has happened: the object that is asked.
+    value: Value | None = None
+
+
+class Guard(Record, frozen=True):
+    """An `if` that a frame's line stands under."""
+
+    line: int
+    # What its test compares for equality or takes as true, and what it calls: `args.rank`, `dist.get_rank()`.
+    operands: tuple[str, ...] = ()
 
 
 class Loop(Record, frozen=True):
@@ -42,8 +69,14 @@ class Loop(Record, frozen=True):
     # A `while` that no clock or counter bounds, or a `for` over an endless iterator.
     open_ended: bool = False
     calls: tuple[Call, ...] = ()
-    # Whether a name or a string in it speaks of a lock, which tells a wait for a lock file from one for any file.
+    # Only in older snapshots: whether a name or a string in it speaks of a lock.
     names_lock: bool = False
+    # Whether it goes on for as long as some file exists, and the expression for that file.
+    awaits_removal: bool = False
+    path: str = ""
+    # How many tests can end it, and the names that they read without calling them, less all before the last dot.
+    exit_tests: int = 0
+    watches: tuple[str, ...] = ()
 
 
 class Frame(Record, frozen=True):
@@ -62,6 +95,17 @@ class Frame(Record, frozen=True):
     loops: tuple[Loop, ...] = ()
     # By the expression that names them, such as `self.lock`.
     values: dict[str, Value] = {}
+    # As in Call.
+    function_line: int | None = None
+    # The `if` statements around the line, and the functions whose results it has entered with `with`.
+    guards: tuple[Guard, ...] = ()
+    contexts: tuple[str, ...] = ()
+    # The global variables, attributes and containers that its function changes, named as in Loop.watches.
+    changes: tuple[str, ...] = ()
+    # Traced through the job's memory, helpers included: what the function does anywhere, and the locks that it has
+    # taken by this line. None where that could not be done.
+    uses: tuple[Use, ...] | None = None
+    held: tuple[Use, ...] = ()
 
 
 class SourceFile(Record, frozen=True):
@@ -70,6 +114,8 @@ class SourceFile(Record, frozen=True):
     lines: dict[int, str] = {}
     # Its calls that lock, feed, signal, start or end something.
     calls: tuple[Call, ...] = ()
+    # Whether the file could be parsed, and none of those calls was left out.
+    complete: bool = False
 
 
 @lru_cache(maxsize=4096)

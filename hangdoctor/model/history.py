@@ -6,6 +6,7 @@ from typing import Literal
 
 from hangdoctor.model.base import Record
 from hangdoctor.model.frames import Frame
+from hangdoctor.model.reach import Scope
 from hangdoctor.model.resources import Circumstances
 
 
@@ -21,6 +22,8 @@ class ThreadRecord(Record, frozen=True):
     # Where it stood at the fork. For a thread that ended, the first line of its target.
     frames: tuple[Frame, ...] = ()
     ended_at: float | None = None
+    # Its target, with the arguments that it was started with.
+    scope: Scope | None = None
 
 
 class Fork(Record, frozen=True):
@@ -53,6 +56,8 @@ class Failure(Record, frozen=True):
     # For a feeder: the queue's identity, as in Usage.
     resource: str = ""
     circumstances: Circumstances | None = None
+    # The variables of the user's innermost frames.
+    scopes: tuple[Scope, ...] = ()
 
 
 class Creation(Record, frozen=True):

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Gpu, Machine, Rendezvous
 from hangdoctor.model.dataloader import Loader
-from hangdoctor.model.frames import Frame, SourceFile
+from hangdoctor.model.frames import Frame, SourceFile, Use
 from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
+from hangdoctor.model.reach import Reach, Scope
 from hangdoctor.model.resources import Resources
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
@@ -72,6 +73,12 @@ class Activity(Record, frozen=True):
     # Whether the stack differs from the previous sample's, and whether it has a line not seen in this stall.
     moved: bool = False
     new_lines: bool = False
+    # Whether it has got to a module's line that its process had not reached before, while importing.
+    imported: bool = False
+    # Whether the previous sample found it asleep or waiting on a lock or a queue.
+    was_waiting: bool = False
+    # Whether, during this stall, it has woken from a timed wait and gone back to it.
+    repeats: bool = False
 
 
 class Thread(Record, frozen=True):
@@ -94,6 +101,7 @@ class Thread(Record, frozen=True):
     activity: Activity | None = None
     # Set for a suspended asyncio task, which is listed like a thread: the ident of its loop's thread.
     runs_on: int | None = None
+    reach: Reach | None = None
 
 
 class OpenFile(Record, frozen=True):
@@ -107,6 +115,7 @@ class OpenFile(Record, frozen=True):
     # For a socket: the other end's `socket:[inode]` if it is on this machine, and its address.
     peer: str = ""
     peer_address: str = ""
+    listening: bool = False
 
 
 class FileLock(Record, frozen=True):
@@ -116,6 +125,7 @@ class FileLock(Record, frozen=True):
     # It may be outside the job.
     holder_pid: int | None = None
     holder_command: str = ""
+    exists: bool | None = None
 
 
 class Process(Record, frozen=True):
@@ -162,6 +172,16 @@ class Process(Record, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     # In a large merged job: how many more bystanders, which are left out, stand exactly as this one does.
     twins: int = 0
+    # Whether a timer of the kernel's, such as alarm(), may be pending. None: not known.
+    alarm: bool | None = None
+    # The signals that it has given a Python handler, each with that handler's reach where that is known.
+    handlers: dict[str, Reach | None] = {}
+    # For a multiprocessing child: its target with its arguments in the parent, and once it has ended, what that does.
+    scope: Scope | None = None
+    uses: tuple[Use, ...] | None = None
+    # Of the pipes and semaphores that its threads wait on, the ids of those that a process outside the job has too.
+    # None: not checked.
+    shared_outside: tuple[str, ...] | None = None
 
 
 class Survivor(Record, frozen=True):

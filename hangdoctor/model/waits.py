@@ -92,6 +92,7 @@ class ResourceType(Enum):
     RENDEZVOUS = auto()
     EXIT_BARRIER = auto()
     COLLECTIVE = auto()
+    STORE = auto()
     # The collectives that DDP issues by itself.
     DDP_BACKWARD = auto()
     DDP_FORWARD = auto()

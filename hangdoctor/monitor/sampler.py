@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import judge, may_wait_for_machines
-from hangdoctor.analyze.waits.objects import FIELDS, VARIABLES
 from hangdoctor.cluster.identity import is_launched_apart
 from hangdoctor.collect.collector import Collector, process_tree
 from hangdoctor.collect.probe_reader.channel import Channel
@@ -36,7 +35,7 @@ class Sampler:
         self._roots = roots
         # Adds evidence from elsewhere to each sample before it is judged.
         self.complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot
-        self._collector = Collector(roots, channel, command, cwd, FIELDS, VARIABLES)
+        self._collector = Collector(roots, channel, command, cwd)
         self._pids: list[int] | None = None
         self._since = 0.0
         self._earlier_counts: JobCounters = {}

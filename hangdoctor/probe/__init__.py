@@ -64,10 +64,10 @@ def uninstall() -> None:
 def _watch() -> None:
     # All are imported now: a later import could be cut in two by a fork, and leave its lock taken in the child.
     from .dataloader import timing, worker_state
-    from .hooks import creations, forks, optimizer, pools, processes, queues, ranks, threads
+    from .hooks import creations, forks, optimizer, pools, processes, queues, ranks, signals, sockets, threads
     from .runtime import import_hook
     from .server import live_stacks, server_thread  # noqa: F401
 
     # Each has PATCHES: by the name of a module, what to do once the job has imported it.
     watchers = (creations, forks, lifecycle, timing, processes, queues, ranks, optimizer, pools, threads, worker_state)
-    import_hook.watch([watcher.PATCHES for watcher in (*watchers, server_thread)])
+    import_hook.watch([watcher.PATCHES for watcher in (*watchers, signals, sockets, server_thread)])

@@ -27,6 +27,10 @@ WORD = 8
 MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH, METERS_USED = range(7)
 # The responder's thread id, or 0; and the number of the latest request, the one word that the supervisor writes.
 RESPONDER, REQUEST = 8, 9
+# Not zero while an alarm may be pending. The signals that have a Python handler, one bit each from the lowest. The
+# address of a dictionary of those handlers by number, which under WAKEUP_FD has the descriptor that signals write to.
+ALARM, HANDLED_SIGNALS, HANDLERS_ADDRESS = 7, 10, 11
+WAKEUP_FD = 0
 UNKNOWN_TID = -1
 HEADER_BYTES = 16 * WORD
 

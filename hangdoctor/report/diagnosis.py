@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from hangdoctor.analyze.before_timeout import before_timeout
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings import hangs
 from hangdoctor.findings.loader_times import loader_times
+from hangdoctor.findings.rule import Matcher
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.report import Excerpt, Finding, Report, Step
 from hangdoctor.model.snapshot import Snapshot
-from hangdoctor.report import loader_failure, rank_failure
+from hangdoctor.report import missing_ranks
 from hangdoctor.report.headline import headline, next_steps
 from hangdoctor.report.stack_groups import merged_stacks
 from hangdoctor.report.timeline import timeline
 from hangdoctor.rules.catalog import CATALOG
 
 _ASKED = {"hang": ("crash", "hang"), "failed": ("crash",)}
-_Matcher = Callable[[WaitGraph], Finding | None]
 
 
 def diagnose(snapshot: Snapshot) -> Report:
@@ -43,10 +44,10 @@ def diagnose(snapshot: Snapshot) -> Report:
         taken_at=snapshot.taken_at,
         exit_status=watch.exit_status,
         label=watch.label,
-        chain=() if cause or watch.verdict == "ok" else rank_failure.whereabouts(graph) or _whereabouts(graph),
+        chain=() if cause or watch.verdict == "ok" else missing_ranks.whereabouts(graph) or _whereabouts(graph),
         stacks=merged_stacks(graph, cause),
         gaps=(*snapshot.gaps, *dict.fromkeys(failures)),
-        next_steps=(() if cause else rank_failure.next_steps(graph)) or next_steps(graph, cause),
+        next_steps=(() if cause else missing_ranks.next_steps(graph)) or next_steps(graph, cause),
         survivors=watch.survivors,
         timeline=timeline(graph),
         progress=watch.progress,
@@ -65,23 +66,23 @@ def root_cause(graph: WaitGraph, failures: list[str] | None = None) -> Finding |
     return None
 
 
-def _matchers(graph: WaitGraph, failures: list[str]) -> Iterator[tuple[str, _Matcher]]:
+def _matchers(graph: WaitGraph, failures: list[str]) -> Iterator[tuple[str, Matcher]]:
     verdict = graph.snapshot.watch.verdict
     yield from ((rule.name, rule.match) for rule in CATALOG if rule.kind in _ASKED.get(verdict, ()))
     if verdict == "hang":
-        yield "a failed rank", rank_failure.match_hang
+        yield from ((rule.name, match) for rule in CATALOG for match in rule.after_hang)
     elif verdict == "failed":
         yield "a hang that a timeout cut short", lambda graph: _cause_before_timeout(graph, failures)
-        yield "a DataLoader that gave up", loader_failure.match
-        yield "a failed rank", rank_failure.match_crash
+        yield from ((rule.name, match) for rule in CATALOG for match in rule.after_failure)
 
 
 def _cause_before_timeout(graph: WaitGraph, failures: list[str]) -> Finding | None:
-    stalled = loader_failure.before_timeout(graph) or rank_failure.before_timeout(graph)
+    """Ask the whole catalog again, about the job as it stood before."""
+    stalled = before_timeout(graph)
     return root_cause(stalled, failures) if stalled else None
 
 
-def _ask(graph: WaitGraph, name: str, match: _Matcher, failures: list[str]) -> Finding | None:
+def _ask(graph: WaitGraph, name: str, match: Matcher, failures: list[str]) -> Finding | None:
     try:
         return match(graph)
     except Exception as error:

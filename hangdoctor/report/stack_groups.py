@@ -7,10 +7,10 @@ from typing import Literal
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
 from hangdoctor.findings.hangs import started_at
 from hangdoctor.findings.wording import doing, headcount, who
 from hangdoctor.model.report import Finding, Stack, StackFrame
+from hangdoctor.model.waits import Role
 
 
 def merged_stacks(graph: WaitGraph, cause: Finding | None) -> tuple[Stack, ...]:
@@ -22,7 +22,7 @@ def merged_stacks(graph: WaitGraph, cause: Finding | None) -> tuple[Stack, ...]:
         unnamed = (
             () if frames else (node.role is not Role.NATIVE and node.process.command[:1], node.gone and node.gone.what)
         )
-        groups.setdefault((node.role, node.kind, frames, unnamed), []).append(node)
+        groups.setdefault((node.role, node.op, frames, unnamed), []).append(node)
     culprits = _culprits(graph, cause)
     position = {node: index for index, group in enumerate(groups.values()) for node in group}
     return tuple(

@@ -17,9 +17,11 @@ from hangdoctor.model.base import Record
 from hangdoctor.model.frames import Call, Frame, SourceFile, is_user_file
 from hangdoctor.model.history import Failure, Fork
 from hangdoctor.redact import mask_message, printable
-from hangdoctor.source.ast_facts import Facts, calls_in_line, coordinating_calls, facts_at, parse
+from hangdoctor.source.ast_facts import Facts, calls_in_line, coordinating_calls, facts_at
+from hangdoctor.source.syntax import Body, Function, first_line, parse
 
 MAX_BYTES = 2 << 20
+MAX_CALLS = 400
 CONTEXT_LINES = 3
 _LINE_LIMIT = 200
 _DEFINITION = re.compile(r"(\s*)(async\s+)?def ")
@@ -36,11 +38,14 @@ class Sources:
         self._tree = lru_cache(maxsize=4)(self._parse)
         self._calls = lru_cache(maxsize=200)(self._find_calls)
         self.frame = lru_cache(maxsize=4096)(self._frame)
+        self.function = lru_cache(maxsize=512)(self._function)
+
+    def is_user_file(self, file: str) -> bool:
+        return is_user_file(file)
 
     def calls_of(self, frame: Frame) -> list[Call]:
         """Return the coordinating calls anywhere in a user frame's function."""
-        name = frame.function.rpartition(".")[2]
-        return [call for call in self._calls(frame.file) if call.function == name]
+        return [call for call in self._calls(frame.file) or () if call.function_line == frame.function_line]
 
     def annotated(self, record: R, with_facts: bool = False) -> R:
         """Return a record of the probe's with source text in every stack that it holds."""
@@ -59,39 +64,63 @@ class Sources:
         return replace(record, **changes) if changes else record
 
     def excerpts(self, frames: Iterable[Frame]) -> dict[str, SourceFile]:
-        """Return the lines around the user's frames, and the coordinating calls of their files."""
+        """Return the lines around the user's frames and what they use, and the coordinating calls of those files."""
+        places = set()
+        for frame in (frame for frame in frames if frame.user):
+            places |= {(frame.file, frame.line), *((frame.file, guard.line) for guard in frame.guards)}
+            uses = (*(frame.uses or ()), *frame.held)
+            places |= {(use.file, use.call.line) for use in uses if self.is_user_file(use.file)}
         numbers: dict[str, set[int]] = {}
-        for file, line in {(frame.file, frame.line) for frame in frames if frame.user}:
+        for file, line in places:
             numbers.setdefault(file, set()).update(range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1))
         files = {}
         for file, wanted in numbers.items():
             lines, calls = self._lines(file), self._calls(file)
-            wanted |= {call.line for call in calls}
-            files[file] = SourceFile({n: _shown(lines[n - 1]) for n in sorted(wanted) if 0 < n <= len(lines)}, calls)
+            kept = (calls or ())[:MAX_CALLS]
+            wanted |= {call.line for call in kept}
+            shown = {number: _shown(lines[number - 1]) for number in sorted(wanted) if 0 < number <= len(lines)}
+            files[file] = SourceFile(shown, kept, complete=kept == calls)
         return files
 
     def _frame(self, function: str, file: str, line: int, with_facts: bool) -> Frame:
         """Return a frame. The user's always get their text and facts; a library's only when asked."""
-        user = is_user_file(file)
+        user = self.is_user_file(file)
         lines = self._lines(file) if user or with_facts else []
         if not 0 < line <= len(lines):
             return Frame(printable(function), printable(file), line, user)
         tree = (self._tree(file) if user else None) or _parse_function(lines, line)
         facts = facts_at(tree, line) if tree else Facts(calls_in_line(lines[line - 1], line))
+        facts = facts if user else facts._replace(guards=(), contexts=(), changes=())
         if function.endswith("<lambda>"):
             # It may run long after the statement that made it, and in another thread.
-            facts = Facts(facts.calls)
+            facts = Facts(facts.calls, function_line=line)
         source = _shown(lines[line - 1]).strip()
-        return Frame(printable(function), printable(file), line, user, False, source, *facts)
+        return Frame(printable(function), printable(file), line, user, False, source, **facts._asdict())
+
+    def _function(self, file: str, line: int) -> Body | None:
+        """Return the function that begins at a line, or for 0 the module. None unless there is exactly one."""
+        lines = self._lines(file)
+        if not 0 <= line <= len(lines) or not lines:
+            return None
+        if self.is_user_file(file):
+            tree = self._tree(file)
+        else:
+            definition = next((n for n in range(line, len(lines)) if _DEFINITION.match(lines[n - 1])), 0)
+            tree = _parse_definition(lines, line - 1, definition) if line and definition else None
+        if tree is None or not line:
+            return tree
+        found = [n for n in ast.walk(tree) if isinstance(n, Function | ast.Lambda) and first_line(n) == line]
+        return found[0] if len(found) == 1 else None
 
     def _lines(self, file: str) -> list[str]:
-        return self._user_lines(file) if is_user_file(file) else self._library_lines(file)
+        return self._user_lines(file) if self.is_user_file(file) else self._library_lines(file)
 
     def _parse(self, file: str) -> ast.Module | None:
         return parse("".join(self._lines(file)))
 
-    def _find_calls(self, file: str) -> tuple[Call, ...]:
-        return coordinating_calls(tree) if (tree := self._tree(file)) else ()
+    def _find_calls(self, file: str) -> tuple[Call, ...] | None:
+        tree = self._tree(file) if self._lines(file) else None
+        return tuple(coordinating_calls(tree)) if tree else None
 
 
 def _read_lines(file: str) -> list[str]:
@@ -118,8 +147,16 @@ def _parse_function(lines: list[str], line: int) -> ast.Module | None:
     starts = (n for n in range(line - 1, -1, -1) if (found := _DEFINITION.match(lines[n])) and len(found[1]) < depth)
     if (start := next(starts, None)) is None:
         return None
+    while start and lines[start - 1].lstrip().startswith("@"):
+        start -= 1
+    return _parse_definition(lines, start, line)
+
+
+def _parse_definition(lines: list[str], start: int, inside: int) -> ast.Module | None:
+    """Parse from one index of a file's lines to the end of the function that a later index is in."""
     depth = _indentation(lines[start])
-    ends = (n for n in range(line, len(lines)) if lines[n].strip()[:1] not in "#)" and _indentation(lines[n]) <= depth)
+    later = range(inside, len(lines))
+    ends = (n for n in later if lines[n].strip()[:1] not in "#)" and _indentation(lines[n]) <= depth)
     opening = "\n" * (start - 1) + "if True:\n" if depth else "\n" * start
     return parse(opening + "".join(lines[start : next(ends, len(lines))]))
 

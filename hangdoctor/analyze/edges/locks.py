@@ -1,110 +1,131 @@
-"""Who holds a lock. Most locks record no owner, so it is read from the `with` blocks around each thread's line."""
+"""Who holds a lock. Most locks record no owner, so it is read from what each thread has entered or acquired."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from hangdoctor.analyze.edges.mentions import Match, match
-from hangdoctor.analyze.frames import function_of, module_of, site
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.types import Edge
+from hangdoctor.analyze.edges.uses import Access, are_spelled_alike, as_access, is_about
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.objects import identity, last_name
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.types import identity
+from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Call, Frame
+from hangdoctor.model.waits import Op, ResourceId
+
+# A wait and the lock that it is about are this near the top of a stack.
+_WAIT_DEPTH = 4
 
 
-class Hold(NamedTuple):
-    node: Node
-    sure: Match
-    # Where it took the lock, if that shows.
-    frame: Frame | None = None
-    call: Call | None = None
-
-
-def holders(index: ThreadIndex, waiter: Node) -> list[Hold]:
+def holders(index: ThreadIndex, waiter: Node) -> list[Edge]:
     """Return who holds the lock or semaphore that a thread waits for: live threads if any, else those that are gone."""
-    process, wait = waiter.process, waiter.wait
-    processes = index.family(process) if wait.shared else [process]
-    live = [node for member in processes for node in index.threads(member) if not node.gone]
-    absent = [] if wait.shared else index.left_behind(process)
-    absent = [*absent, *(node for member in processes for node in index.ended_threads(member))]
-    absent += [node for member in processes for node in index.threads(member) if node.gone]
-    if wait.owner:
-        owned = [node for node in (*live, *absent) if wait.owner in (node.thread.ident, node.thread.tid)]
-        # An ident is reused once its thread has ended, and in a forked child.
-        shown = [hold for node in owned for hold in _holds(waiter, node, node.frames)]
-        recorded = next(iter(shown), None) or next((Hold(node, Match.IDENTITY) for node in owned), None)
-        return [recorded._replace(sure=Match.IDENTITY)] if recorded else []
+    shared = waiter.resource.shared
+    processes = index.family(waiter.process) if shared else [waiter.process]
+    members = [node for process in processes for node in index.threads(process)]
+    live = [node for node in members if not node.gone]
+    absent = [] if shared else list(index.left_behind(waiter.process))
+    absent += [node for process in processes for node in index.ended_threads(process)]
+    absent += [node for node in members if node.gone]
+    if waiter.wait.owner:
+        return _recorded_owner(waiter, [*live, *absent])
     for candidates in (live, absent):
-        found = [hold for node in candidates for hold in _holds(waiter, node, node.frames)[:1]]
-        if found := [hold for hold in found if _still_holds(hold)]:
-            best = max(hold.sure for hold in found)
-            return [hold for hold in found if hold.sure == best]
+        found = [edge for node in candidates for edge in _holds(waiter, node, node.frames)[:1] if _still_holds(edge)]
+        best = max((edge.basis for edge in found), default=None)
+        found = [edge for edge in found if edge.basis is best]
+        if waiter.op is Op.LOCK:
+            # A lock has one holder. If another seems to have it too, the waiter let go of it inside its own block.
+            found = [edge for edge in found if edge.blocker is not waiter] or found
+        if found:
+            return found
     return []
 
 
-def held_across_fork(waiter: Node, main: Node) -> Hold | None:
-    """Return the hold of the very thread that forked, which the child's copy of it never releases."""
+def held_across_fork(waiter: Node, main: Node) -> Edge | None:
+    """Return the lock that the forking thread held at the fork, which its copy in the child never releases."""
     return next(iter(_holds(waiter, main, main.inherited)), None)
 
 
-def any_holds(node: Node) -> list[Hold]:
-    """Return a thread's holds on whatever locks, for when no name matches. Waiting on a condition releases it."""
+def unread_holds(waiter: Node, node: Node) -> list[Edge]:
+    """Return a thread's holds on locks that could not be read, any of which may be the awaited one."""
     return [
-        Hold(node, Match.METHOD, frame, hold)
+        Edge(waiter, node, Basis.SOURCE, frame, hold)
         for frame in node.frames
         # Condition.wait() sleeps by taking a lock of its own twice.
-        if site(frame) != "threading:wait"
+        if not is_at(frame, Place.WAITS_ON_CONDITION)
         for hold in frame.holds
-        if not any(call.receiver == hold.receiver and call.method in ("wait", "wait_for") for call in frame.calls)
+        if not _waits_on(frame, hold) and not (waiter.resource.id and _is_traced(frame, hold))
     ]
 
 
-def _holds(waiter: Node, node: Node, frames: Iterable[Frame]) -> list[Hold]:
-    released = _released_while_waiting(node)
+def _waits_on(frame: Frame, hold: Call) -> bool:
+    return any(call.receiver == hold.receiver and call.method in ("wait", "wait_for") for call in frame.calls)
+
+
+def _is_traced(frame: Frame, hold: Call) -> bool:
+    return any(use.resource and (use.call.line, use.call.receiver) == (hold.line, hold.receiver) for use in frame.held)
+
+
+def _recorded_owner(waiter: Node, candidates: list[Node]) -> list[Edge]:
+    owners = [node for node in candidates if waiter.wait.owner in (node.thread.ident, node.thread.tid)]
+    # An ident is reused once its thread has ended, and in a forked child, so one that shows the lock comes first.
+    shown = [replace(edge, basis=Basis.OWNER) for node in owners for edge in _holds(waiter, node, node.frames)]
+    return (shown or [Edge(waiter, node, Basis.OWNER) for node in owners])[:1]
+
+
+def _holds(waiter: Node, node: Node, frames: Iterable[Frame]) -> list[Edge]:
     found = []
     for frame in frames:
-        for call in (*frame.holds, *_entered_before(node, frame)):
-            if node.kind is Op.LOCK and call in frame.calls and call.receiver == node.wait.name:
+        for access in _taken_in(node, frame):
+            basis = is_about(waiter, waiter.resource.id, node, access)
+            if basis is Basis.GUESS and not _shares_names(waiter, frame):
                 continue
-            key = identity(node.process, frame.values.get(call.receiver))
-            sure = match(waiter, waiter.wait.key, node, frame, call)
-            if sure is Match.NAME and not _shares_names(waiter, frame):
-                continue
-            if sure >= Match.NAME and not released & {key, last_name(call.receiver)}:
-                found.append(Hold(node, sure, frame, call))
+            if basis and not _is_released_by_waiting(node, access):
+                found.append(Edge(waiter, node, basis, frame, access.call))
     return found
+
+
+def _taken_in(node: Node, frame: Frame) -> Iterator[Access]:
+    """Yield the locks that a frame has taken, less the one that its line is still waiting for."""
+    is_waiting = node.op is Op.LOCK
+    for use in frame.held:
+        resource = ResourceId.parse(use.resource)
+        if resource and not (is_waiting and use.call.line == frame.line and resource == node.resource.id):
+            yield Access(frame.file, use.call, resource, Basis.OWNER)
+    for call in (*frame.holds, *_entered_before(node, frame)):
+        awaited = is_waiting and call in frame.calls and call.receiver == node.resource.label
+        if not awaited and not _is_traced(frame, call) and (access := as_access(node, frame, call, Basis.OWNER)):
+            yield access
 
 
 def _shares_names(waiter: Node, frame: Frame) -> bool:
     """Names are only telling among the user's code, or within one library file."""
     if frame.user:
         return bool(waiter.user_frames) or not waiter.frames
-    return any(own.file == frame.file for own in waiter.frames[:4])
+    return any(own.file == frame.file for own in waiter.frames[:_WAIT_DEPTH])
 
 
 def _entered_before(node: Node, frame: Frame) -> list[Call]:
     """Return the locks that `with first, second:` has taken while it waits for a later one."""
-    if node.kind is not Op.LOCK or frame not in node.user_frames[:1]:
+    if node.op is not Op.LOCK or frame not in node.user_frames[:1]:
         return []
     entered = [call for call in frame.calls if call.method == "__enter__"]
     names = [call.receiver for call in entered]
-    return entered[: names.index(node.wait.name)] if node.wait.name in names else []
+    return entered[: names.index(node.resource.label)] if node.resource.label in names else []
 
 
-def _released_while_waiting(node: Node) -> set[str]:
-    """Return the keys and names of the conditions that a thread waits on, since waiting releases their locks."""
-    released = set()
-    for frame in node.frames[:3]:
-        waits = function_of(frame) in ("wait", "_acquire_restore")
-        if waits and module_of(frame) in ("threading", "multiprocessing.synchronize"):
-            released.add(identity(node.process, frame.values.get("self")))
-    if released and node.wait.name:
-        released.add(last_name(node.wait.name))
-    return released - {""}
+def _is_released_by_waiting(node: Node, access: Access) -> bool:
+    """Return whether a thread waits on the condition whose lock this is, which lets go of it."""
+    waits = [frame for frame in node.frames[: _WAIT_DEPTH - 1] if is_at(frame, Place.WAITS_ON_CONDITION)]
+    conditions = {identity(node.process, frame.values.get("self")) for frame in waits} - {None}
+    if conditions and access.resource:
+        return access.resource in conditions
+    return bool(waits) and are_spelled_alike(node.resource.label, access.call.receiver)
 
 
-def _still_holds(hold: Hold) -> bool:
+def _still_holds(edge: Edge) -> bool:
     """An exception leaves a `with` block and so releases its lock. Only a bare `acquire()` outlives one."""
-    return not hold.node.gone or hold.node.is_left_behind or bool(hold.call and hold.call.method == "acquire")
+    holder = edge.blocker
+    return not holder.gone or holder.is_left_behind or bool(edge.call and edge.call.method == "acquire")

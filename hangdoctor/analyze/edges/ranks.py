@@ -7,15 +7,16 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.types import Edge, edges_to
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node, has_ended
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.collectives import EXIT_BARRIER, operation_family
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.collectives import operation_family
+from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import ResourceType, Role
 
-RANK_WAITS = (Op.COLLECTIVE, Op.RENDEZVOUS)
 # Of ranks that wait alike, one has an edge to every absentee and the others to this many, so edges stay linear.
 _SHARED_EDGES = 4
 # Every member has to give these a tensor of the same size.
@@ -39,7 +40,7 @@ class Ranks:
     @cached_property
     def waiters(self) -> list[Node]:
         """Return the threads that wait for other ranks, by rank."""
-        waiting = (node for node in self._census.live if node.kind in RANK_WAITS)
+        waiting = (node for node in self._census.live if has(node.op, Trait.ON_RANKS))
         return sorted(waiting, key=lambda node: node.process.rank or 0)
 
     @cached_property
@@ -58,6 +59,9 @@ class Ranks:
         threads = self._census.threads(process)
         return [node for node in threads if node.trains and not node.idle] or self._census.leaders(process)
 
+    def edges(self, node: Node) -> list[Edge]:
+        return edges_to(node, self.blockers(node), Basis.SOURCE if node.process.rank is None else Basis.RECORDED)
+
     def blockers(self, node: Node) -> list[Node]:
         group = self.group(node)
         return group.absent if node is group.waiters[0] else group.absent[:_SHARED_EDGES]
@@ -71,7 +75,7 @@ class Ranks:
 
     def waits_outside(self, node: Node) -> bool:
         """Return whether a thread waits only for ranks, or for machines, that the snapshot does not cover."""
-        if node.kind not in RANK_WAITS:
+        if not has(node.op, Trait.ON_RANKS):
             return False
         group = self.group(node)
         return node.role is Role.LAUNCHER or (bool(group.unseen) and not group.absent)
@@ -87,7 +91,7 @@ class Ranks:
     def _key(self, node: Node) -> Hashable:
         entry = node.wait.collective
         if entry is None:
-            return node.wait.noun, node.role is Role.LAUNCHER
+            return node.resource.type, node.role is Role.LAUNCHER
         place = [(frame.file, frame.line) for frame in node.user_frames[:1] if entry.sequence is None]
         sizes = entry.sizes if operation_family(entry.operation) in _SAME_SIZE else ""
         return self._world(node.process), entry.group, entry.sequence, entry.operation, entry.members, sizes, *place
@@ -135,7 +139,7 @@ class Ranks:
 
     def _gather(self, waiters: list[Node]) -> CollectiveGroup:
         first = waiters[0]
-        if first.role is Role.LAUNCHER or first.wait.noun == EXIT_BARRIER:
+        if first.role is Role.LAUNCHER or first.resource.type is ResourceType.EXIT_BARRIER:
             return CollectiveGroup(waiters, [], [])
         entry, world = first.wait.collective, self._world(first.process)
         numbers = (
@@ -162,11 +166,11 @@ class Ranks:
             absent = [process for process in others if not process.recorded]
         nodes = [node for process in absent for node in self.standing_for(process)]
         unseen = unseen[sum(process.rank is None for process in others) :]
-        return CollectiveGroup(waiters, sorted(nodes, key=lambda node: node.kind in RANK_WAITS), unseen)
+        return CollectiveGroup(waiters, sorted(nodes, key=lambda node: has(node.op, Trait.ON_RANKS)), unseen)
 
     def _has_entered(self, process: Process, waiter: Node) -> bool:
         own = waiter.wait.collective
-        waits = [node for node in self._census.threads(process) if node.kind in RANK_WAITS]
+        waits = [node for node in self._census.threads(process) if has(node.op, Trait.ON_RANKS)]
         if own is None:
             # With NCCL, a rank gets through `init_process_group` before the others have come.
             return bool(waits)

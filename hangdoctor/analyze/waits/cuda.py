@@ -2,44 +2,27 @@
 
 from __future__ import annotations
 
-import re
-
-from hangdoctor.analyze.frames import find, site
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op, Wait
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
+from hangdoctor.libraries.frames import is_at, site
+from hangdoctor.libraries.known.torch_cuda import DRIVER, SYNCHRONISING_METHODS
+from hangdoctor.libraries.registry import DEVICE_CALLS
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.waits import Op, ResourceType
 
-# Functions of torch that do nothing but call CUDA, with the words for each.
-SITES = {
-    "torch.cuda:synchronize": "synchronize()",
-    "torch.cuda.streams:synchronize": "synchronize()",
-    "torch.accelerator:synchronize": "synchronize()",
-    "torch.cuda:_lazy_init": "CUDA's initialisation",
-    "torch.cuda:set_device": "set_device()",
-    "torch.cuda.memory:empty_cache": "empty_cache()",
-    "torch.utils.data._utils.pin_memory:pin_memory": "pin_memory()",
-    "torch.nn.parallel.comm:scatter": "a copy between GPUs",
-    "torch.nn.parallel.comm:gather": "a copy between GPUs",
-    "torch.nn.parallel.comm:broadcast": "a copy between GPUs",
-    "torch.nn.parallel.comm:broadcast_coalesced": "a copy between GPUs",
-    "torch.nn.parallel.comm:reduce_add": "a copy between GPUs",
-    "torch.cuda.nccl:reduce": "a copy between GPUs",
-}
-PEER_COPY = SITES["torch.nn.parallel.comm:scatter"]
-# A tensor's methods that wait for its device.
-_SYNCHRONISING = ("item", "cpu", "cuda", "to", "tolist", "nonzero", "synchronize", "pin_memory")
-_DRIVER = re.compile(r"libcuda(?:rt)?[.-]")
-_OPAQUE = (Op.RUNNING, Op.NATIVE, Op.UNKNOWN, Op.SLEEP, Op.IO)
+# How many of the innermost frames may be the driver's.
+_DRIVER_DEPTH = 12
 
 
-def settle(index: ThreadIndex) -> None:
-    """Give the threads that stand in a CUDA call their kind. Collectives are settled first."""
-    for node in index.live:
-        if node.kind in _OPAQUE and node.frames and not node.idle and (call := _call(index, node)):
-            node.wait = Wait(Op.GPU, call, timed=False)
-            for other in index.threads(node.process):
-                other.spins = other.spins or other is node or other.role is Role.NATIVE
+def device_wait(index: ThreadIndex, node: Node) -> Wait | None:
+    """Return the wait of a thread that stands in a CUDA call."""
+    may_wait = has(node.op, Trait.OPAQUE) and node.op not in (Op.FILE_LOCK, Op.ACCEPT)
+    if not (may_wait and node.frames and not node.idle and (call := _call(index, node))):
+        return None
+    kind = ResourceType.PEER_COPY if is_at(node.frames[0], Place.PEER_COPY) else ResourceType.DEVICE
+    return Wait(Op.GPU, Resource(kind, label=call), Timeout.NONE)
 
 
 def may_wait_for_device(node: Node) -> bool:
@@ -50,7 +33,7 @@ def may_wait_for_device(node: Node) -> bool:
 
 def runs_kernel(node: Node) -> bool:
     """Return whether the device that a thread waits for may be doing honest work. NCCL's kernels only spin."""
-    if node.wait.noun == PEER_COPY and find(node.frames[:1], "torch.nn.parallel.comm:broadcast_coalesced"):
+    if is_at(node.frames[0], Place.REPLICATES_MODEL):
         return False
     return not node.process.gpus or any(gpu.utilisation != 0 for gpu in node.process.gpus)
 
@@ -59,19 +42,18 @@ def _call(index: ThreadIndex, node: Node) -> str:
     thread, frame = node.thread, node.frames[0]
     if (thread.activity and thread.activity.moved) or (thread.state == "disk" and not node.process.cuda):
         return ""
-    if known := SITES.get(site(frame)):
+    if known := DEVICE_CALLS.get(site(frame)):
         return known
-    in_driver = any(f.native and _DRIVER.search(f.file) for f in thread.frames[:12])
-    if in_driver or (thread.syscall and _DRIVER.search(thread.syscall.library)):
+    in_driver = any(f.native and DRIVER.search(f.file) for f in thread.frames[:_DRIVER_DEPTH])
+    if in_driver or (thread.syscall and DRIVER.search(thread.syscall.library)):
         return _synchronising(node) or "a CUDA call"
-    if not node.process.cuda or thread.activity is None or node.kind in (Op.IO, Op.SLEEP):
+    if not node.process.cuda or thread.activity is None or node.op in (Op.IO, Op.SLEEP):
         return ""
     # A forked child has its parent's descriptors, and moves tensors about on the CPU with the same methods.
     if index.is_forked(node.process) and not node.process.gpus:
-        return "cuda()" if _synchronising(node) == "cuda()" else ""
-    backward = find([frame], "torch.autograd.graph:_engine_run_backward") and node.kind is not Op.RUNNING
-    return "backward()" if backward else _synchronising(node)
+        return "cuda()" if any(call.method == "cuda" for call in frame.calls) else ""
+    return "backward()" if is_at(frame, Place.BACKWARD) and node.op is not Op.RUNNING else _synchronising(node)
 
 
 def _synchronising(node: Node) -> str:
-    return next((f"{call.method}()" for call in node.frames[0].calls if call.method in _SYNCHRONISING), "")
+    return next((f"{call.method}()" for call in node.frames[0].calls if call.method in SYNCHRONISING_METHODS), "")

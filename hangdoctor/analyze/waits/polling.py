@@ -1,49 +1,78 @@
-"""A loop of the user's that only asks whether something has happened is a wait for that."""
+"""A loop of the user's that keeps asking whether something has happened is a wait for that."""
 
 from __future__ import annotations
 
-import re
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.waits.python_waits import USUAL_RESOURCE
+from hangdoctor.analyze.waits.types import Resource, Timeout, Wait, identity
+from hangdoctor.libraries.calls import AGGREGATES, POLLS, TESTS_FILE
+from hangdoctor.libraries.frames import Frames, user_frames
+from hangdoctor.libraries.objects import resource_type, variable
+from hangdoctor.model.frames import Call, Frame, Loop, Value
+from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.model.waits import Op, ResourceId, ResourceType
 
-from hangdoctor.analyze.frames import user_frames
-from hangdoctor.analyze.waits.objects import identity, noun_of, variable
-from hangdoctor.analyze.waits.primitives import POLLS
-from hangdoctor.analyze.waits.types import NOUNS, QUEUE_KINDS, Op, Wait
-from hangdoctor.model.frames import Frame
-from hangdoctor.model.snapshot import Process
-
-# Besides its question, a polling loop only passes the time and says so.
-_PASTIMES = re.compile(r"sleep|print|write|flush|info|debug|warning|time|monotonic|any|all|len|sum|qsize|format|int")
-_FILE_CHECKS = {"exists", "isfile", "is_file", "isdir", "open", "mkdir", "touch", "link", "symlink"}
+# The share of a core, time spent queueing for one included, from which a thread counts as computing.
+COMPUTING_SHARE = 0.1
+# The sleep of a loop may be in a helper, or in a helper's helper.
+LOOP_DEPTH = 3
 
 
-def polled_wait(process: Process, frames: tuple[Frame, ...]) -> Wait | None:
-    """Return what the innermost loop of the user's polls for, if that is all it does."""
-    frame = next(iter(user_frames(frames)), None)
-    if frame is None or not frame.loops or variable(frames, "lock_filename"):
+def polled_wait(process: Process, thread: Thread, frames: Frames) -> Wait | None:
+    """Return what the innermost loop of a sleeping or running thread polls for."""
+    frame = next((frame for frame in user_frames(frames)[:LOOP_DEPTH] if frame.loops), None)
+    if frame is None or not frame.loops[0].open_ended or variable(frames, "lock_filename"):
         return None
     loop = frame.loops[0]
-    asked = [call for call in loop.calls if not _PASTIMES.fullmatch(call.method)]
-    if not loop.open_ended or not loop.calls:
+    if _spins(thread) and not _only_asks(loop):
         return None
-    if not asked:
-        # It watches a variable.
-        return Wait(Op.SLEEP, shared=True, timed=True, polling=True)
-    if all(call.method in _FILE_CHECKS or call.method in ("join", "Path", "close", "getpid") for call in asked):
-        about_lock = any(re.search("(?i)lock|baton", f.function) for f in user_frames(frames)[:2])
-        return Wait(
-            Op.FILE_LOCK if about_lock or loop.names_lock else Op.SLEEP,
-            "lock file",
-            shared=True,
-            polling=True,
-            timed=True,
-        )
-    if not all(call.method in POLLS for call in asked):
+    if question := _main_question(process, frame, loop):
+        return question
+    if loop.awaits_removal or loop.names_lock:
+        basis = Basis.SOURCE if loop.awaits_removal else Basis.GUESS
+        return Wait(Op.FILE_LOCK, Resource(ResourceType.LOCK_FILE, shared=True), Timeout.POLLED, basis)
+    if loop.exit_tests and all(call.method in TESTS_FILE | AGGREGATES for call in loop.calls if call.decides):
+        # It watches a variable, or waits for a file to appear.
+        return Wait(Op.SLEEP, Resource(shared=True), Timeout.POLLED)
+    return None
+
+
+def _spins(thread: Thread) -> bool:
+    """Return whether a thread runs, and was not just caught between two sleeps."""
+    activity = thread.activity
+    between_sleeps = activity and activity.was_waiting and activity.cpu_s < COMPUTING_SHARE * activity.seconds
+    return thread.state == "running" and not between_sleeps
+
+
+def _only_asks(loop: Loop) -> bool:
+    methods = {call.method for call in loop.calls} - AGGREGATES - {"sleep"}
+    return bool(methods) and all(method in POLLS or method in TESTS_FILE for method in methods)
+
+
+def _main_question(process: Process, frame: Frame, loop: Loop) -> Wait | None:
+    """Return the wait of the question that ends the loop, or else of any that it asks."""
+    asked = [(call, frame.values.get(call.receiver), None) for call in loop.calls if call.method in POLLS]
+    questions: list[tuple[Call, Value | None, ResourceId | None]] = list(asked)
+    deciding_lines = {call.line for call in loop.calls if call.decides}
+    for use in frame.uses or ():
+        if use.value and use.via in deciding_lines:
+            questions.append((use.call, use.value, ResourceId.parse(use.resource)))
+    questions.sort(key=lambda question: (not question[0].decides, question[1] is None))
+    waits = [wait for question in questions if (wait := _wait_of(process, *question))]
+    # A loop that also ends in another way only checks an event now and then, to know when to give up.
+    signals = [wait for wait in waits if wait.op is Op.SIGNAL and loop.exit_tests <= 1]
+    return next((wait for wait in waits if wait.op is not Op.SIGNAL), signals[0] if signals else None)
+
+
+def _wait_of(process: Process, call: Call, value: Value | None, known: ResourceId | None) -> Wait | None:
+    op, kind = POLLS[call.method], resource_type(value)
+    if op is Op.PROCESS and kind in (ResourceType.THREAD, ResourceType.CONNECTION):
+        op = Op.THREAD if kind is ResourceType.THREAD else Op.GET
+    elif value and not kind and op is not Op.FILE_LOCK:
+        # A method of that name, on something else.
         return None
-    value = frame.values.get(asked[0].receiver)
-    kind, noun = POLLS[asked[0].method], noun_of(value)
-    if kind is Op.PROCESS and noun in ("thread", "pipe"):
-        kind = Op.THREAD if noun == "thread" else Op.GET
-    noun = noun or NOUNS.get(kind, "queue" if kind in QUEUE_KINDS else "event")
-    key = identity(process, value) if noun_of(value) else ""
-    name = "" if kind is Op.FILE_LOCK else asked[0].receiver
-    return Wait(kind, noun, name, key, value, shared=not key.startswith("object:"), timed=True, polling=True)
+    known = known or identity(process, value)
+    label = "" if op is Op.FILE_LOCK else call.receiver
+    shared = known is None or known.is_shared
+    resource = Resource(kind or USUAL_RESOURCE.get(op, ResourceType.EVENT), known, label, value, shared)
+    return Wait(op, resource, Timeout.POLLED, Basis.REACHABLE if kind else Basis.SOURCE)

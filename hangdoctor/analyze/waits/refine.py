@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
-from hangdoctor.analyze.edges.blockers import in_reach, is_at_pipe
-from hangdoctor.analyze.frames import find
-from hangdoctor.analyze.index import ThreadIndex
-from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.types import Op, Wait
+from hangdoctor.analyze.index import ThreadIndex, process_id
+from hangdoctor.analyze.nodes import Node, with_wait
+from hangdoctor.analyze.waits import collectives, cuda
+from hangdoctor.analyze.waits.types import Wait
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.waits import Op, ResourceType
 
-_IN_QUEUE = ("multiprocessing.queues:get", "multiprocessing.queues:put", "multiprocessing.queues:_feed")
 
-
-def settle(index: ThreadIndex) -> None:
-    at_pipe = {(node.process.node, node.kind, node.wait.key) for node in index.live if not node.wait.queued}
-    gil_keepers = {id(node.process) for node in index.live if keeps_gil(node)}
-    for node in index.live:
-        wait, activity = node.wait, node.thread.activity
-        # On a loaded machine a thread that asks for the GIL every 5 ms is often caught waiting for a core instead.
-        if id(node.process) in gil_keepers and node.frames and node.thread.state == "running":
-            node.wait = Wait(Op.GIL) if activity and activity.wakeups and not activity.moved else wait
-        if wait.noun == "raw pipe" and _leaves_the_job(index, node):
-            is_stdin = (stdin := node.process.files.get(0)) and stdin.target == wait.key
-            kind = Op.OUTPUT if node.kind is Op.PUT else Op.INPUT if is_stdin else Op.IO
-            node.wait = replace(wait, kind=kind, noun="pipe")
-        elif wait.shared and node.kind is not Op.IO and _is_remote(index, node):
-            node.wait = replace(wait, kind=Op.IO, noun="socket")
-            node.idle = node.idle and not node.user_frames
-        elif wait.queued and wait.key and (node.process.node, node.kind, wait.key) not in at_pipe:
-            _check_queue_lock(index, node)
+def refined(first_reading: ThreadIndex) -> ThreadIndex:
+    """Return the index with each thread's final wait. Every correction looks only at the first reading."""
+    return first_reading.mapped(_Corrections(first_reading).applied_to)
 
 
 def keeps_gil(node: Node) -> bool:
@@ -39,31 +26,79 @@ def keeps_gil(node: Node) -> bool:
 
 
 def stays_in_the_job(index: ThreadIndex, node: Node) -> bool:
-    """Return whether the other end of each pipe and socket that a thread waits on is known to be the job's."""
-    writable = node.kind is not Op.PUT
+    """Return whether the job has the other end of each pipe and socket that a thread waits on."""
+    writable = node.op is not Op.PUT
     ends = (file.peer if file.kind == "socket" else file.target for file in node.wait.files)
     return all(index.holders_of(node.process, end, writable=writable) for end in ends)
 
 
-def _is_remote(index: ThreadIndex, node: Node) -> bool:
-    """A `multiprocessing` connection or a Manager's proxy may lead to any program on any machine."""
-    connected = any(file.peer or file.peer_address for file in node.wait.files)
-    return connected and node.kind is not Op.PROCESS and not stays_in_the_job(index, node)
+def is_at_pipe(other: Node, waiter: Node) -> bool:
+    """Return whether a thread is inside the queue lock that another stands behind."""
+    return other.op is waiter.op and other.resource.id == waiter.resource.id and not other.wait.queued
 
 
-def _leaves_the_job(index: ThreadIndex, node: Node) -> bool:
-    return not index.holders_of(node.process, node.wait.key, writable=node.kind is Op.GET)
+class _Corrections:
+    def __init__(self, index: ThreadIndex) -> None:
+        self._index = index
+
+    def applied_to(self, node: Node) -> Node:
+        wait = (
+            self._starved_of_gil(node)
+            or collectives.rank_wait(self._index, node, self._has_ranks)
+            or cuda.device_wait(self._index, node)
+            or self._on_outsider(node)
+            or self._on_orphaned_queue_lock(node)
+        )
+        return with_wait(node, wait) if wait else node
+
+    @cached_property
+    def _has_ranks(self) -> bool:
+        """Dumps name no ranks. One process in a collective shows that the others in backward() are ranks too."""
+        waits = map(collectives.named_wait, self._index.live)
+        return any(wait and wait.op is Op.COLLECTIVE for wait in waits)
+
+    @cached_property
+    def _gil_keepers(self) -> set[object]:
+        return {process_id(node.process) for node in self._index.live if keeps_gil(node)}
+
+    @cached_property
+    def _at_pipe(self) -> set[object]:
+        return {(node.process.node, node.op, node.resource.id) for node in self._index.live if not node.wait.queued}
+
+    def _starved_of_gil(self, node: Node) -> Wait | None:
+        """On a loaded machine, a thread that asks for the GIL every 5 ms is often caught waiting for a core instead."""
+        activity = node.thread.activity
+        asks_again = activity and activity.wakeups and not activity.moved and node.thread.state == "running"
+        return Wait(Op.GIL) if asks_again and node.frames and process_id(node.process) in self._gil_keepers else None
+
+    def _on_outsider(self, node: Node) -> Wait | None:
+        """Return the wait of a thread whose pipe or connection leads out of the job."""
+        wait, resource = node.wait, node.resource
+        if resource.type is ResourceType.PIPE:
+            if self._index.holders_of(node.process, str(resource.id), writable=node.op is Op.GET):
+                return None
+            is_stdin = 0 in node.process.files and node.process.files[0].target == str(resource.id)
+            op = Op.OUTPUT if node.op is Op.PUT else Op.INPUT if is_stdin else Op.IO
+            return replace(wait, op=op, resource=replace(resource, type=ResourceType.OUTSIDE_PIPE))
+        # A `multiprocessing` connection or a Manager's proxy may lead to any program on any machine.
+        connected = resource.shared and any(file.peer or file.peer_address for file in wait.files)
+        if connected and node.op not in (Op.IO, Op.PROCESS) and not stays_in_the_job(self._index, node):
+            return replace(wait, op=Op.IO, resource=replace(resource, type=ResourceType.SOCKET))
+        return None
+
+    def _on_orphaned_queue_lock(self, node: Node) -> Wait | None:
+        """Nobody stands at the pipe. Unless someone may just be passing through, the queue's lock has no holder."""
+        if not (node.wait.queued and node.resource.id) or self._index.snapshot.origin == "text":
+            return None
+        if (node.process.node, node.op, node.resource.id) in self._at_pipe:
+            return None
+        if any(_may_be_inside_queue(other) for other in self._index.sharers(node) if not other.gone):
+            return None
+        lock = ResourceType.READ_LOCK if node.op is Op.GET else ResourceType.WRITE_LOCK
+        return replace(node.wait, op=Op.LOCK, resource=replace(node.resource, type=lock, shared=True))
 
 
-def _check_queue_lock(index: ThreadIndex, node: Node) -> None:
-    """Nobody stands at the pipe. Unless someone may just be passing through, the queue's lock has no holder left."""
-    others = [other for other in in_reach(index, node) if not other.gone]
-    for other in others:
-        unreadable = bool(other.process.python) and other.thread.main and not other.frames
-        passes_through = other.kind in (Op.RUNNING, Op.GIL) and find(other.frames, *_IN_QUEUE)
-        if unreadable or passes_through or other.kind is Op.STOPPED or is_at_pipe(other, node):
-            return
-    if index.snapshot.origin != "text":
-        side = "read" if node.kind is Op.GET else "write"
-        node.wait = replace(node.wait, kind=Op.LOCK, noun=f"{side} lock of the queue", key="", shared=True)
-        node.idle = False
+def _may_be_inside_queue(node: Node) -> bool:
+    unreadable = bool(node.process.python) and node.thread.main and not node.frames
+    passes_through = node.op in (Op.RUNNING, Op.GIL) and find(node.frames, Place.USES_PROCESS_QUEUE)
+    return bool(unreadable or passes_through or node.op is Op.STOPPED)

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from hangdoctor.collect.cpython.asyncio_tasks import suspended_tasks
+from hangdoctor.collect.cpython.code import CodeReader, LiveFrame
+from hangdoctor.collect.cpython.expressions import Environment, Evaluator
 from hangdoctor.collect.cpython.heap import Heap
 from hangdoctor.collect.cpython.memory import Unreadable
-from hangdoctor.collect.stacks.raw import Fields, Question, RawFrame, RawThread
+from hangdoctor.collect.stacks.raw import Question, RawThread
+from hangdoctor.libraries.frames import original_name
+from hangdoctor.libraries.objects import resource_id, resource_type
+from hangdoctor.libraries.registry import FIELDS
 from hangdoctor.model.frames import Value
+from hangdoctor.model.waits import ResourceType
 from hangdoctor.redact import mask
-from hangdoctor.source.ast_facts import parse
+from hangdoctor.source.cache import Sources
+from hangdoctor.source.syntax import parse
 
 _MEMBERS = {
     ("_thread.lock", "@handle"): 16,
@@ -24,12 +32,12 @@ _MEMBERS = {
 
 
 class HeapDescriber:
-    """Follows names, attributes and subscripts. Closure variables are out of reach."""
+    """The objects of one process during one sample. `targets` says what each of its descriptors refers to."""
 
-    def __init__(self, heap: Heap, fields: Fields, modules: int | None) -> None:
-        self._heap = heap
-        self._fields = fields
-        self._modules = modules
+    def __init__(self, heap: Heap, sources: Sources, modules: int | None, targets: Mapping[int, str], cwd: str) -> None:
+        self.heap, self.code = heap, CodeReader(heap)
+        self.evaluator = Evaluator(heap, self.code, sources)
+        self._sources, self._modules, self._targets, self._cwd = sources, modules, targets, cwd
         self._module_of_file: dict[str, int | None] = {}
         self._described: dict[int, Value] = {}
 
@@ -40,65 +48,111 @@ class HeapDescriber:
     def tasks(self, threads: Sequence[RawThread]) -> list[RawThread]:
         """Return the suspended asyncio tasks of some threads' loops."""
         self._locate_modules(threads)
-        return [task for thread in threads for task in suspended_tasks(self._heap, self._modules, thread)]
+        return [task for thread in threads for task in suspended_tasks(self.heap, self._modules, thread)]
+
+    def environment_of(self, frame: LiveFrame, file: str) -> Environment:
+        body = self._sources.function(file, 0 if frame.code.name == "<module>" else frame.code.first_line)
+        return Environment(file, body, frame.globals, _variables(frame))
+
+    def absolute(self, file: str) -> str:
+        return file if file.startswith(("/", "<")) else posixpath.normpath(f"{self._cwd}/{file}")
+
+    def resource_type(self, address: int) -> ResourceType | None:
+        with suppress(Unreadable):
+            return resource_type(self.value(address))
+        return None
+
+    def resource(self, address: int) -> str:
+        """Return an object's id as a resource; empty if it is none, or cannot be told."""
+        with suppress(Unreadable):
+            return str(resource_id(self.value(address), self._targets, self._semaphores) or "")
+        return ""
+
+    def descriptor(self, fd: int) -> str:
+        """Return the id of the pipe or socket that a descriptor refers to; empty for anything else."""
+        target = self._targets.get(fd, "")
+        return target if target.startswith(("pipe:", "socket:")) else ""
+
+    def bound_method(self, address: int) -> tuple[int, str]:
+        """Return the object of a method, or the module of a built-in function, and the name."""
+        heap, kind = self.heap, self.heap.type_name(address)
+        if kind == "method":
+            name = self.code.function(heap.member(address, "__func__")).qualified_name
+            return heap.member(address, "__self__"), name.rpartition(".")[2]
+        if kind not in ("builtin_function_or_method", "builtin_method"):
+            raise Unreadable
+        definition, owner = heap.memory.unpack("QQ", address + 16)
+        return owner, heap.memory.c_string(heap.memory.word(definition))
+
+    def module_variable(self, module: str, name: str) -> int:
+        if self._modules is None:
+            raise Unreadable
+        return self.heap.attribute(self.heap.item(self._modules, module), name)
+
+    def builtin(self, name: str) -> int:
+        """Return a built-in by name, or 0 if there is none."""
+        if self._modules is None:
+            raise Unreadable
+        return self.heap.attributes(self.heap.item(self._modules, "builtins")).get(name, 0)
+
+    def globals_of(self, file: str) -> int:
+        """Return the dictionary of the module that a file was loaded as, or 0."""
+        if file not in self._module_of_file:
+            self._module_of_file[file] = self._find_module(file)
+        with suppress(Unreadable):
+            return self.heap.member(self._module_of_file[file] or 0, "__dict__")
+        return 0
+
+    @cached_property
+    def _semaphores(self) -> dict[int, int]:
+        return self.heap.memory.semaphores()
 
     def _locate_modules(self, threads: Iterable[RawThread]) -> None:
         for address in (a for thread in threads for frame in thread.frames for a in frame.variables.values()):
             if self._modules is not None:
                 return
             with suppress(Unreadable):
-                self._modules = self._heap.modules_from(address)
+                self._modules = self.heap.modules_from(address)
 
     def _answer(self, question: Question) -> Value | None:
-        heap, frame = self._heap, question.thread.frames[question.depth]
+        heap, frame = self.heap, question.thread.frames[question.depth]
+        if frame.live:
+            environment = Environment(frame.file, None, frame.live.globals, _variables(frame.live))
+        else:
+            variables = {name: [address] for name, address in frame.variables.items()}
+            environment = Environment(frame.file, None, self.globals_of(frame.file), variables)
+        node = _expression(question.expression)
+        found = self.evaluator.objects(node, environment) if node else []
         try:
-            address = heap.unwrapped(self._evaluate(_expression(question.expression), frame))
+            address = heap.unwrapped(found[0] if len(found) == 1 else 0)
             if question.literal and heap.is_a(address, "int"):
-                return Value(address, "int", number=heap.integer(address))
+                return Value(
+                    address, "bool" if heap.type_name(address) == "bool" else "int", number=heap.integer(address)
+                )
             if question.literal and heap.is_a(address, "str"):
                 return Value(address, "str", text=mask(heap.string(address)))
-            if address not in self._described:
-                self._described[address] = self._value(address)
-            return self._described[address]
+            return self.value(address)
         except Unreadable:
             return None
 
-    def _evaluate(self, node: ast.expr | None, frame: RawFrame) -> int:
-        heap = self._heap
-        match node:
-            case ast.Name(id=name) if name in frame.variables:
-                return heap.unwrapped(frame.variables[name])
-            case ast.Name(id=name):
-                return heap.attribute(self._module(frame.file), name)
-            case ast.Attribute(value=value, attr=name):
-                return heap.attribute(self._evaluate(value, frame), name)
-            case ast.Call(func=ast.Attribute(value=value, attr="get_lock")):
-                return heap.attribute(self._evaluate(value, frame), "_lock")
-            case ast.Subscript(value=value, slice=ast.Constant(value=int() | str() as key)):
-                return heap.item(self._evaluate(value, frame), key)
-            case ast.Subscript(value=value, slice=index):
-                found = self._evaluate(index, frame)
-                subscript = heap.integer(found) if heap.is_a(found, "int") else heap.string(found)
-                return heap.item(self._evaluate(value, frame), subscript)
-        raise Unreadable
-
-    def _value(self, address: int) -> Value:
-        # Hugging Face's `multiprocess` is a copy of multiprocessing.
-        lineage = [name.replace("multiprocess.", "multiprocessing.") for name in self._heap.lineage(address)]
-        if not lineage:
-            raise Unreadable
-        known = next((name for name in lineage if name in self._fields), lineage[0])
-        fields: dict[str, int | str | tuple[int, ...]] = {}
-        for name, path in self._fields.get(known, {}).items():
-            with suppress(Unreadable):
-                fields[name] = self._follow(address, path.split("."))
-        return Value(address, known, fields=fields)
+    def value(self, address: int) -> Value:
+        if address not in self._described:
+            lineage = list(map(original_name, self.heap.lineage(address)))
+            if not lineage:
+                raise Unreadable
+            known = next((name for name in lineage if name in FIELDS), lineage[0])
+            fields: dict[str, int | str | tuple[int, ...]] = {}
+            for name, path in FIELDS.get(known, {}).items():
+                with suppress(Unreadable):
+                    fields[name] = self._follow(address, path.split("."))
+            self._described[address] = Value(address, known, fields=fields)
+        return self._described[address]
 
     def _follow(self, address: int, steps: list[str]) -> int | str | tuple[int, ...]:
-        heap = self._heap
+        heap = self.heap
         for position, step in enumerate(steps):
             if step.startswith("@"):
-                offset = _MEMBERS.get((heap.type_name(address).replace("multiprocess.", "multiprocessing."), step))
+                offset = _MEMBERS.get((original_name(heap.type_name(address)), step))
                 if offset is None:
                     raise Unreadable
                 return heap.memory.word(address + offset)
@@ -114,21 +168,14 @@ class HeapDescriber:
             return mask(heap.string(address))
         return heap.integer(address) if heap.is_a(address, "int") else address
 
-    def _module(self, file: str) -> int:
-        if file not in self._module_of_file:
-            self._module_of_file[file] = self._find_module(file)
-        if (module := self._module_of_file[file]) is None:
-            raise Unreadable
-        return module
-
     def _find_module(self, file: str) -> int | None:
         if self._modules is None:
             return None
         parts = file.removesuffix(".py").removesuffix("/__init__").split("/")
         for name in ("__main__", "__mp_main__", *(".".join(parts[-count:]) for count in range(1, 7))):
             with suppress(Unreadable):
-                module = self._heap.item(self._modules, name)
-                if self._heap.string(self._heap.attribute(module, "__file__"), 4096) == file:
+                module = self.heap.item(self._modules, name)
+                if self.heap.string(self.heap.attribute(module, "__file__"), 4096) == file:
                     return module
         return None
 
@@ -138,3 +185,8 @@ def _expression(text: str) -> ast.expr | None:
     tree = parse(text)
     statement = tree.body[0] if tree and tree.body else None
     return statement.value if isinstance(statement, ast.Expr) else None
+
+
+def _variables(frame: LiveFrame) -> dict[str, list[int]]:
+    # A variable that is not bound still hides the global of its name.
+    return {name: [frame.variables[name]] if name in frame.variables else [] for name in frame.code.variables}

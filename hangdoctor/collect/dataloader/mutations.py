@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hangdoctor.model.dataloader import Change
 from hangdoctor.model.frames import Frame, is_user_file
-from hangdoctor.source.ast_facts import parse
+from hangdoctor.source.syntax import parse
 
 _MAX_BYTES = 2 << 20
 _ADDS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "update"}

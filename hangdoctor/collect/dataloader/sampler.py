@@ -174,7 +174,7 @@ def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
     except pyspy.NoStacks:
         from hangdoctor.collect.stacks.in_process import request_stacks
 
-        if not channel or not (in_process_stacks := request_stacks(channel, [pid], {}, ()).get(pid)):
+        if not channel or not (in_process_stacks := request_stacks(channel, [pid], with_questions=False).get(pid)):
             raise
         threads = in_process_stacks.stacks
     # Up to Python 3.10 py-spy gives no thread ids without pausing.

@@ -16,7 +16,7 @@ from hangdoctor.collect.system.ptrace_access import needs_responders
 from hangdoctor.probe import protocol
 
 if TYPE_CHECKING:
-    from hangdoctor.collect.probe_reader.counter_file import Meter
+    from hangdoctor.collect.probe_reader.counter_file import CounterFile, Meter
     from hangdoctor.collect.probe_reader.history import ProcessRecords
     from hangdoctor.collect.probe_reader.processes import RecordingProcesses
     from hangdoctor.model.snapshot import Counters, Process
@@ -105,12 +105,12 @@ class Channel:
 
         return assemble(self.all_records())
 
-    def modules_address(self, pid: int) -> int | None:
-        """Return the address of `sys.modules` in a live process."""
+    def counter_file(self, pid: int) -> CounterFile | None:
+        """Return a live process's counter file, which has the addresses of `sys.modules` and of its handlers."""
         with self._lock:
             # A sample asks for every process, so a refresh each time would make it quadratic.
             member = (self._processes and self._processes.members.get(pid)) or self._refreshed().members.get(pid)
-            return (member.read_counters().modules_address or None) if member else None
+            return member.read_counters() if member else None
 
     def responders(self) -> dict[int, ServerAddress]:
         """Return the responder of each live process that has one."""

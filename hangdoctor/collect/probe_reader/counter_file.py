@@ -43,6 +43,9 @@ class CounterFile:
     meters: tuple[Meter, ...] = ()
     modules_address: int = 0
     responder_tid: int = 0
+    alarm: bool = False
+    handled_signals: int = 0
+    handlers_address: int = 0
     exiting: bool = False
     failed: bool = False
     last_words: bytes = b""
@@ -70,6 +73,9 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
         meters=_meters(data, max(0, min(header[protocol.METERS_USED], protocol.METERS))),
         modules_address=header[protocol.MODULES_ADDRESS],
         responder_tid=header[protocol.RESPONDER],
+        alarm=bool(header[protocol.ALARM]),
+        handled_signals=header[protocol.HANDLED_SIGNALS],
+        handlers_address=header[protocol.HANDLERS_ADDRESS],
         exiting=bool(header[protocol.EXITING]),
         failed=bool(header[protocol.FAILED]),
         last_words=data[protocol.LAST_WORDS_AT : protocol.LAST_WORDS_AT + header[protocol.LAST_WORDS_LENGTH]],

@@ -76,15 +76,22 @@ def _cleaned(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
             fields[name] = _masked(fields[name])
     if fields.get("circumstances"):
         _cleaned(fields["circumstances"], cwd)
+    for scope in (fields.get("scope"), *fields.get("scopes", ())):
+        # A failure's `scope` is a word.
+        if isinstance(scope, dict):
+            scope["file"] = _absolute(scope["file"], cwd)
     for thread in fields.get("left_behind", ()):
         _cleaned(thread, cwd)
     return fields
 
 
 def _frame(file: str, line: int, function: str, cwd: str) -> Frame:
+    file = _absolute(file, cwd)
+    return Frame(function=str(function), file=file, line=int(line), user=is_user_file(file))
+
+
+def _absolute(file: str, cwd: str) -> str:
     file = file.replace("\\", "/")
     if not _ABSOLUTE.match(file):
         file = posixpath.join(cwd.replace("\\", "/"), file)
-    if "/." in file:
-        file = posixpath.normpath(file)
-    return Frame(function=str(function), file=file, line=int(line), user=is_user_file(file))
+    return posixpath.normpath(file) if "/." in file else file

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.counter_file import CounterFile
 from hangdoctor.collect.probe_reader.event_log import ProbeLog
+from hangdoctor.collect.system.signals import signal_name, signal_names
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Rendezvous
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Creation, Ending, Failure, Fork, ThreadRecord, Usage
+from hangdoctor.model.reach import Scope
 from hangdoctor.model.snapshot import Process
 from hangdoctor.redact import mask_message
 
@@ -54,6 +56,7 @@ class _Child(Record, frozen=True):
     target: str = ""
     start_method: str = ""
     started_from: tuple[Frame, ...] = ()
+    scope: Scope | None = None
 
 
 class _Exit(Record, frozen=True):
@@ -112,6 +115,8 @@ def _own_account(records: ProcessRecords) -> Process:
         target=identity.target,
         fork=fork,
         exiting=records.counters.exiting,
+        alarm=records.counters.alarm,
+        handlers=dict.fromkeys(signal_names(records.counters.handled_signals)),
         ending=ending,
         failures=tuple(
             replace(failure, message=mask_message(failure.message, _MESSAGE_LENGTH)) for failure in failures
@@ -152,22 +157,20 @@ def _add_parents_account(records: ProcessRecords, processes: dict[int, Process])
             target=process.target or child.target,
             start_method=child.start_method,
             started_from=child.started_from,
+            scope=child.scope,
         )
 
 
 def _ending(seen: _Exit) -> Ending:
     if seen.returncode >= 0:
         return Ending(at=seen.at, status=seen.returncode)
-    try:
-        return Ending(at=seen.at, signal=signal.Signals(-seen.returncode).name)
-    except ValueError:
-        return Ending(at=seen.at, signal=f"signal {-seen.returncode}")
+    return Ending(at=seen.at, signal=signal_name(-seen.returncode))
 
 
 def _with_origins(fork: Fork, parent: Process) -> Fork:
     origins = {thread.tid: thread for thread in parent.thread_records}
     threads = [
-        replace(thread, target=origin.target, started_from=origin.started_from)
+        replace(thread, target=origin.target, started_from=origin.started_from, scope=origin.scope)
         if (origin := origins.get(thread.tid))
         else thread
         for thread in fork.left_behind

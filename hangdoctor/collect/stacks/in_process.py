@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.client import ask
-from hangdoctor.collect.stacks.raw import MAX_FRAMES, Fields, Question, RawFrame, RawThread
+from hangdoctor.collect.stacks.raw import MAX_FRAMES, Question, RawFrame, RawThread
+from hangdoctor.libraries.registry import FIELDS, VARIABLES
 from hangdoctor.model.frames import Value
 from hangdoctor.redact import mask
-from hangdoctor.source.ast_facts import parse
+from hangdoctor.source.syntax import parse
 
 _OUTER_FRAMES = 50
 
@@ -38,8 +39,8 @@ class _Thread(msgspec.Struct):
 class InProcessStacks:
     """One process's stacks at one moment, and the way to ask about them."""
 
-    def __init__(self, channel: Channel, pid: int, threads: list[_Thread], fields: Fields) -> None:
-        self._channel, self._pid, self._fields = channel, pid, fields
+    def __init__(self, channel: Channel, pid: int, threads: list[_Thread]) -> None:
+        self._channel, self._pid = channel, pid
         self._frames = {thread.ident: thread.frames for thread in threads}
         self.stacks = [RawThread(t.ident, t.tid, t.name, False, list(map(_raw, t.frames)), t.runs_on) for t in threads]
 
@@ -49,20 +50,15 @@ class InProcessStacks:
             frame = self._frames[question.thread.ident][question.depth]
             place, expression = (frame.line, frame.function), _compiled(question.expression)
             asked.append((question.thread.ident, frame.height, place, expression, question.literal))
-        fields = {name: dict(paths) for name, paths in self._fields.items()}
-        answers = ask(self._channel, "values", {self._pid: (fields, asked)}, list[Value | None])
+        answers = ask(self._channel, "values", {self._pid: (FIELDS, asked)}, list[Value | None])
         return [value and _masked(value) for value in answers.get(self._pid) or [None] * len(asked)]
 
 
-def request_stacks(
-    channel: Channel, pids: Collection[int], fields: Fields, variables: Collection[str]
-) -> dict[int, InProcessStacks]:
-    """Return the stacks of those processes that answer. Without `fields`, no questions are expected to follow."""
-    limits = (MAX_FRAMES - _OUTER_FRAMES, _OUTER_FRAMES, list(variables))
-    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread], follows=bool(fields))
-    return {
-        pid: InProcessStacks(channel, pid, threads, fields) for pid, threads in answers.items() if threads is not None
-    }
+def request_stacks(channel: Channel, pids: Collection[int], with_questions: bool = True) -> dict[int, InProcessStacks]:
+    """Return the stacks of those processes that answer."""
+    limits = (MAX_FRAMES - _OUTER_FRAMES, _OUTER_FRAMES, list(VARIABLES))
+    answers = ask(channel, "stacks", dict.fromkeys(pids, limits), list[_Thread], follows=with_questions)
+    return {pid: InProcessStacks(channel, pid, threads) for pid, threads in answers.items() if threads is not None}
 
 
 def _raw(frame: _Frame) -> RawFrame:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
+from hangdoctor.collect.cpython.code import LiveFrame
 from hangdoctor.model.frames import Value
 
 MAX_FRAMES = 200
 
-# Class (`module.Name`) -> field -> path from the object. A path is attribute names joined by dots, where `name[]` goes
-# on with each element, `name#` is a length, and `@handle` and `@owner` are the C members of a lock.
-Fields = Mapping[str, Mapping[str, str]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,8 @@ class RawFrame:
     line: int
     # Addresses only: a variable's text may be data or a secret.
     variables: dict[str, int] = field(default_factory=dict)
+    # Where the frame itself could be found in memory.
+    live: LiveFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,6 @@ class Describer(Protocol):
         """Return the answer to each question, or None where it cannot be read."""
 
 
-def shortened(frames: list[RawFrame]) -> list[RawFrame]:
+def shortened(frames: list[T]) -> list[T]:
     """Return a stack without its middle if it is very deep: a wait shows at one end and a role at the other."""
     return frames if len(frames) <= MAX_FRAMES else frames[: MAX_FRAMES - 50] + frames[-50:]

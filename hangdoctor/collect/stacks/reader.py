@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.collect.stacks.in_process import request_stacks
-from hangdoctor.collect.stacks.raw import Describer, Fields, RawThread
+from hangdoctor.collect.stacks.raw import Describer, RawThread
 
 # Past this, the remaining processes go without py-spy, so that one that hangs cannot hold up the verdict.
 SAMPLE_DEADLINE_S = 30.0
@@ -42,8 +41,8 @@ class Stacks:
 class StackReader:
     """On Linux py-spy comes first, until it has only ever failed: it needs neither the job's GIL nor its help."""
 
-    def __init__(self, channel: Channel | None, fields: Fields, variables: Collection[str]) -> None:
-        self._channel, self._fields, self._variables = channel, fields, variables
+    def __init__(self, channel: Channel | None) -> None:
+        self._channel = channel
         self._has_worked = False
         self._failures, self._failure = 0, ""
 
@@ -67,7 +66,7 @@ class StackReader:
 
     def _ask(self, pids: list[int], found: dict[int, Stacks]) -> None:
         if self._channel and pids:
-            for pid, in_process_stacks in request_stacks(self._channel, pids, self._fields, self._variables).items():
+            for pid, in_process_stacks in request_stacks(self._channel, pids).items():
                 stacks = found[pid]
                 stacks.threads, stacks.describer = in_process_stacks.stacks, in_process_stacks
                 stacks.failure = stacks.failure or self._failure

@@ -3,9 +3,17 @@
 import sys
 
 if sys.platform == "linux":
-    from hangdoctor.collect.system.descriptors import Descriptors
-    from hangdoctor.collect.system.procfs import cpu_seconds, read_process
+    from hangdoctor.collect.system.descriptors import Descriptors, file_offsets
+    from hangdoctor.collect.system.outsiders import shared_outside
+    from hangdoctor.collect.system.procfs import cpu_seconds, has_woken, read_process
 else:
-    from hangdoctor.collect.system.fallback import Descriptors, cpu_seconds, read_process
+    from hangdoctor.collect.system.fallback import (
+        Descriptors,
+        cpu_seconds,
+        file_offsets,
+        has_woken,
+        read_process,
+        shared_outside,
+    )
 
-__all__ = ["Descriptors", "cpu_seconds", "read_process"]
+__all__ = ["Descriptors", "cpu_seconds", "file_offsets", "has_woken", "read_process", "shared_outside"]

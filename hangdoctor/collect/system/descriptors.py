@@ -57,16 +57,12 @@ class Descriptors:
                         writable=bool(mode & stat.S_IWUSR),
                         peer=self.peer(target),
                         peer_address=self.connection(target).peer_address,
+                        listening=self.connection(target).listening,
                     )
         return files
 
     def offsets(self, view: KernelView) -> Iterator[tuple[str, int]]:
-        """Yield how far each data file and TCP connection has got. Logs and the standard streams are no data."""
-        streams = {view.targets.get(fd) for fd in (1, 2)}
-        paths = [(fd, target) for fd, target in view.targets.items() if target[0] == "/" and target not in streams]
-        for fd, path in [(fd, path) for fd, path in paths if not _LOG.search(path)][:_MAX_FILES]:
-            if found := re.match(r"pos:\s+(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fd}")):
-                yield path, int(found[1])
+        """Yield how far each TCP connection has got."""
         for target in view.targets.values():
             if target.startswith("socket:") and (moved := self.connection(target).bytes_moved):
                 yield target, moved
@@ -75,14 +71,23 @@ class Descriptors:
         """Return who holds the lock files that a process waits for."""
         locks = []
         for path in paths:
-            holder = None
+            holder, exists = None, False
             with suppress(OSError, ValueError):
-                inode = str(os.stat(os.path.join(view.cwd, path)).st_ino)
+                inode, exists = str(os.stat(os.path.join(view.cwd, path)).st_ino), True
                 table = _LOCK_LINE.findall(read_text("/proc/locks"))
                 holder = next((int(pid) for pid, locked in table if locked == inode and int(pid) > 0), None)
             command = mask_arguments(read_text(f"/proc/{holder}/cmdline").split("\0")[:4]) if holder else ()
-            locks.append(FileLock(mask(path), holder, " ".join(command).strip()))
+            locks.append(FileLock(mask(path), holder, " ".join(command).strip(), exists))
         return tuple(locks)
+
+
+def file_offsets(view: KernelView) -> Iterator[tuple[str, int]]:
+    """Yield how far each data file has got. Logs and the standard streams are no data."""
+    streams = {view.targets.get(fd) for fd in (1, 2)}
+    paths = [(fd, target) for fd, target in view.targets.items() if target[0] == "/" and target not in streams]
+    for fd, path in [(fd, path) for fd, path in paths if not _LOG.search(path)][:_MAX_FILES]:
+        if found := re.match(r"pos:\s+(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fd}")):
+            yield path, int(found[1])
 
 
 def _kind(view: KernelView, fd: int, target: str) -> Literal["file", "pipe", "fifo", "socket", "terminal", "other"]:

@@ -12,6 +12,7 @@ from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system.kernel import KernelView, Task
 from hangdoctor.model.snapshot import FileLock, OpenFile, RunState, Syscall
+from hangdoctor.model.waits import ResourceId
 from hangdoctor.redact import mask_arguments, printable
 
 _STATES: dict[str, RunState] = {psutil.STATUS_STOPPED: "stopped", psutil.STATUS_ZOMBIE: "zombie"}
@@ -43,6 +44,20 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         # A shell, or the launcher that stands for a virtual environment's python.exe.
         tasks[0] = replace(tasks[0], syscall=Syscall("wait", inferred=True))
     return KernelView(process.pid, parent, command, state, started_at, cwd, tasks)
+
+
+def file_offsets(view: KernelView) -> Iterator[tuple[str, int]]:
+    return iter(())
+
+
+def has_woken(pid: int, task: Task) -> bool:
+    """No thread is ever known to sleep here, so none is known to wake."""
+    return False
+
+
+def shared_outside(resources: Collection[ResourceId], members: Collection[int]) -> set[ResourceId]:
+    """Other processes' handles cannot be listed, so any resource may be shared."""
+    return set(resources)
 
 
 def _has_children(process: psutil.Process) -> bool:

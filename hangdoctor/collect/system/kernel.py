@@ -36,5 +36,7 @@ class KernelView:
     # What each descriptor refers to.
     targets: dict[int, str] = field(default_factory=dict)
     caught_signals: tuple[str, ...] = ()
+    # Whether it has made a timer with timer_create().
+    has_timers: bool = False
     tracer: int | None = None
     ending: Ending | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system import syscalls, wchan
 from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.collect.system.signals import signal_name, signal_names
 from hangdoctor.model.history import Ending
 from hangdoctor.model.snapshot import RunState
 from hangdoctor.redact import mask_arguments, printable
@@ -29,6 +29,8 @@ _STATES: dict[str, RunState] = {
     "X": "gone",
 }
 _NUMBER = re.compile(r"^(voluntary_ctxt_switches|TracerPid|rchar|wchar):\s+(\d+)", re.MULTILINE)
+# 32 and 33, which glibc keeps for its threads.
+_GLIBC_SIGNALS = 3 << 31
 _CAUGHT = re.compile(r"^SigCgt:\s+(\w+)", re.MULTILINE)
 
 
@@ -47,6 +49,12 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") if fields else 0.0
 
 
+def has_woken(pid: int, task: Task) -> bool:
+    """Return whether a sleeping thread has run, or ended, since it was read."""
+    status = read_text(f"/proc/{pid}/task/{task.tid}/status")
+    return "\nState:\tS" not in status or _numbers(status).get("voluntary_ctxt_switches", 0) != task.wakeups
+
+
 def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawThread] = ()) -> KernelView | None:
     """Return the kernel's view of a process, or None once it is gone."""
     folder = f"/proc/{process.pid}"
@@ -59,7 +67,7 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
     if not fields:
         return None
     frozen = _is_frozen(process.pid)
-    targets = _targets(folder)
+    targets = read_targets(folder)
     tasks = [task for tid in tids if (task := _task(f"{folder}/task/{tid}", tid, memory, frozen, targets))]
     # A main thread that has exited shows as a zombie while the other threads run on.
     tasks = [task for task in tasks if task.state not in ("zombie", "gone")]
@@ -74,7 +82,8 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         cwd=_link(f"{folder}/cwd"),
         tasks=tasks,
         targets=targets,
-        caught_signals=tuple(number.name for number in signal.Signals if caught >> number - 1 & 1),
+        caught_signals=signal_names(caught & ~_GLIBC_SIGNALS),
+        has_timers=bool(read_text(f"{folder}/timers")),
         tracer=_numbers(status).get("TracerPid") or None,
         ending=None if tasks or len(fields) < 50 else _ending(int(fields[49])),
     )
@@ -131,7 +140,7 @@ def _link(path: str) -> str:
         return ""
 
 
-def _targets(folder: str) -> dict[int, str]:
+def read_targets(folder: str) -> dict[int, str]:
     targets = {}
     with suppress(OSError):
         directory = os.open(f"{folder}/fd", os.O_RDONLY)
@@ -151,4 +160,4 @@ def _targets(folder: str) -> dict[int, str]:
 def _ending(wait_status: int) -> Ending:
     if not (number := wait_status & 0x7F):
         return Ending(status=wait_status >> 8)
-    return Ending(signal=next((known.name for known in signal.Signals if known == number), f"signal {number}"))
+    return Ending(signal=signal_name(number))

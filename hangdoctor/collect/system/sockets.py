@@ -12,12 +12,14 @@ _ALL_STATES, _TIME_WAIT = 0xFFFFFFFF, 1 << 6
 _UNIX_SHOW_PEER, _UNIX_PEER, _INET_INFO = 4, 2, 2
 # tcpi_bytes_acked and tcpi_bytes_received in struct tcp_info.
 _TCP_BYTES = 120
+_LISTEN = 10
 
 
 class Connection(NamedTuple):
     peer: int = 0
     peer_address: str = ""
     bytes_moved: int = 0
+    listening: bool = False
 
 
 def connections() -> dict[int, Connection]:
@@ -26,6 +28,8 @@ def connections() -> dict[int, Connection]:
     for message in _ask(struct.pack("BBHIII8x", socket.AF_UNIX, 0, 0, _ALL_STATES, 0, _UNIX_SHOW_PEER)):
         if peer := _attribute(message[16:], _UNIX_PEER):
             found[struct.unpack_from("I", message, 4)[0]] = Connection(struct.unpack("I", peer)[0])
+        elif message[2] == _LISTEN:
+            found[struct.unpack_from("I", message, 4)[0]] = Connection(listening=True)
     ends: dict[tuple[str, str], tuple[int, int]] = {}
     for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
         request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << _INET_INFO - 1, _ALL_STATES ^ _TIME_WAIT)
@@ -37,8 +41,11 @@ def connections() -> dict[int, Connection]:
             )
             details = _attribute(message[72:], _INET_INFO)
             moved = sum(struct.unpack_from("QQ", details, _TCP_BYTES)) if len(details) >= _TCP_BYTES + 16 else 0
+            (inode,) = struct.unpack_from("I", message, 68)
             if ports[1]:
-                ends[here, there] = struct.unpack_from("I", message, 68)[0], moved
+                ends[here, there] = inode, moved
+            elif message[1] == _LISTEN:
+                found[inode] = Connection(listening=True)
     for (here, there), (inode, moved) in ends.items():
         found[inode] = Connection(ends.get((there, here), (0, 0))[0], there, moved)
     return found

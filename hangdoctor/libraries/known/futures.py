@@ -17,7 +17,7 @@ LIBRARY = Library(
         "concurrent.futures._base.Future": KnownClass(
             ResourceType.FUTURE,
             read_only="done running cancelled result exception",
-            uses={"*": "_done_callbacks _result _exception"},
+            uses={"*": "_condition _done_callbacks _result _exception"},
         ),
         "concurrent.futures.thread._WorkItem": KnownClass(ResourceType.TASK, {"future": "future"}),
     },

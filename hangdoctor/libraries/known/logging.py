@@ -20,7 +20,8 @@ LIBRARY = Library(
         "logging.handlers.QueueListener": KnownClass(uses={"*": "queue get task_done dequeue prepare handle handlers"}),
     },
     places={Place.WAITS_ON_RECEIVER: "logging:*"},
-    # Not the module's own functions, such as `info` and `getLogger`, which lead to loggers that they are not given.
+    acts_on={f"logging:{level}": "logging root" for level in ("debug", "info", "warning", "error", "exception")},
+    # Not `getLogger`, which leads to loggers that it is not given.
     self_contained=" ".join(f"logging:{name} logging:{name}.*" for name in _CLASSES.split())
     + " logging.handlers:Queue* logging.handlers:*Rotating*",
 )

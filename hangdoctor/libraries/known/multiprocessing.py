@@ -45,10 +45,13 @@ LIBRARY = Library(
         ),
         "multiprocessing.sharedctypes.SynchronizedBase": KnownClass(ResourceType.LOCK, _INNER_LOCK),
         "multiprocessing.queues.Queue": KnownClass(
-            ResourceType.QUEUE, {"fd": "_reader._handle", "maxsize": "_maxsize"}, read_only="qsize empty full"
+            ResourceType.QUEUE,
+            {"fd": "_reader._handle", "maxsize": "_maxsize"},
+            read_only="qsize empty full",
+            opaque="get get_nowait",
         ),
         "multiprocessing.queues.SimpleQueue": KnownClass(
-            ResourceType.QUEUE, {"fd": "_reader._handle"}, read_only="empty"
+            ResourceType.QUEUE, {"fd": "_reader._handle"}, read_only="empty", opaque="get"
         ),
         "multiprocessing.connection._ConnectionBase": KnownClass(ResourceType.CONNECTION, {"fd": "_handle"}),
         "multiprocessing.managers.BaseProxy": KnownClass(
@@ -65,6 +68,7 @@ LIBRARY = Library(
         Place.AWAITS_POOL_RESULT: _in("pool", "wait"),
         Place.BOOTSTRAPS_CHILD: _in("process", "_bootstrap"),
         Place.FORKS_CHILD: f"{_in('popen_fork', '_launch')} {_in('forking', '__init__')}",
+        Place.HELPER_PROCESS: f"{_in('managers', 'serve_forever')} {_in('*_tracker', 'main')}",
         Place.FORK_SERVER: _in("forkserver", "main"),
         Place.FORK_SERVER_CHILD: _in("forkserver", "_serve_one"),
         Place.IMPORTS_MAIN: _in("spawn", "_fixup_main_from_path _fixup_main_from_name"),
@@ -73,6 +77,7 @@ LIBRARY = Library(
         # As the innermost frame, these have called the unpickler.
         Place.UNPICKLES: f"{_in('spawn', '_main')} {_in('queues', 'get')} {_in('connection', 'recv')}",
         Place.PASSES_DESCRIPTOR: "*multiprocessing.reduction*:*",
+        Place.FETCHES_DESCRIPTOR: _in("resource_sharer", "*"),
         Place.CALLS_PROXY: _in("managers", "_callmethod"),
         Place.USES_CONNECTION: _in("connection", "*"),
         Place.USES_PROCESS_QUEUE: _in("queues", "get put _feed"),
@@ -89,7 +94,6 @@ LIBRARY = Library(
         Role.FEEDER: _in("queues", "_feed"),
         Role.SHARER: _in("resource_sharer", "_serve"),
         Role.MANAGER: _in("managers", "serve_client accepter"),
-        Role.HELPER: f"{_in('managers', 'serve_forever')} {_in('*_tracker', 'main')}",
     },
     workers={Role.POOL_WORKER: "*PoolWorker-*"},
     helper_programs=("resource_tracker import main",),

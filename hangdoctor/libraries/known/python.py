@@ -5,7 +5,7 @@ from hangdoctor.model.waits import Op, ResourceType
 
 # Left out on purpose: getattr, setattr, vars, globals, eval, exec, __import__ and others that reach unnamed things.
 _BUILTINS = """abs all any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate filter float format
-frozenset hasattr hash hex id int isinstance issubclass iter len list map max min next object oct open ord pow print
+frozenset hasattr hash hex id int isinstance issubclass iter len list map max min next object oct ord pow
 range repr reversed round set slice sorted str sum super tuple type zip *Error *Exception *Warning *Exit StopIteration
 KeyboardInterrupt"""
 _OS = """getpid getppid getuid getcwd getloadavg getenv cpu_count times uname stat lstat fstat statvfs listdir access
@@ -42,21 +42,22 @@ LIBRARY = Library(
             _each("os posix", _OS),
             _each("time math cmath statistics random _random datetime _datetime itertools _struct _json", "*"),
             _each("posixpath genericpath pathlib* json json.* csv _csv re collections contextlib", "*"),
-            _each("io _io", "open StringIO BytesIO"),
+            _each("io _io", "StringIO BytesIO"),
             _each("functools", "partial"),
             _each("resource", "getrusage"),
             _each("shutil", "disk_usage"),
             _each("tempfile", "_TemporaryFile*"),
             _each("sys", "getsizeof exc_info"),
-            _each("traceback", "format_exc print_exc"),
+            _each("traceback", "format_exc"),
             _each("types", "SimpleNamespace"),
         ]
     ),
     effects={
         "exit": "sys:exit",
         "exit process": "posix:_exit",
-        "descriptors": _each("posix", "read write close dup2"),
+        "descriptors": _each("posix", "read write close dup2") + " " + _each("io _io", "open"),
     },
+    acts_on={"builtins:print": "sys stdout write flush", "traceback:print_exc": "sys stderr write flush"},
     plain_data="""NoneType NotImplementedType ellipsis bool int float complex str bytes bytearray range slice
     datetime.* re.Pattern re.Match enum.Enum pathlib.*PurePath os._Environ os.stat_result _random.Random mmap.mmap
     _io.StringIO _io.BytesIO _csv.* itertools.count member_descriptor getset_descriptor wrapper_descriptor

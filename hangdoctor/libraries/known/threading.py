@@ -24,7 +24,7 @@ LIBRARY = Library(
         "_thread.lock": KnownClass(ResourceType.LOCK, {"handle": "@handle"}),
         "_thread.RLock": KnownClass(ResourceType.LOCK, {"handle": "@handle", "owner": "@owner"}),
         "threading.Condition": KnownClass(ResourceType.CONDITION, {"lock": "_lock", "owner": "_lock.@owner"}),
-        "threading.Event": KnownClass(ResourceType.EVENT, read_only="is_set wait"),
+        "threading.Event": KnownClass(ResourceType.EVENT, read_only="is_set wait", uses={"set": "_cond"}),
         "threading.Semaphore": KnownClass(ResourceType.SEMAPHORE),
         "threading.Barrier": KnownClass(ResourceType.BARRIER, {"parties": "_parties"}, uses={"wait": "_action"}),
         "threading.Thread": KnownClass(
@@ -37,7 +37,7 @@ LIBRARY = Library(
             ResourceType.QUEUE,
             {"maxsize": "maxsize", "size": "queue#", "unfinished": "unfinished_tasks"},
             read_only="qsize empty full maxsize unfinished_tasks",
-            uses={"get": "queue _get", "get_nowait": "get", "put": "_put", "put_nowait": "put"},
+            uses={"*": "not_empty", "get": "queue _get", "get_nowait": "get", "put": "_put", "put_nowait": "put"},
         ),
         "_queue.SimpleQueue": KnownClass(ResourceType.QUEUE, read_only="qsize empty"),
     },

@@ -8,7 +8,7 @@ from time import time
 
 from .. import protocol
 from ..introspect import error_context
-from ..runtime import counters, event_log, stacks
+from ..runtime import counters, event_log, scopes, stacks
 from ..runtime.patching import attempt
 
 _MESSAGE_LENGTH = 500
@@ -35,6 +35,8 @@ def record(scope: str, error: BaseException, resource: str = "") -> None:
         "resource": resource,
         "circumstances": attempt(error_context.of, error, fatal) if scope != "task" else None,
     }
+    if scope in ("thread", "task"):
+        fields["scopes"] = attempt(scopes.of_traceback, error.__traceback__) or []
     key = scope if fatal else f"{get_ident()} {at}"
     if not event_log.record("failure", fields, key, (scope, name, stacks.site(frames))):
         if not fatal and counters.page.header[protocol.FAILED]:

@@ -6,7 +6,7 @@ import os
 from time import time
 
 from .. import protocol
-from ..runtime import counters, event_log, lifecycle, stacks
+from ..runtime import counters, event_log, lifecycle, scopes, stacks
 from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe, replace
 from . import exceptions
 
@@ -28,13 +28,14 @@ def _describe(process: Any) -> dict[str, object]:
 def _wrap_start(original: Function) -> Function:
     def start(process: Any) -> Any:
         # `start` deletes the target.
-        described, at = attempt(_describe, process), time()
+        described, at = attempt(_describe, process) or {}, time()
+        described["scope"] = attempt(scopes.of_target, process)
         try:
             result = original(process)
         except BaseException as error:
             hide_frame(error)
             raise
-        attempt(_record_start, process, described or {}, at)
+        attempt(_record_start, process, described, at)
         return result
 
     return start

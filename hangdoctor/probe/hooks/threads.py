@@ -6,7 +6,7 @@ import sys
 from _thread import get_ident
 from time import time
 
-from ..runtime import counters, event_log, stacks
+from ..runtime import counters, event_log, scopes, stacks
 from ..runtime.patching import attempt, hide_frame, observe, replace
 from . import exceptions, queues
 
@@ -50,10 +50,17 @@ def _begin(thread: Any) -> tuple[str, dict[str, object], object] | None:
         "daemon": bool(thread.daemon),
         "started_from": started_from,
         "frames": first_line,
+        "scope": attempt(_scope_of_own_target, thread, first_line),
     }
     key, group = f"{fields['tid']} {time()}", (target, stacks.site(started_from))
     event_log.record("thread", fields, key, group)
     return key, fields, group
+
+
+def _scope_of_own_target(thread: Any, first_line: stacks.Stack) -> dict[str, object] | None:
+    # A loader starts a feeder for each worker, and nothing is to be learned from their arguments.
+    is_standard = bool(first_line) and stacks.is_standard_library(first_line[0][0])
+    return None if is_standard else scopes.of_target(thread)
 
 
 def _end(thread: Any, begun: tuple[str, dict[str, object], object] | None) -> None:

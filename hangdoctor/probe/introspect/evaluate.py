@@ -37,7 +37,11 @@ def describe(expression: Any, scope: Scope, fields: dict[str, dict[str, str]], l
     try:
         thing = _unwrapped(_evaluate(expression, scope))
         if literal and is_a(thing, int):
-            return {"address": id(thing), "type": "int", "number": int.__index__(thing) + 0}
+            return {
+                "address": id(thing),
+                "type": "bool" if type(thing) is bool else "int",
+                "number": int.__index__(thing) + 0,
+            }
         if literal and is_a(thing, str):
             return {"address": id(thing), "type": "str", "text": _text(thing)}
         lineage = [_full_name(base) for base in vars(type)["__mro__"].__get__(type(thing))]

@@ -38,6 +38,10 @@ def is_library(file: str) -> bool:
     return file.startswith((_STANDARD_LIBRARY, "<frozen ")) or "site-packages" in file or "dist-packages" in file
 
 
+def is_standard_library(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+
+
 def caller() -> FrameType | None:
     """Return the innermost frame that is not the probe's."""
     frame: FrameType | None = sys._getframe(1)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
-from hangdoctor.analyze.frames import function_of
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import passes_descriptor
 from hangdoctor.findings.crashes import crash_finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find, function_of
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
-from hangdoctor.model.report import Confidence, Finding, Fix
+from hangdoctor.model.report import Finding, Fix
 
 _STATED = re.compile(r"Too many open files(?! in system)")
 # The kernel drops a descriptor that the receiver has no room for. Older versions of torch do not give the reason.
@@ -26,13 +27,13 @@ def match(graph: WaitGraph) -> Finding | None:
         seen = incident.circumstances
         near_limit = bool(seen.descriptor_limit and sum(seen.descriptors.values()) > seen.descriptor_limit * 0.7)
         if _STATED.search(incident.text):
-            return _finding(graph, incident, "proven")
+            return _finding(graph, incident, Basis.RECORDED)
         if _IMPLIED.search(incident.text):
-            return _finding(graph, incident, "proven" if near_limit else "likely")
+            return _finding(graph, incident, Basis.RECORDED if near_limit else Basis.SOURCE)
     return None
 
 
-def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence) -> Finding:
+def _finding(graph: WaitGraph, incident: Incident, basis: Basis) -> Finding:
     seen = incident.circumstances
     # An error that a worker passed on says nothing about this process's descriptors.
     counts = {} if seen.frames else seen.descriptors
@@ -44,7 +45,7 @@ def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence) -> Fi
     if counts:
         tensors = max(counts, key=counts.__getitem__) == _TENSORS
     else:
-        tensors = "torch" in incident.text or "ancdata" in incident.text or passes_descriptor(stack)
+        tensors = "torch" in incident.text or "ancdata" in incident.text or find(stack, Place.PASSES_DESCRIPTOR)
     if tensors and seen.keeper:
         name, function, length = seen.keeper
         evidence.append(f"`{name}` in {function} keeps {length} items with such tensors.")
@@ -58,7 +59,7 @@ def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence) -> Fi
             Fix("share tensors by name:", 'torch.multiprocessing.set_sharing_strategy("file_system")'),
         ]
     fixes.append(Fix("raise the limit:", "ulimit -n 65536"))
-    return crash_finding(graph, incident, RULE, confidence, summary, evidence, fixes, first)
+    return crash_finding(graph, incident, RULE, basis, summary, evidence, fixes, first)
 
 
 def _additions(graph: WaitGraph, incident: Incident, name: str, function: str) -> list[Frame]:

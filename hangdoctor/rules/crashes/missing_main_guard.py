@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import incidents
-from hangdoctor.analyze.frames import function_of, user_frames
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import imports_main, refuses_to_spawn
 from hangdoctor.findings.crashes import crash_finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find, function_of, user_frames
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
 
 _MESSAGE = "An attempt has been made to start a new process before the"
@@ -22,13 +23,13 @@ def match(graph: WaitGraph) -> Finding | None:
     for incident in sorted(incidents(graph), key=lambda incident: not incident.frames):
         frames = incident.frames
         top_level = [frame for frame in user_frames(frames) if function_of(frame) == "<module>"][-1:]
-        if _MESSAGE in incident.text or refuses_to_spawn(frames):
+        if _MESSAGE in incident.text or find(frames[:1], Place.REFUSES_TO_SPAWN):
             summary = "each worker imports the script, and its top level starts workers again."
-            return crash_finding(graph, incident, RULE, "proven", summary, [], [_FIX], top_level)
+            return crash_finding(graph, incident, RULE, Basis.RECORDED, summary, [], [_FIX], top_level)
         # The top level may fail before it gets as far: a port in use, a start method that is already set.
-        if top_level and imports_main(frames) and not top_level[0].source.startswith(("import ", "from ")):
+        if top_level and find(frames, Place.IMPORTS_MAIN) and not top_level[0].source.startswith(("import ", "from ")):
             summary = "each worker imports the script, and its top level fails when it is run a second time."
-            return crash_finding(graph, incident, RULE, "likely", summary, [], [_FIX], top_level)
+            return crash_finding(graph, incident, RULE, Basis.SOURCE, summary, [], [_FIX], top_level)
     return None
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
-from hangdoctor.analyze.frames import user_frames
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.crashes import crash_finding, process_name, size
 from hangdoctor.findings.rule import Rule
-from hangdoctor.model.report import Confidence, Finding, Fix
+from hangdoctor.libraries.frames import user_frames
+from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.resources import Resources
 
 _KILLED = re.compile(
@@ -29,18 +30,22 @@ def match(graph: WaitGraph) -> Finding | None:
     resources = graph.snapshot.resources or Resources()
     for incident in incidents(graph):
         if _KILLED.search(incident.text) and incident.failure and not incident.failure.type:
-            return _finding(graph, incident, "likely", "the job went over its memory limit, and a process was killed.")
+            return _finding(
+                graph, incident, Basis.SOURCE, "the job went over its memory limit, and a process was killed."
+            )
         if _REFUSED.search(incident.text) and not re.search("CUDA|OutOfMemoryError", incident.text):
-            return _finding(graph, incident, "likely", "the system refused a process more memory.")
+            return _finding(graph, incident, Basis.SOURCE, "the system refused a process more memory.")
         if incident.signal == "SIGKILL" or _WORKER_KILLED.search(incident.text):
             ending = incident.process.ending
             at = incident.failure.at if incident.failure else (ending and ending.at) or graph.snapshot.taken_at
             if at and any(abs(at - kill) < _SAME_MOMENT_S for kill in resources.oom_kills):
-                return _finding(graph, incident, "likely", "the kernel killed a process of the job for want of memory.")
+                return _finding(
+                    graph, incident, Basis.SOURCE, "the kernel killed a process of the job for want of memory."
+                )
     return None
 
 
-def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence, summary: str) -> Finding:
+def _finding(graph: WaitGraph, incident: Incident, basis: Basis, summary: str) -> Finding:
     resources = graph.snapshot.resources or Resources()
     evidence = []
     if resources.oom_kills:
@@ -63,7 +68,7 @@ def _finding(graph: WaitGraph, incident: Incident, confidence: Confidence, summa
     # torch raises for a killed worker from a signal handler, at whatever line the trainer happens to be.
     killed = [c for c in graph.index.children(incident.process) if c.ending and c.ending.signal == "SIGKILL"]
     starts = [frame for child in killed[:1] for frame in user_frames(child.started_from)[:1]]
-    return crash_finding(graph, incident, RULE, confidence, summary, evidence, fixes, starts)
+    return crash_finding(graph, incident, RULE, basis, summary, evidence, fixes, starts)
 
 
 RULE = Rule(

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import incidents
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import is_replica
 from hangdoctor.findings.crashes import crash_finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
 
 _CAUGHT = re.compile(r"Caught (StopIteration|IndexError) in replica")
-_ASKS = re.compile(r"parameters\(")
+_LISTS_PARAMETERS = ("parameters", "named_parameters")
 _SUMMARY = "a DataParallel replica has no parameters, so asking for its first one fails."
 _FIXES = [
     Fix("ask an input, or a parameter by its name:", "x.dtype, x.device    # or: self.head.weight.dtype"),
@@ -24,17 +26,18 @@ def match(graph: WaitGraph) -> Finding | None:
     for incident in incidents(graph):
         caught = _CAUGHT.search(incident.text)
         # A framework may print the replica's traceback by itself.
-        frames = incident.circumstances.frames or (incident.frames if is_replica(incident.frames) else ())
-        raised = incident.failure.type if incident.failure and is_replica(frames) else ""
+        frames = incident.circumstances.frames or (incident.frames if find(incident.frames, Place.RUNS_REPLICA) else ())
+        raised = incident.failure.type if incident.failure and find(frames, Place.RUNS_REPLICA) else ""
         kind = caught[1] if caught else raised
         if kind not in ("StopIteration", "IndexError"):
             continue
         source = frames[0].source if frames else ""
-        if _ASKS.search(source):
-            return crash_finding(graph, incident, RULE, "proven", _SUMMARY, [], _FIXES)
+        if any(call.method in _LISTS_PARAMETERS for frame in frames[:1] for call in frame.calls):
+            return crash_finding(graph, incident, RULE, Basis.RECORDED, _SUMMARY, [], _FIXES)
         # Without the line, or behind a helper such as transformers' get_parameter_dtype, it is still the usual cause.
         if kind == "StopIteration" and (not source or "param" in f"{source} {frames[0].function}"):
-            return crash_finding(graph, incident, RULE, "likely", _SUMMARY, [], _FIXES)
+            basis = Basis.GUESS if source and frames[0].user else Basis.SOURCE
+            return crash_finding(graph, incident, RULE, basis, _SUMMARY, [], _FIXES)
     return None
 
 

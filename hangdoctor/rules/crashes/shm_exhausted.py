@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.crashes import crash_finding, size
 from hangdoctor.findings.rule import Rule
-from hangdoctor.model.report import Confidence, Finding, Fix
+from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.resources import SharedMemory
 
 _NO_ROOM = re.compile(
@@ -31,16 +32,16 @@ def match(graph: WaitGraph) -> Finding | None:
         if _WINDOWS.search(incident.text):
             return _on_windows(graph, incident)
         if _NO_ROOM.search(incident.text):
-            return _finding(graph, incident, mount, "proven" if mount else "likely")
+            return _finding(graph, incident, mount, Basis.RECORDED if mount else Basis.SOURCE)
         # A mapped file that shrinks gives a bus error too, so /dev/shm must not have been seen with room to spare.
         roomy = mount and mount.size - mount.used > max(_ROOMY, mount.size / 2)
         full = mount and mount.used > mount.size * 0.9
         if (_BUS_ERROR.search(incident.text) and not roomy) or (incident.signal == "SIGBUS" and full):
-            return _finding(graph, incident, mount, "likely")
+            return _finding(graph, incident, mount, Basis.SOURCE)
     return None
 
 
-def _finding(graph: WaitGraph, incident: Incident, mount: SharedMemory | None, confidence: Confidence) -> Finding:
+def _finding(graph: WaitGraph, incident: Incident, mount: SharedMemory | None, basis: Basis) -> Finding:
     seen = [failure.circumstances for p in graph.snapshot.processes for failure in p.failures if failure.circumstances]
     loaders = [each.loader for each in seen if each.loader]
     shape = next((loader for loader in loaders if loader.workers), None)
@@ -76,7 +77,7 @@ def _finding(graph: WaitGraph, incident: Incident, mount: SharedMemory | None, c
     summary = "there was no room in shared memory for a tensor on its way between processes."
     if "us error" in incident.text or incident.signal:
         summary = "a process died of a bus error, which is what a write to a full /dev/shm does."
-    return crash_finding(graph, incident, RULE, confidence, summary, evidence, fixes)
+    return crash_finding(graph, incident, RULE, basis, summary, evidence, fixes)
 
 
 def _on_windows(graph: WaitGraph, incident: Incident) -> Finding:
@@ -87,9 +88,9 @@ def _on_windows(graph: WaitGraph, incident: Incident) -> Finding:
     evidence = [
         "Windows backs shared memory with RAM and the paging file; error code 1455 means that both are used up."
     ]
-    confidence: Confidence = "likely" if "<1455>" in incident.text else "possible"
+    basis: Basis = Basis.SOURCE if "<1455>" in incident.text else Basis.GUESS
     summary = "Windows refused the shared memory for a tensor on its way between processes."
-    return crash_finding(graph, incident, RULE, confidence, summary, evidence, fixes)
+    return crash_finding(graph, incident, RULE, basis, summary, evidence, fixes)
 
 
 RULE = Rule(

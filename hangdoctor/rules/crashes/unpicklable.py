@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 
-from hangdoctor.analyze import landmarks
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.roles import Role, process_role
+from hangdoctor.analyze.roles import process_role
 from hangdoctor.findings.crashes import crash_finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Role
 
 _REFUSED = re.compile(r"(?i)can(?:'t|not) (?:pickle|get local object)|be pickled|PicklingError|MaybeEncodingError")
 _NOT_IMPORTABLE = re.compile(
@@ -26,12 +29,12 @@ def match(graph: WaitGraph) -> Finding | None:
         frames, failure = incident.frames, incident.failure
         if failure is None:
             continue
-        if landmarks.unpickles_from_process(frames) and failure.type in _LOADING_ERRORS:
+        if find(frames[:1], Place.UNPICKLES) and failure.type in _LOADING_ERRORS:
             return _not_loaded(graph, incident)
         # The same error from torch.save or deepcopy has nothing to do with workers, and explains itself.
-        passed_on = landmarks.ends_in_multiprocessing(frames)
+        passed_on = find(frames[:1], Place.MULTIPROCESSING)
         refused = _REFUSED.search(incident.text) and (passed_on or failure.scope == "feeder")
-        if refused or (landmarks.pickles_for_process(frames) and not _OTHER_TROUBLE.search(incident.text)):
+        if refused or (find(frames, Place.PICKLES) and not _OTHER_TROUBLE.search(incident.text)):
             return _not_pickled(graph, incident)
     return None
 
@@ -45,7 +48,7 @@ def _not_pickled(graph: WaitGraph, incident: Incident) -> Finding:
         is_batch = dropped and process_role(incident.process) is Role.LOADER_WORKER and attribute.startswith("[1]")
         attribute = f"batch{attribute[3:]}" if is_batch else f"item{attribute}"
     what = f"`{attribute}`" if attribute and not attribute.startswith(".") else "something"
-    if landmarks.is_in_pool(incident.frames) and (not seen.attribute or seen.attribute.startswith("[")):
+    if find(incident.frames, Place.POOL) and (not seen.attribute or seen.attribute.startswith("[")):
         # The way through a pool's own tuples means nothing to the user.
         what = "the function, an argument or the result of a pool's task"
     summary = f"{what} cannot be pickled, so it cannot be sent to another process."
@@ -59,11 +62,11 @@ def _not_pickled(graph: WaitGraph, incident: Incident) -> Finding:
     else:
         code = "if self.file is None:    # in __getitem__\n    self.file = open(self.path)"
         fixes = [Fix("open files, connections and locks in the worker, on first use:", code)]
-    if landmarks.is_in_loader(incident.frames):
+    if find(incident.frames, Place.LOADER):
         fixes.append(Fix("load in the main process:", "DataLoader(..., num_workers=0)"))
     fatal = incident.failure is not None and incident.failure.scope == "process" and not incident.waiter
     proven = fatal or (dropped and incident.process.probed and incident.waiter in graph.deadlocked)
-    return crash_finding(graph, incident, RULE, "proven" if proven else "likely", summary, [], fixes)
+    return crash_finding(graph, incident, RULE, Basis.RECORDED if proven else Basis.SOURCE, summary, [], fixes)
 
 
 def _not_loaded(graph: WaitGraph, incident: Incident) -> Finding:
@@ -79,7 +82,7 @@ def _not_loaded(graph: WaitGraph, incident: Incident) -> Finding:
             "make `pickle.loads(pickle.dumps(obj))` work; an exception's class must pass all its arguments on:",
             "super().__init__(path, reason)",
         )
-    return crash_finding(graph, incident, RULE, "likely", summary, [], [fix])
+    return crash_finding(graph, incident, RULE, Basis.SOURCE, summary, [], [fix])
 
 
 RULE = Rule(

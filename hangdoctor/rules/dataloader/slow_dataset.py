@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hangdoctor.analyze.frames import function_of
+from hangdoctor.analyze.basis import Basis, confidence
+from hangdoctor.analyze.before_timeout import LOADER_TIMEOUT, before_loader_timeout, loader_timeout
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.findings.crashes import LOAD_IN_MAIN, crash_finding
+from hangdoctor.findings.hangs import chain, waits
 from hangdoctor.findings.loader_times import DATA_DOCS, is_large, loader_locations, timed_loaders
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import duration
+from hangdoctor.findings.wording import describe_sample, duration
+from hangdoctor.libraries.frames import function_of
 from hangdoctor.model.dataloader import Loader, Sample, Starvation
 from hangdoctor.model.frames import Frame
-from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.report import Finding, Fix, Location, Step
+from hangdoctor.model.waits import Role
 
 _SHARE = 0.3
 _SLOW_BATCH_S = 0.005
@@ -116,6 +121,33 @@ def _remedy(loader: Loader, seen: Starvation, computes: bool) -> tuple[str, tupl
     return f"More workers could help: the job may use {cores} ({now}).", (more, cheaper)
 
 
+def match_loader_timeout(graph: WaitGraph) -> Finding | None:
+    """Match a DataLoader that gave up because no worker answered within its `timeout`."""
+    incident = loader_timeout(graph)
+    if incident is None or graph.snapshot.origin == "text":
+        return None
+    seconds = next(iter(LOADER_TIMEOUT.findall(incident.text)))
+    longer = Fix("if the worker is only slow, give it more time:", "DataLoader(..., timeout=600)")
+    summary = f"no worker delivered the next batch within the loader's timeout of {seconds} s."
+    stalled = before_loader_timeout(graph)
+    busy = [node for node in stalled.chain if node.role is Role.LOADER_WORKER] if stalled else []
+    if not (stalled and busy):
+        evidence = ["No worker was seen at work. With a longer timeout there is time to see what it does."]
+        return crash_finding(graph, incident, RULE, Basis.GUESS, summary, evidence, [longer, LOAD_IN_MAIN])
+    steps = chain(stalled, stalled.path_to(busy[0]))
+    steps.append(Step(len(steps), waits(stalled, busy[0]), cause=True))
+    places = tuple(step.location for step in reversed(steps) if step.location)
+    return Finding(
+        RULE.name,
+        confidence([Basis.GUESS], is_final=True),
+        summary,
+        places,
+        tuple(steps),
+        describe_sample(stalled, busy[0]),
+        (longer,),
+    )
+
+
 RULE = Rule(
     name="slow-dataset",
     kind="advice",
@@ -132,4 +164,5 @@ RULE = Rule(
     ),
     references=(DATA_DOCS,),
     match=match,
+    after_failure=(match_loader_timeout,),
 )

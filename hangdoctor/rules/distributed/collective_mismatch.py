@@ -4,51 +4,64 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hangdoctor.analyze.frames import module_of, user_frames
+from hangdoctor.analyze.basis import Basis, confidence
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.rank_timeouts import FailedRank, failed_ranks
 from hangdoctor.analyze.waits.collectives import operation_family
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.types import Resource
+from hangdoctor.findings.hangs import distinct_lines
 from hangdoctor.findings.rank_sides import Side, blame, sides_of
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import module_of, user_frames
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective
 from hangdoctor.model.report import Confidence, Finding, Step
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op
 
 _SIDES_SHOWN = 4
+_CHECKED_FOR_CLASH = 8
+_FROM_ERRORS = confidence([Basis.SOURCE], is_final=True)
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.waiting(Op.COLLECTIVE):
         if graph.is_root(node) and graph.blockers(node) and _is_among_ranks(nodes := list(graph.reach([node]))):
-            proven = any(graph.ranks.clashes(other) and other in graph.deadlocked for other in nodes[:8])
-            nodes += [waiter for waiter in graph.waiting(Op.COLLECTIVE) if _is_party_to_it(graph, waiter)]
+            clashing = [other for other in nodes[:_CHECKED_FOR_CLASH] if graph.ranks.clashes(other)]
+            nodes += [waiter for waiter in graph.waiting(Op.COLLECTIVE) if _waits_for_ranks_only(graph, waiter)]
             sides = sides_of([_at(other) for other in dict.fromkeys(nodes)])
-            names = {operation_family(side.collective.operation) for side in sides if side.collective}
-            guessed = len(names) == 1 and all(s.collective and s.collective.sequence is None for s in sides)
-            guessed = guessed and len({side.name for side in sides}) == 1 and not names & {"send", "recv"}
-            return _finding(graph, sides, "proven" if proven else "possible" if guessed else "likely", "wait")
+            basis = Basis.RECORDED if clashing else Basis.GUESS if _may_be_one_collective(sides) else Basis.SOURCE
+            bases = [basis, *(other.wait.basis for other in nodes)]
+            is_final = any(other in graph.deadlocked for other in clashing)
+            return _finding(graph, sides, confidence(bases, is_final=is_final), "wait")
     return None
 
 
 def match_timeouts(graph: WaitGraph) -> Finding | None:
     """Return the mismatch that a failed job's errors show: ranks gave up in different collectives, or one had left."""
     fallen = failed_ranks(graph)
-    sides = sides_of([(c.process, c.name, c.collective, c.collective.frames) for c in fallen])
+    sides = sides_of([(c.process, c.call, c.collective, c.collective.frames) for c in fallen])
     if clash := _clashing(sides):
-        return _finding(graph, clash, "likely", "gave up")
+        return _finding(graph, clash, _FROM_ERRORS, "gave up")
     left = [p for p in graph.ranks.members if _left_early(p, fallen)]
-    return _finding(graph, [*sides, Side(left)], "likely", "gave up") if left and fallen else None
+    return _finding(graph, [*sides, Side(left)], _FROM_ERRORS, "gave up") if left and fallen else None
 
 
-def _is_party_to_it(graph: WaitGraph, waiter: Node) -> bool:
+def _may_be_one_collective(sides: list[Side]) -> bool:
+    """Return whether the sides differ only in their lines, and nothing numbers their calls."""
+    families = {operation_family(side.collective.operation) for side in sides if side.collective}
+    unnumbered = all(side.collective and side.collective.sequence is None for side in sides)
+    same_call = len(families) == 1 and len({side.call for side in sides}) == 1
+    return unnumbered and same_call and not families & {"send", "recv"}
+
+
+def _waits_for_ranks_only(graph: WaitGraph, waiter: Node) -> bool:
     return bool(graph.blockers(waiter)) and _is_among_ranks(graph.blockers(waiter))
 
 
 def _is_among_ranks(nodes: Sequence[Node]) -> bool:
-    return all(not node.gone.abnormal if node.gone else node.kind is Op.COLLECTIVE for node in nodes)
+    return all(not node.gone.abnormal if node.gone else node.op is Op.COLLECTIVE for node in nodes)
 
 
 def _left_early(process: Process, fallen: Sequence[FailedRank]) -> bool:
@@ -85,15 +98,15 @@ def _as_logged(collective: Collective) -> tuple[str, str]:
     return name, collective.sizes if name in ("all_reduce", "broadcast") else ""
 
 
-def _at(node: Node) -> tuple[Process, str, Collective | None, tuple[Frame, ...]]:
+def _at(node: Node) -> tuple[Process, Resource, Collective | None, tuple[Frame, ...]]:
     entry = node.wait.collective
     # An asynchronous collective matters where it was issued, not where it is waited for.
     frames = entry.frames if entry and user_frames(entry.frames) else node.frames
     same_line = [(f.file, f.line) for f in user_frames(frames)[:1]] == [(f.file, f.line) for f in node.user_frames[:1]]
-    return node.process, node.wait.noun, entry, node.frames if same_line else frames
+    return node.process, node.resource, entry, node.frames if same_line else frames
 
 
-def _finding(graph: WaitGraph, sides: list[Side], confidence: Confidence, verb: str) -> Finding:
+def _finding(graph: WaitGraph, sides: list[Side], sure: Confidence, verb: str) -> Finding:
     wrong, reason, line, fixes = blame(graph, sides)
     shown = [side for side in sides if side is not wrong][: _SIDES_SHOWN - bool(wrong)] + ([wrong] if wrong else [])
     steps = [
@@ -113,8 +126,7 @@ def _finding(graph: WaitGraph, sides: list[Side], confidence: Confidence, verb: 
         summary = f"the ranks give tensors of different sizes to one {sides[0].name}."
     else:
         summary = "the ranks are in different collectives, and each waits for the others."
-    unique = {(place.file, place.line): place for place in lines if place}
-    return Finding(RULE.name, confidence, summary, tuple(unique.values()), tuple(steps), tuple(reason), tuple(fixes))
+    return Finding(RULE.name, sure, summary, distinct_lines(lines), tuple(steps), tuple(reason), tuple(fixes))
 
 
 def _routes(sides: list[Side]) -> list[str]:
@@ -166,4 +178,5 @@ RULE = Rule(
         ("Lightning: DDP hangs on uneven shards", "https://github.com/Lightning-AI/pytorch-lightning/issues/20404"),
     ),
     match=match,
+    after_failure=(match_timeouts,),
 )

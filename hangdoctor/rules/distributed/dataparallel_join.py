@@ -2,48 +2,50 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import joins_replicas
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.objects import number
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import created_at, finding, waits
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.objects import number
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, Role
 
 _DDP = Fix("use DistributedDataParallel, which runs one process per GPU and shares no Python objects between them.")
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for main in graph.waiting(Op.THREAD):
-        if not joins_replicas(main.frames):
+        if not find(main.frames, Place.JOINS_REPLICAS):
             continue
         replica = next((node for node in graph.blockers(main) if not node.gone), None)
         summary = "DataParallel waits for a replica whose forward() does not return."
         if replica is None:
             missing = "The replica threads are not in this evidence; `hangdoctor attach` shows what they wait for."
-            return finding(graph, RULE.name, main, summary, evidence=[missing], fixes=[_DDP])
+            return finding(graph, RULE.name, main, summary, basis=Basis.SOURCE, evidence=[missing], fixes=[_DDP])
         running = [node for node in graph.index.threads(main.process) if node.role is Role.REPLICA]
-        blockers = number(replica.wait.value, "parties")
+        parties = number(replica.resource.value, "parties")
         fixes = [
             Fix("do not wait for other replicas inside forward(): one that raises or gets no data never comes."),
             _DDP,
         ]
         evidence = ""
-        if blockers and blockers > len(running):
-            evidence = f"The barrier needs {blockers} replicas, and only {len(running)} are running."
+        if parties and parties > len(running):
+            evidence = f"The barrier needs {parties} replicas, and only {len(running)} are running."
             fixes.insert(0, Fix("drop the short last batch:", "DataLoader(..., drop_last=True)"))
-        elif replica.kind in (Op.SIGNAL, Op.GET, Op.FUTURE):
+        elif replica.op in (Op.SIGNAL, Op.GET, Op.FUTURE):
             evidence = "If another replica raised, its error is held back until this one returns."
         return finding(
             graph,
             RULE.name,
             replica,
             summary,
+            basis=Basis.OWNER,
             cause=waits(graph, replica),
             cause_at=created_at(graph, replica),
             evidence=[evidence],
-            fixes=fixes if replica.kind in (Op.SIGNAL, Op.GET, Op.FUTURE) else [_DDP],
+            fixes=fixes if replica.op in (Op.SIGNAL, Op.GET, Op.FUTURE) else [_DDP],
         )
     return None
 

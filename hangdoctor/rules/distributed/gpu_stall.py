@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import is_in_data_parallel
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.cuda import PEER_COPY
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.crashes import size
+from hangdoctor.findings.entered_collectives import in_transit_finding, is_between_local_gpus, stuck_in_transit
 from hangdoctor.findings.hangs import finding, started_at, waits
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 PEER_TO_PEER = (
     Fix("test whether peer-to-peer copies are at fault, by running once with", "NCCL_P2P_DISABLE=1"),
@@ -49,13 +50,20 @@ def match(graph: WaitGraph) -> Finding | None:
         graph,
         RULE.name,
         node,
-        f"{node.wait.noun} does not return from the GPU.",
+        f"{node.resource.label} does not return from the GPU.",
         cause=waits(graph, node),
         also=[started_at(graph, node) if forked else None],
         evidence=evidence,
         fixes=fixes,
-        unsure=maybe_nccl or graph.snapshot.origin == "text",
+        basis=Basis.GUESS if maybe_nccl or graph.snapshot.origin == "text" else Basis.SOURCE,
     )
+
+
+def match_in_transit(graph: WaitGraph) -> Finding | None:
+    """Match an NCCL collective that every rank has entered, all on one machine."""
+    if (node := stuck_in_transit(graph)) is None or not is_between_local_gpus(graph, node):
+        return None
+    return in_transit_finding(graph, RULE.name, node, devices(node), PEER_TO_PEER)
 
 
 def devices(node: Node) -> list[str]:
@@ -70,9 +78,9 @@ def devices(node: Node) -> list[str]:
 
 
 def _uses_data_parallel(graph: WaitGraph, node: Node) -> bool:
-    if node.wait.noun == PEER_COPY or node.role is Role.REPLICA:
+    if node.resource.type is ResourceType.PEER_COPY or node.role is Role.REPLICA:
         return True
-    return any(is_in_data_parallel(other.frames) for other in graph.index.threads(node.process))
+    return any(find(other.frames, Place.DATA_PARALLEL) for other in graph.index.threads(node.process))
 
 
 RULE = Rule(
@@ -90,4 +98,5 @@ RULE = Rule(
         ("NCCL: what NCCL_P2P_DISABLE=1 tells you", "https://github.com/NVIDIA/nccl/issues/631"),
     ),
     match=match,
+    after_hang=(match_in_transit,),
 )

@@ -6,18 +6,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from hangdoctor.analyze.basis import Basis, confidence
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node, has_ended
 from hangdoctor.analyze.rank_timeouts import failed_rendezvous
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.collectives import EXIT_BARRIER
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding, started_at
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, ranks, who
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.report import Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 _QUOTED = 200
 _COUNT = re.compile(r"(\d+)/(\d+) clients joined|world_size=(\d+), (?:worker_count|num_workers_joined)=(\d+)")
@@ -27,7 +26,11 @@ _REACH = Fix("check that every machine was started, with the same address and po
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    waiters = [node for node in graph.waiting(Op.RENDEZVOUS) if node.wait.noun != EXIT_BARRIER and graph.is_root(node)]
+    waiters = [
+        node
+        for node in graph.waiting(Op.RENDEZVOUS)
+        if node.resource.type is not ResourceType.EXIT_BARRIER and graph.is_root(node)
+    ]
     if not waiters:
         # An older torch says so itself, every ten seconds.
         return match_timeouts(graph) if graph.snapshot.origin == "text" and not graph.index.live else None
@@ -54,6 +57,7 @@ def match(graph: WaitGraph) -> Finding | None:
         RULE.name,
         node,
         f"the process group{_address(node.process)} {counted or 'does not form'}.",
+        basis=Basis.RECORDED,
         cause=cause,
         also=[started_at(graph, node)],
         evidence=faults or ["Every rank is there, so they cannot reach each other." if size and not counted else ""],
@@ -74,7 +78,7 @@ def match_timeouts(graph: WaitGraph) -> Finding | None:
     waited = list({id(process): process for process, _ in failures}.values())
     return Finding(
         RULE.name,
-        "likely",
+        confidence([Basis.SOURCE], is_final=False),
         f"the process group{address} {counted}.",
         (place,) if place else (),
         (Step(0, f"{ranks(waited)} waited in the rendezvous", place, cause=True),),
@@ -92,7 +96,7 @@ def _of_agents(graph: WaitGraph, node: Node) -> Finding:
     same_id = Fix("give every machine the same --rdzv-id and --rdzv-endpoint, or each its own --node-rank.")
     fixes = (_REACH, same_id, Fix("to run on one machine alone:", "torchrun --standalone ..."))
     step = Step(0, f"{who(graph, [node])} waits for the other machines, and has started no rank", cause=True)
-    return Finding(RULE.name, "likely", summary, chain=(step,), fixes=fixes)
+    return Finding(RULE.name, confidence([Basis.SOURCE], is_final=False), summary, chain=(step,), fixes=fixes)
 
 
 def _address(process: Process) -> str:
@@ -134,4 +138,5 @@ RULE = Rule(
         ("PyTorch: a hang when world_size is greater than 1", "https://github.com/pytorch/pytorch/issues/8091"),
     ),
     match=match,
+    after_failure=(match_timeouts,),
 )

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.edges import locks
-from hangdoctor.analyze.edges.locks import Hold
-from hangdoctor.analyze.edges.mentions import Match
+from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import OPENMP
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role, is_executor_worker
-from hangdoctor.analyze.waits.primitives import waiting_frames
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.findings.hangs import alike, at, finding, lines_calling, started_at, taken_at, waits
+from hangdoctor.analyze.roles import is_executor_worker
+from hangdoctor.analyze.waits.traits import Trait, ops_with
+from hangdoctor.findings.call_sites import call_sites
+from hangdoctor.findings.hangs import alike, at, finding, started_at, taken_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import link, resource, who
+from hangdoctor.libraries.calls import USES_BUFFERED_FILE
+from hangdoctor.libraries.frames import waiting_frames
+from hangdoctor.libraries.known.torch import OPENMP
 from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.waits import Op, ResourceType, Role
 
-_OF_A_THREAD = (Op.GET, Op.PUT, Op.TASKS, Op.SIGNAL, Op.FUTURE, Op.THREAD, Op.POOL, Op.SEMAPHORE)
+_OF_A_THREAD = {*ops_with(Trait.OWNERLESS), Op.THREAD, Op.POOL} - {Op.EVENT_LOOP}
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.suspects:
         if node.gone or node.idle or not graph.index.is_forked(node.process):
             continue
-        if node.kind is Op.LOCK and not node.wait.shared and (found := _copied_lock(graph, node)):
+        if node.op is Op.LOCK and not node.resource.shared and (found := _copied_lock(graph, node)):
             return found
-        if node.kind in _OF_A_THREAD and (found := _missing_thread(graph, node)):
+        if node.op in _OF_A_THREAD and (found := _missing_thread(graph, node)):
             return found
-        if node.kind is Op.NATIVE and (found := _copied_hidden_lock(graph, node)):
+        if node.op is Op.NATIVE and (found := _copied_hidden_lock(graph, node)):
             return found
     return None
 
@@ -48,55 +51,58 @@ def _copied_lock(graph: WaitGraph, node: Node) -> Finding | None:
     index = graph.index
     holds = locks.holders(index, node)
     if holds:
-        return _lock_finding(graph, node, holds[0]) if holds[0].node.is_left_behind else None
+        return _lock_finding(graph, node, holds[0]) if holds[0].blocker.is_left_behind else None
     if own := locks.held_across_fork(node, index.threads(node.process)[0]):
         return finding(
             graph,
             RULE.name,
             node,
             f"{resource(node)} was copied while locked: the fork happened inside its own `with` block.",
+            basis=own.basis,
             cause="held across the fork by the thread that forked",
             cause_at=taken_at(graph, own),
             fixes=[Fix(f"start the process after leaving the block{at(taken_at(graph, own))}."), spawn_fix(node)],
         )
-    if node.wait.noun == "native mutex" and not node.process.fork:
-        # Its owner is a thread that is in neither process any more.
-        return _lock_finding(graph, node, None)
     absent = index.left_behind(node.process)
-    if node.wait.noun == "native mutex" and not node.wait.owner:
-        # Its owner could not be read, but can only have been a thread that was inside some call.
-        working = [other for other in absent if other.frames and not waiting_frames(other.frames)]
-        if not working:
-            return None
-        return _lock_finding(graph, node, Hold(working[0], Match.METHOD) if len(working) == 1 else None)
-    holding = [hold for other in absent for hold in locks.any_holds(other)]
+    if node.resource.type is ResourceType.NATIVE_MUTEX:
+        return _copied_mutex(graph, node, absent)
+    holding = [hold for other in absent for hold in locks.unread_holds(node, other)]
     # Only a bare acquire() can lose a lock within one process.
-    leakable = bool(lines_calling(graph, node.wait.name, "acquire"))
+    leakable = bool(call_sites(graph, node, "acquire"))
     if node.process.fork and holding:
-        return _lock_finding(graph, node, holding[0], guessed=leakable)
+        return _lock_finding(graph, node, holding[0], Basis.GUESS if leakable else Basis.SOURCE)
     # A library's thread that waits, outside any `with` block, holds nothing.
     may_hold = any(other.user_frames or not waiting_frames(other.frames) for other in absent)
-    if node.wait.noun != "native mutex" and not leakable and (may_hold or not node.process.fork):
+    return _lock_finding(graph, node, None) if not leakable and (may_hold or not node.process.fork) else None
+
+
+def _copied_mutex(graph: WaitGraph, node: Node, absent: list[Node]) -> Finding | None:
+    """Match a native mutex whose owner is no thread of the child, and none that the fork is known to have left."""
+    if not node.process.fork:
         return _lock_finding(graph, node, None)
-    return None
+    # An owner that could not be read can only have been a thread that was inside some call.
+    working = [other for other in absent if other.frames and not waiting_frames(other.frames)]
+    if node.wait.owner or not working:
+        return None
+    return _lock_finding(graph, node, Edge(node, working[0], Basis.SOURCE) if len(working) == 1 else None)
 
 
-def _lock_finding(graph: WaitGraph, node: Node, hold: Hold | None, *, guessed: bool = False) -> Finding:
+def _lock_finding(graph: WaitGraph, node: Node, hold: Edge | None, at_most: Basis = Basis.OWNER) -> Finding:
     forked_at = _forked_at(graph, node)
-    owner = who(graph, [hold.node]) if hold else "a thread of the parent"
-    held_at = hold and taken_at(graph, hold)
+    owner = who(graph, [hold.blocker]) if hold else "a thread of the parent"
+    held_at = taken_at(graph, hold) if hold else None
     if not held_at and node.user_frames and hold and hold.frame:
         held_at = graph.location(hold.frame)
-    thread_start = hold and started_at(graph, hold.node)
-    lock = "a lock inside this call, such as a file buffer's," if node.kind is Op.NATIVE else resource(node)
+    thread_start = started_at(graph, hold.blocker) if hold else None
+    lock = "a lock inside this call, such as a file buffer's," if node.op is Op.NATIVE else resource(node)
     evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
     second = Fix(f"start {owner} after the fork, or let it finish first.")
-    if hold and hold.node.role in (Role.FEEDER, Role.SHARER):
+    if hold and hold.blocker.role in (Role.FEEDER, Role.SHARER):
         evidence.append(f"That thread exists because of the put(){at(thread_start)}." if thread_start else "")
         second = Fix("start every process before the first put() on any queue.")
     elif node.role is Role.LOADER_WORKER:
         second = Fix(f"start {owner} after the workers, and keep them with persistent_workers=True.")
-    if node.wait.noun == "native mutex":
+    if node.resource.type is ResourceType.NATIVE_MUTEX:
         evidence.append("The mutex is inside a library, as is the one around torch's random generator.")
     return finding(
         graph,
@@ -108,21 +114,22 @@ def _lock_finding(graph: WaitGraph, node: Node, hold: Hold | None, *, guessed: b
         also=[forked_at, thread_start],
         evidence=evidence,
         fixes=[spawn_fix(graph.index.threads(node.process)[0]), second],
-        guessed=guessed,
+        basis=min(at_most, hold.basis if hold else Basis.SOURCE),
     )
 
 
 def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:
     blockers = graph.blockers(node)
     absent = [other for other in blockers if other.is_left_behind]
-    if not absent or any(not other.gone and not other.idle for other in blockers if other.kind is not node.kind):
+    if not absent or any(not other.gone and not other.idle for other in blockers if other.op is not node.op):
         return None
-    owner = absent[0]
+    owner = max(absent, key=lambda other: graph.basis(node, other))
     return finding(
         graph,
         RULE.name,
         node,
         "a forked child waits for a thread of its parent, and a fork copies no threads.",
+        basis=graph.basis(node, owner),
         cause=f"{link(node, len(alike(graph, node)))} {who(graph, [owner])}, which the fork did not copy",
         cause_at=started_at(graph, owner) or graph.user_location(owner.frames),
         also=[_forked_at(graph, node)],
@@ -136,15 +143,16 @@ def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:
 
 def _copied_hidden_lock(graph: WaitGraph, node: Node) -> Finding | None:
     """Find a lock inside a C call, such as a file's buffer: a thread stood in the same kind of call at the fork."""
-    writes = {"print", "write", "flush", "writelines", "read", "readline"}
 
     def methods(other: Node) -> set[str]:
-        return {"write" if call.method in writes else call.method for f in other.frames[:1] for call in f.calls}
+        return {
+            "write" if call.method in USES_BUFFERED_FILE else call.method for f in other.frames[:1] for call in f.calls
+        }
 
-    if not node.process.fork or node.wait.timed or OPENMP.match(node.wait.name):
+    if not node.process.fork or node.wait.timed or OPENMP.match(node.resource.label):
         return None
     twins = (other for other in graph.index.left_behind(node.process) if methods(other) & methods(node))
-    return next((_lock_finding(graph, node, Hold(twin, Match.METHOD)) for twin in twins), None)
+    return next((_lock_finding(graph, node, Edge(node, twin, Basis.SOURCE)) for twin in twins), None)
 
 
 def _forked_at(graph: WaitGraph, node: Node) -> Location | None:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import OPENMP
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding, started_at
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.known.torch import OPENMP
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, Role
 from hangdoctor.rules.fork.fork_in_thread import spawn_fix
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.suspects:
-        if node.kind is not Op.NATIVE or node.wait.timed or not graph.index.is_forked(node.process):
+        if node.op is not Op.NATIVE or node.wait.timed or not graph.index.is_forked(node.process):
             continue
-        is_openmp = bool(OPENMP.search(node.wait.name))
-        if not node.frames or node.wait.shared or not _lacks_pool(graph, node, is_openmp):
+        is_openmp = bool(OPENMP.search(node.resource.label))
+        if not node.frames or node.resource.shared or not _lacks_pool(graph, node, is_openmp):
             continue
-        library = node.wait.name if is_openmp else "a native library"
+        library = node.resource.label if is_openmp else "a native library"
         fixes = [spawn_fix(node)]
         if is_openmp:
             fixes.append(
@@ -37,7 +37,7 @@ def match(graph: WaitGraph) -> Finding | None:
             cause="needs pool threads that were not copied by the fork",
             cause_at=forked_at,
             fixes=fixes,
-            unsure=not is_openmp and node not in graph.deadlocked,
+            basis=Basis.OWNER if is_openmp else Basis.SOURCE if node in graph.deadlocked else Basis.GUESS,
         )
     return None
 
@@ -45,7 +45,7 @@ def match(graph: WaitGraph) -> Finding | None:
 def _lacks_pool(graph: WaitGraph, node: Node, is_openmp: bool) -> bool:
     natives = [other for other in graph.index.threads(node.process) if other.role is Role.NATIVE]
     if is_openmp:
-        return not any(other.kind is Op.RUNNING or OPENMP.search(other.wait.name) for other in natives)
+        return not any(other.op is Op.RUNNING or OPENMP.search(other.resource.label) for other in natives)
     parent = graph.index.parent(node.process)
     return not natives and bool(parent and any(other.role is Role.NATIVE for other in graph.index.threads(parent)))
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding
 from hangdoctor.findings.rule import Rule
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, ResourceType
 
 _STREAMS = {1: "stdout", 2: "stderr"}
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    full = [node for node in graph.waiting(Op.PUT) if node.wait.noun == "raw pipe"]
+    full = [node for node in graph.waiting(Op.PUT) if node.resource.type is ResourceType.PIPE]
     full = [node for node in full if graph.is_root(node) or node in graph.reach(graph.blockers(node))]
     if not full:
         return None
@@ -32,13 +33,14 @@ def match(graph: WaitGraph) -> Finding | None:
     fixes = [Fix("read while you wait, which drains both streams:", "out, err = process.communicate()")]
     if stream:
         discard = Fix(f"send the {stream} that you do not read elsewhere:", f"Popen(..., {stream}=subprocess.DEVNULL)")
-        fixes.insert(0 if waiter and waiter.kind is Op.GET else 1, discard)
+        fixes.insert(0 if waiter and waiter.op is Op.GET else 1, discard)
     return finding(
         graph,
         RULE.name,
         node,
         f"a process is blocked writing to {f'its {stream}' if stream else 'a pipe'}, which "
         f"{'its parent' if parent else 'the other end'} is not reading.",
+        basis=Basis.OWNER,
         cause="cannot write: the pipe is full",
         also=[graph.user_location(waiter.frames if waiter else ()), *starts[:1]],
         fixes=fixes,

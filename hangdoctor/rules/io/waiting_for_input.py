@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import shlex
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import is_in_debugger
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 
 
 def match(graph: WaitGraph) -> Finding | None:
     node = next(graph.waiting(Op.INPUT), None)
     if node is None:
         return None
-    if is_in_debugger(node.frames):
+    if find(node.frames, Place.DEBUGGER):
         summary = "a debugger waits for a command."
         fixes = [Fix("remove the breakpoint, or turn breakpoint() off for unattended runs:", "PYTHONBREAKPOINT=0")]
     elif not node.frames:
@@ -36,6 +38,7 @@ def match(graph: WaitGraph) -> Finding | None:
         RULE.name,
         node,
         summary,
+        basis=Basis.OWNER,
         evidence=[f"Its input is a {stdin.kind} that is open but silent." if stdin and stdin.kind != "other" else ""],
         fixes=[*fixes, Fix("run the job with `< /dev/null`, so that a prompt fails at once.")],
     )

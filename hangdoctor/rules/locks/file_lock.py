@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import shlex
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import who
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.waiting(Op.FILE_LOCK):
         # A holder that is itself blocked on something else is the deeper cause.
-        if any(other.kind in (Op.IO, Op.INPUT) for other in graph.blockers(node)):
+        if any(other.op in (Op.IO, Op.INPUT) for other in graph.blockers(node)):
             continue
         lock = next(iter(node.process.file_locks), None)
-        path = lock.path if lock else str(node.wait.value.fields.get("path", "")) if node.wait.value else ""
+        path = lock.path if lock else str(node.resource.value.fields.get("path", "")) if node.resource.value else ""
         path = graph.location_of(path, 0).file
         named = f"the lock file {path}" if path else "a lock file"
+        basis = Basis.OWNER if lock and lock.holder_pid else Basis.SOURCE
         heirs = _heirs(graph, node)
         if lock and lock.holder_pid == node.process.pid and heirs:
             cause = f"held through {who(graph, heirs)}, which inherited the open file at a fork"
@@ -44,10 +46,13 @@ def match(graph: WaitGraph) -> Finding | None:
                     Fix("release the lock explicitly, not only by closing the file, and end the child that has it.")
                 ]
         else:
-            cause = "the file exists, and no holder shows: it may be left over from a run that was killed"
+            if lock and lock.exists is False:
+                continue
+            state = "the file exists, and no holder shows" if lock and lock.exists else "no holder shows"
+            cause = f"{state}: it may be left over from a run that was killed"
             fixes = [Fix("if no other job uses it, delete it.", f"rm -- {shlex.quote(path)}" if path else "")]
             fixes.append(Fix("use a lock that the kernel releases when its holder dies:", "filelock.FileLock(path)"))
-        return finding(graph, RULE.name, node, f"the job waits for {named}.", cause=cause, fixes=fixes)
+        return finding(graph, RULE.name, node, f"the job waits for {named}.", basis=basis, cause=cause, fixes=fixes)
     return None
 
 
@@ -66,8 +71,8 @@ RULE = Rule(
     what="The job waits for a file lock, or for a stale lock file to vanish.",
     why="Caches, downloads and torch's extension builds guard themselves with lock files. The holder may be another "
     "job, a parent that waits for this child, or a run that was killed and left its marker file behind.",
-    recognised="A thread is in `flock` or `lockf`, in `filelock` or torch's `FileBaton`, or polls for a file that is "
-    "named like a lock. The kernel's lock table names the holder.",
+    recognised="A thread is in `flock` or `lockf`, in `filelock` or torch's `FileBaton`, or polls for as long as some "
+    "file exists. The kernel's lock table names the holder.",
     references=(
         ("filelock: a thread that deadlocks itself", "https://github.com/tox-dev/filelock/pull/481"),
         ("filelock: stale locks", "https://github.com/tox-dev/filelock/pull/476"),

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import matches_regex
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.refine import keeps_gil
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import plural
+from hangdoctor.libraries.frames import matches_regex
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.suspects:
         if not node.thread.holds_gil or not node.frames or not _keeps_gil(graph, node):
             continue
-        starved = [other for other in graph.index.threads(node.process) if other.kind is Op.GIL]
+        starved = [other for other in graph.index.threads(node.process) if other.op is Op.GIL]
         if not starved:
             continue
         fixes = [Fix("make this call in a separate process, which has a GIL of its own and can be given a timeout.")]
@@ -28,6 +29,7 @@ def match(graph: WaitGraph) -> Finding | None:
             RULE.name,
             node,
             "one native call keeps the GIL, so no other Python thread of its process can run.",
+            basis=Basis.OWNER,
             evidence=[f"{plural(len(starved), 'thread')} cannot get the GIL; Ctrl-C may not work either."],
             fixes=fixes,
         )

@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.edges import locks
-from hangdoctor.analyze.edges.blockers import in_reach
-from hangdoctor.analyze.frames import function_of
+from hangdoctor.analyze.edges.queues import has_used
+from hangdoctor.analyze.edges.types import Edge
+from hangdoctor.analyze.edges.uses import accesses, is_about
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.findings.hangs import at, finding, lines_calling, place, started_at, taken_at, waits
+from hangdoctor.findings.call_sites import CallSite, call_sites
+from hangdoctor.findings.hangs import at, finding, place, started_at, taken_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, fate, resource, who
+from hangdoctor.libraries.calls import TAKES_LOCK
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, ResourceType
+
+# The use of a queue that takes each of its locks.
+_QUEUE_SIDES = {ResourceType.READ_LOCK: "get", ResourceType.WRITE_LOCK: "put"}
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.suspects:
-        if node.kind not in (Op.LOCK, Op.SEMAPHORE) or graph.snapshot.origin == "text":
+        if node.op not in (Op.LOCK, Op.SEMAPHORE) or graph.snapshot.origin == "text":
             continue
         holds = locks.holders(graph.index, node)
-        if any(not hold.node.gone for hold in holds):
+        if any(not hold.blocker.gone for hold in holds):
             continue
-        leaks = lines_calling(graph, node.wait.name, "acquire")
-        if node.kind is Op.SEMAPHORE and not holds and not _is_used_as_lock(graph, node):
+        if node.op is Op.SEMAPHORE and not holds and not _is_used_as_lock(graph, node):
             continue
-        holder = holds[0].node if holds else _likely_holder(graph, node)
+        hold = holds[0] if holds else _likely_holder(graph, node)
+        holder = hold.blocker if hold else None
         if holder is None and node not in graph.chain:
             continue
+        leaks = call_sites(graph, node, "acquire")
+        # That no live thread is seen to hold it never proves that none does.
+        basis = hold.basis if hold else min(Basis.SOURCE, max((leak.basis for leak in leaks), default=Basis.GUESS))
         own_line = graph.user_location(node.frames)
-        others = [line for line in leaks if not own_line or (line.file, line.line) != (own_line.file, own_line.line)]
+        others = [leak.location for leak in leaks if not own_line or leak.location.line != own_line.line]
         held_at = taken_at(graph, holds[0]) if holds else next(iter(others), None)
-        name = node.wait.name or "lock"
+        name = node.resource.label or "lock"
         if holder and holder.gone and holder.gone.what == "process" and not holder.gone.failure:
             fixes = [
                 Fix("do not kill a process that may be using a shared lock or queue: ask it to stop, then join().")
@@ -56,7 +68,7 @@ def match(graph: WaitGraph) -> Finding | None:
             also=[graph.user_location(holder.frames), *others, started_at(graph, holder)] if holder else others,
             evidence=[f"{error(failure)}{at(graph.user_location(failure.frames))}" if failure else ""],
             fixes=fixes,
-            unsure=not (holder or leaks),
+            basis=basis,
         )
     return None
 
@@ -64,31 +76,52 @@ def match(graph: WaitGraph) -> Finding | None:
 def _is_used_as_lock(graph: WaitGraph, node: Node) -> bool:
     """A semaphore that one thread acquires and another releases is a signal, unless its releaser failed."""
     blockers = graph.blockers(node)
-    if any(not other.gone and other.kind is not Op.SEMAPHORE for other in blockers):
+    if any(not other.gone and other.op is not Op.SEMAPHORE for other in blockers):
         return False
-    releases = lines_calling(graph, node.wait.name, "release")
-    takers = {line.function for line in lines_calling(graph, node.wait.name, "acquire", "__enter__")}
+    releases, takes = call_sites(graph, node, "release"), call_sites(graph, node, *TAKES_LOCK)
     failed = any(other.died or other.failure for other in blockers)
-    only_in_blocks = bool(takers) and not releases and node.wait.timed is False and "with" in _line(node)
-    released_by_taker = any(line.function in takers for line in releases)
+    in_block = any(call.method == "__enter__" for frame in node.user_frames[:1] for call in frame.calls)
+    only_in_blocks = in_block and not releases and node.wait.untimed
+    released_by_taker = not {_function(site) for site in takes}.isdisjoint(map(_function, releases))
     return failed or only_in_blocks or released_by_taker
 
 
-def _line(node: Node) -> str:
-    return node.user_frames[0].source if node.user_frames else ""
+def _function(site: CallSite) -> tuple[str, str, int | None]:
+    return site.location.file, site.call.function, site.call.function_line
 
 
-def _likely_holder(graph: WaitGraph, node: Node) -> Node | None:
-    """Return a party that is gone and may have taken the lock: one whose code does, else the last to be killed."""
-    takers = {line.function for line in lines_calling(graph, node.wait.name, "acquire")}
-    gone = [other for other in (*graph.blockers(node), *in_reach(graph.index, node)) if other.gone]
+def _likely_holder(graph: WaitGraph, node: Node) -> Edge | None:
+    """Return who is gone and may have taken the lock: the latest that has the code to, else the last to be killed."""
+    sharers = graph.index.sharers(node)
+    gone = [other for other in dict.fromkeys((*graph.blockers(node), *sharers)) if other.gone]
     gone.sort(key=lambda other: -(other.gone.at or 0) if other.gone else 0)
-    for other in gone:
-        functions = {function_of(f) for f in other.user_frames}
-        if other.gone and takers & {*functions, other.gone.target.rpartition(".")[2]}:
-            return other
-    killed = (other for other in gone if other.gone and other.gone.what == "process" and other.gone.abnormal)
-    return next(killed, None) if node.wait.shared else next(iter(graph.blockers(node)), None)
+    takers = [Edge(node, other, basis) for other in gone if (basis := _takes(graph, node, other))]
+    if takers:
+        taker = max(takers, key=lambda edge: (edge.basis >= Basis.REACHABLE, edge.blocker.died))
+        # A live thread that takes it too, and now stands elsewhere, may hold it in a way that could not be followed.
+        elsewhere = [other for other in sharers if not other.gone and other.resource.id != node.resource.id]
+        rivals = any(_takes(graph, node, other) for other in elsewhere)
+        return replace(taker, basis=min(taker.basis, Basis.SOURCE)) if rivals else taker
+    if not node.resource.shared:
+        return next(iter(graph.edges(node)), None)
+    return next((Edge(node, other, Basis.GUESS) for other in gone if _was_killed(other)), None)
+
+
+def _takes(graph: WaitGraph, node: Node, other: Node) -> Basis | None:
+    """Return how it is known that a thread takes the lock, in a way that may leave it taken."""
+    side = _QUEUE_SIDES.get(node.resource.type)
+    if side and not _was_killed(other):
+        return None
+    if side and has_used(graph.index, other, node.resource.id, side):
+        return Basis.RECORDED
+    # Only the death of its process leaves a `with` block without releasing the lock.
+    methods = {side} if side else TAKES_LOCK if _was_killed(other) else {"acquire"}
+    bases = (is_about(node, node.resource.id, other, access) for access in accesses(graph.snapshot, other, methods))
+    return max(filter(None, bases), default=None)
+
+
+def _was_killed(node: Node) -> bool:
+    return bool(node.gone and node.gone.what == "process" and node.gone.abnormal)
 
 
 RULE = Rule(

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.findings.hangs import at, finding, lines_calling
-from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, lacks_history, whereabouts
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.findings.call_sites import lines_calling, sentinel_line
+from hangdoctor.findings.hangs import at, finding
+from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import resource
 from hangdoctor.model.report import Finding, Fix, Location
-
-_JOINS = (Op.PROCESS, Op.THREAD, Op.ALL_THREADS, Op.POOL, Op.FUTURE)
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 
 def match(graph: WaitGraph) -> Finding | None:
     node = deepest_open_wait(graph)
-    if node is None or node.kind is not Op.GET:
+    if node is None or node.op is not Op.GET:
         return None
-    cause, cause_at = whereabouts(graph, node, "producer")
-    fed_at = lines_calling(graph, node.wait.name, "put", "put_nowait", "send")
-    sentinel_at = next((line for line in reversed(fed_at) if "None" in line.source), None)
+    cause, cause_at, basis = other_side(graph, node, "producer")
+    fed_at = lines_calling(graph, node, "put", "put_nowait", "send")
+    sentinel_at = sentinel_line(graph, node)
     all_gone = all(other.gone for other in graph.blockers(node))
     why = "nobody is left to feed it" if all_gone else "whoever should feed it is waiting too"
     return finding(
@@ -34,20 +33,20 @@ def match(graph: WaitGraph) -> Finding | None:
         also=[sentinel_at, *reversed(fed_at)],
         evidence=failures(graph, node),
         fixes=[*error_fixes(graph, node), _fix(graph, node, fed_at[-1] if fed_at else None, sentinel_at)],
-        guessed=lacks_history(node),
+        basis=basis,
     )
 
 
 def _fix(graph: WaitGraph, node: Node, fed_at: Location | None, sentinel_at: Location | None) -> Fix:
-    blockers, is_pipe = graph.blockers(node), node.wait.noun == "pipe"
-    put = f"{node.wait.name or 'queue'}.{'send' if is_pipe else 'put'}"
-    readers = [other for other in graph.index.live if other.kind is Op.GET and other.wait.key == node.wait.key]
-    if node.wait.noun == "raw pipe":
+    blockers, is_pipe = graph.blockers(node), node.resource.type is ResourceType.CONNECTION
+    put = f"{node.resource.label or 'queue'}.{'send' if is_pipe else 'put'}"
+    readers = [other for other in graph.index.live if other.op is Op.GET and other.resource.id == node.resource.id]
+    if node.resource.type is ResourceType.PIPE:
         return Fix("close every write end of the pipe when done, inherited copies too, and flush after each write.")
-    if any(not other.gone and other.kind is Op.GET for other in blockers):
+    if any(not other.gone and other.op is Op.GET for other in blockers):
         rule = "every request needs exactly one reply" if is_pipe else f"pass on every item{at(fed_at)}, even a bad one"
         return Fix(f"each side waits for the other, so {rule}.")
-    joined = any(other.kind in _JOINS for other in blockers)
+    joined = any(has(other.op, Trait.JOINS) for other in blockers)
     if joined or (sentinel_at and (len(readers) > 1 or node.role is Role.LOADER_WORKER)):
         one_each = f"for _ in consumers:\n    {put}(None)"
         return Fix(f"send one sentinel per consumer{at(sentinel_at)}, before waiting for them:", one_each)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.objects import number
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.findings.hangs import at, finding, lines_calling
-from hangdoctor.findings.open_waits import lacks_history, whereabouts
+from hangdoctor.findings.call_sites import lines_calling
+from hangdoctor.findings.hangs import at, finding
+from hangdoctor.findings.open_waits import other_side
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.objects import number
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 
 
 def match(graph: WaitGraph) -> Finding | None:
     node = next((node for node in graph.waiting(Op.TASKS) if graph.is_root(node) or _consumers_idle(graph, node)), None)
     if node is None:
         return None
-    name = node.wait.name or "queue"
-    done_at = next(iter(lines_calling(graph, name, "task_done")), None)
-    unfinished, queued = number(node.wait.value, "unfinished"), number(node.wait.value, "size")
-    cause, cause_at = whereabouts(graph, node, "consumer")
+    name = node.resource.label or "queue"
+    done_at = next(iter(lines_calling(graph, node, "task_done")), None)
+    unfinished, queued = number(node.resource.value, "unfinished"), number(node.resource.value, "size")
+    cause, cause_at, basis = other_side(graph, node, "consumer")
     fixes = [
         Fix(
             f"reach the task_done(){at(done_at)} once for every get(), skipped items and the sentinel too:",
@@ -38,14 +39,14 @@ def match(graph: WaitGraph) -> Finding | None:
         also=[done_at],
         evidence=[f"Items not marked done: {unfinished}, of which still queued: {queued or 0}." if unfinished else ""],
         fixes=fixes,
-        guessed=lacks_history(node),
+        basis=basis,
     )
 
 
 def _consumers_idle(graph: WaitGraph, node: Node) -> bool:
     """Return whether the consumers all wait for more. No new item would make up for the call that was lost."""
     live = [other for other in graph.blockers(node) if not other.gone]
-    return bool(live) and all(other.kind is Op.GET and other.wait.key == node.wait.key for other in live)
+    return bool(live) and all(other.op is Op.GET and other.resource.id == node.resource.id for other in live)
 
 
 RULE = Rule(

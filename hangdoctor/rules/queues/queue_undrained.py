@@ -5,39 +5,41 @@ from __future__ import annotations
 import re
 
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import flushes_queue
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.objects import number
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import at, finding
-from hangdoctor.findings.open_waits import lacks_history, whereabouts
+from hangdoctor.findings.open_waits import other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import resource
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.objects import number
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 # multiprocessing's "no limit".
 _UNBOUNDED = 32767
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    flushing = (node for node in graph.waiting(Op.THREAD) if flushes_queue(node.frames) and not graph.blockers(node))
+    flushing = (
+        node for node in graph.waiting(Op.THREAD) if find(node.frames, Place.FLUSHES_QUEUE) and not graph.blockers(node)
+    )
     # Where full queues back up in a ring, the last one is the one that goes unread.
     full = [node for node in graph.waiting(Op.PUT) if graph.is_root(node)]
     node = max(full, key=lambda node: len(graph.path_to(node)), default=None) or next(flushing, None)
     if node is None:
         return None
-    at_exit = node.role is Role.FEEDER or node.kind is Op.THREAD
+    at_exit = node.role is Role.FEEDER or node.op is Op.THREAD
     put_at = _first_put(graph, node)
     joiner = next(
-        (other for other in graph.path_to(node) if other.kind in (Op.PROCESS, Op.THREAD) and other.user_frames), None
+        (other for other in graph.path_to(node) if other.op in (Op.PROCESS, Op.THREAD) and other.user_frames), None
     )
     joined_at = graph.user_location(joiner.frames if joiner else ())
-    cause, cause_at = whereabouts(graph, node, "reader")
-    size = number(node.wait.value, "maxsize")
+    cause, cause_at, basis = other_side(graph, node, "reader")
+    size = number(node.resource.value, "maxsize")
     if joiner:
         fixes = [Fix(f"get() every item before the join(){at(joined_at)}.")]
-    elif any(other.kind is Op.PUT for other in graph.blockers(node)):
+    elif any(other.op is Op.PUT for other in graph.blockers(node)):
         fixes = [Fix("read the results while submitting work, not after, or make this queue unbounded.")]
     else:
         fixes = [Fix("keep reading until the producer is done, or tell it to stop and then empty the queue.")]
@@ -46,7 +48,7 @@ def match(graph: WaitGraph) -> Finding | None:
         fixes.append(
             Fix("if the items may be lost, let the producer exit without them:", f"{name}.cancel_join_thread()")
         )
-    elif node.wait.noun == "queue":
+    elif node.resource.type is ResourceType.QUEUE:
         fixes.append(Fix("put() with a timeout, and give up when the consumer has gone."))
     return finding(
         graph,
@@ -63,12 +65,12 @@ def match(graph: WaitGraph) -> Finding | None:
             f"The first put() was{at(put_at)}; a pipe holds about 64 KiB." if at_exit and put_at else "",
         ],
         fixes=fixes,
-        guessed=lacks_history(node),
+        basis=basis,
     )
 
 
 def _first_put(graph: WaitGraph, node: Node) -> Location | None:
-    puts = (usage for usage in node.process.usages if usage.resource == node.wait.key and usage.action == "put")
+    puts = (usage for usage in node.process.usages if usage.resource == str(node.resource.id) and usage.action == "put")
     return next(filter(None, (graph.user_location(usage.frames) for usage in puts)), None)
 
 

@@ -2,45 +2,51 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.waits.objects import number
-from hangdoctor.analyze.waits.types import Op
-from hangdoctor.findings.hangs import at, created_at, finding, lines_calling
-from hangdoctor.findings.open_waits import SIGNALS, deepest_open_wait, error_fixes, failures, lacks_history, whereabouts
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.findings.call_sites import lines_calling
+from hangdoctor.findings.entered_collectives import entered_by_all
+from hangdoctor.findings.hangs import at, created_at, finding
+from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, resource, who
+from hangdoctor.libraries.objects import number
 from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.waits import Op, ResourceType
 
 
 def match(graph: WaitGraph) -> Finding | None:
     node = deepest_open_wait(graph)
-    if node is None or node.kind not in SIGNALS:
+    if node is None or not has(node.op, Trait.SIGNALLED):
         return None
-    name, noun = node.wait.name, node.wait.noun
-    cause, cause_at = whereabouts(graph, node, "sender")
-    sent_at = next(iter(lines_calling(graph, name, "set", "set_result", "notify", "notify_all", "release")), None)
+    name, kind = node.resource.label, node.resource.type
+    cause, cause_at, basis = other_side(graph, node, "sender")
+    sent_at = next(iter(lines_calling(graph, node, "set", "set_result", "notify", "notify_all", "release")), None)
     summary = f"{resource(node)} is never signalled."
-    if noun == "barrier":
-        arrived = sum(other.wait.key == node.wait.key and other.kind is node.kind for other in graph.index.live)
-        blockers = number(node.wait.value, "parties")
+    if kind is ResourceType.BARRIER:
+        arrived = sum(other.resource.id == node.resource.id and other.op is node.op for other in graph.index.live)
+        parties = number(node.resource.value, "parties")
         summary = f"{resource(node)} waits for parties that never come."
-        if blockers and node.wait.key:
-            cause, cause_at = f"{arrived} of {blockers} parties have arrived", created_at(graph, node)
+        if parties and node.resource.id:
+            # The barrier's own count says it, whoever the absent ones are.
+            basis = Basis.OWNER if node.process.probed else basis
+            cause, cause_at = f"{arrived} of {parties} parties have arrived", created_at(graph, node)
         fixes = [Fix("size the barrier by the workers that really run, and make each reach it equally often.")]
         fixes.append(Fix("make a missing party an error:", f"{name or 'barrier'}.wait(timeout=60)"))
-    elif node.kind is Op.EVENT_LOOP:
+    elif node.op is Op.EVENT_LOOP:
         summary = "every coroutine awaits something that nothing will deliver."
         fixes = [Fix("bound the await, to see which it is:", "await asyncio.wait_for(awaitable, timeout=60)")]
-    elif node.kind is Op.FUTURE and any(
-        other.kind is Op.FUTURE for other in graph.blockers(node) + graph.path_to(node)[:-1]
+    elif node.op is Op.FUTURE and any(
+        other.op is Op.FUTURE for other in graph.blockers(node) + graph.path_to(node)[:-1]
     ):
         summary = "a pool's task waits for another task, and no worker is free to run that."
         fixes = [Fix("do not wait for a future inside a task of the same pool; use a second pool for the inner tasks.")]
-    elif noun == "condition":
+    elif kind is ResourceType.CONDITION:
         fixes = [_condition_fix(node, sent_at)]
     else:
-        method = {"future": "set_result() or set_exception()", "semaphore": "release()"}.get(noun, "set()")
+        method = {Op.FUTURE: "set_result() or set_exception()", Op.SEMAPHORE: "release()"}.get(node.op, "set()")
         fixes = [
             Fix(f"reach the {method}{at(sent_at)} on every path, early returns and errors too, with a `finally:`.")
         ]
@@ -54,22 +60,30 @@ def match(graph: WaitGraph) -> Finding | None:
         also=[sent_at, created_at(graph, node)],
         evidence=failures(graph, node) + _absentees(graph, node),
         fixes=[*error_fixes(graph, node), *fixes],
-        guessed=lacks_history(node),
-        unsure=node.kind is Op.EVENT_LOOP,
+        basis=Basis.GUESS if node.op is Op.EVENT_LOOP else basis,
     )
 
 
+def match_store_key(graph: WaitGraph) -> Finding | None:
+    """Match a key of torch's store that every rank waits for."""
+    node = next((node for node in entered_by_all(graph) if node.resource.type is ResourceType.STORE), None)
+    if node is None:
+        return None
+    fix = Fix("set the key on some rank before the others wait for it, and check its spelling.")
+    return finding(graph, RULE.name, node, "every rank waits for a key of the store.", basis=Basis.SOURCE, fixes=[fix])
+
+
 def _condition_fix(node: Node, sent_at: Location | None) -> Fix:
-    name, frame = node.wait.name or "condition", next(iter(node.user_frames), None)
-    if node.wait.name and not sent_at:
+    name, frame = node.resource.label or "condition", next(iter(node.user_frames), None)
+    if node.resource.label and not sent_at:
         return Fix("nothing notifies this condition; do so wherever its state changes:", f"{name}.notify_all()")
-    if frame and (frame.loops or "wait_for" in frame.source):
+    if frame and (frame.loops or any(call.method == "wait_for" for call in frame.calls)):
         return Fix("the awaited state never comes: check that another thread, and not this one, brings it about.")
     return Fix("a notify() before the wait() is lost, so wait for the state itself:", f"{name}.wait_for(predicate)")
 
 
 def _absentees(graph: WaitGraph, node: Node) -> list[str]:
-    gone = [other for other in graph.blockers(node) if other.gone and node.wait.noun == "barrier"]
+    gone = [other for other in graph.blockers(node) if other.gone and node.resource.type is ResourceType.BARRIER]
     return [f"A party is gone: {who(graph, [other])} {fate(graph, other)}." for other in gone[:1]]
 
 
@@ -85,4 +99,5 @@ RULE = Rule(
         ("Khora: wait() hangs after a worker fault", "https://github.com/DeytaHQ/khora/issues/869"),
     ),
     match=match,
+    after_hang=(match_store_key,),
 )

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.landmarks import matches_regex
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.progress import computes
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import finding
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.frames import matches_regex
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 from hangdoctor.rules.locks.gil_held import REGEX_FIX
 
 
@@ -18,8 +19,8 @@ def match(graph: WaitGraph) -> Finding | None:
     if graph.snapshot.origin == "text":
         return None
     for node in graph.chain:
-        spinning = node.kind in (Op.RUNNING, Op.GIL) or (node.wait.polling and computes(node))
-        looping = spinning or node.kind is Op.SLEEP
+        spinning = node.op in (Op.RUNNING, Op.GIL) or (node.wait.polling and computes(graph, node))
+        looping = spinning or node.op is Op.SLEEP
         polls_for_another = node.wait.polling and not graph.is_root(node)
         if looping and not polls_for_another and (found := _finding(graph, node, spinning)):
             return found
@@ -30,9 +31,16 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
     loops = [(frame, loop) for frame in node.frames for loop in frame.loops if frame.user or not node.user_frames]
     endless = next(((frame, loop) for frame, loop in loops if loop.open_ended), None)
     if spinning and matches_regex(node.thread.frames) and node.thread.activity and not node.thread.activity.moved:
-        return finding(graph, RULE.name, node, "one regular expression has been matching all along.", fixes=[REGEX_FIX])
+        return finding(
+            graph,
+            RULE.name,
+            node,
+            "one regular expression has been matching all along.",
+            basis=Basis.SOURCE,
+            fixes=[REGEX_FIX],
+        )
     moving = bool(node.thread.activity and node.thread.activity.moved)
-    may_be_in_loop = computes(node) and node.user_frames and (loops or moving)
+    may_be_in_loop = computes(graph, node) and node.user_frames and (loops or moving)
     if not endless and not may_be_in_loop:
         return None
     frame, loop = endless or (loops[0] if loops else (None, None))
@@ -52,7 +60,7 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
             ),
             Fix("if this is honest work that takes this long, raise --busy-timeout or call hangdoctor.progress()."),
         ],
-        unsure=not endless,
+        basis=Basis.SOURCE if endless else Basis.GUESS,
     )
 
 

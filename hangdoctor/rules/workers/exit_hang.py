@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from hangdoctor.analyze.frames import is_timer
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.waits.traits import Trait, ops_with
 from hangdoctor.findings.hangs import at, finding, started_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, who
+from hangdoctor.libraries.frames import is_timer
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op, ResourceType, Role
 
-# The waits of something that serves until it is told to stop.
-_SERVING = (Op.GET, Op.SIGNAL, Op.ACCEPT, Op.SLEEP, Op.PAUSE, Op.EVENT_LOOP, Op.SEMAPHORE)
+_SERVING = ops_with(Trait.SERVING)
 
 
 def match(graph: WaitGraph) -> Finding | None:
@@ -21,25 +21,25 @@ def match(graph: WaitGraph) -> Finding | None:
         if main.gone or not graph.is_exiting(main) or not _is_the_jobs_own_exit(graph, main):
             continue
         reached = [node for node in graph.reach([main]) if not node.gone]
-        if any(node.kind is Op.PUT or (node.trains and node.kind not in _SERVING) for node in reached[1:]):
+        if any(node.op is Op.PUT or (node.trains and node.op not in _SERVING) for node in reached[1:]):
             continue
         stayers = [node for node in graph.blockers(main) if not node.gone]
-        if main.kind in (Op.ALL_THREADS, Op.THREAD, Op.PROCESS) and stayers:
+        if main.op in (Op.ALL_THREADS, Op.THREAD, Op.PROCESS) and stayers:
             if serving := [node for node in reached[1:] if _serves(node)]:
                 return _finding(graph, main, serving[0])
-        elif main.kind in (*_SERVING, Op.ALL_THREADS, Op.THREAD, Op.PROCESS, Op.POOL) and not main.idle:
+        elif main.op in (*_SERVING, Op.ALL_THREADS, Op.THREAD, Op.PROCESS, Op.POOL) and not main.idle:
             return _finding(graph, main, main)
     return None
 
 
 def _is_the_jobs_own_exit(graph: WaitGraph, main: Node) -> bool:
     """A child that has finished its function is exiting too, but counts only when its own threads keep it."""
-    return not (main.process.target or main.inherited) or main.kind is Op.ALL_THREADS
+    return not (main.process.target or main.inherited) or main.op is Op.ALL_THREADS
 
 
 def _serves(node: Node) -> bool:
     endless = any(loop.open_ended for frame in node.user_frames for loop in frame.loops)
-    return node.kind in _SERVING or (endless and node.kind in (Op.RUNNING, Op.IO, Op.GIL, Op.UNKNOWN))
+    return node.op in _SERVING or (endless and node.op in (Op.RUNNING, Op.IO, Op.GIL, Op.UNKNOWN))
 
 
 def _finding(graph: WaitGraph, main: Node, stayer: Node) -> Finding:
@@ -49,7 +49,7 @@ def _finding(graph: WaitGraph, main: Node, stayer: Node) -> Finding:
         fixes = [Fix("give this wait a timeout, or finish what it waits for before the program ends.")]
     elif is_timer(stayer.frames):
         fixes = [Fix(f"cancel() the timer that was started{at(begun)} before the program ends, or make it a daemon.")]
-    elif stayer.wait.noun == "raw pipe":
+    elif stayer.resource.type is ResourceType.PIPE:
         fixes = [Fix("close the child's input before waiting for it:", "process.stdin.close()")]
     else:
         fixes = [Fix(f"tell {name} to stop, in a `finally:` at the end of the program.")]
@@ -61,6 +61,7 @@ def _finding(graph: WaitGraph, main: Node, stayer: Node) -> Finding:
         stayer,
         f"the program has {'failed' if crash else 'finished'}, but "
         + ("its exit waits for ever." if stayer is main else f"{name} was never told to stop."),
+        basis=Basis.OWNER,
         cause=f"{waits(graph, stayer)}" + ("; it was started here" if begun else ""),
         cause_at=begun,
         also=[graph.user_location(main.frames)],

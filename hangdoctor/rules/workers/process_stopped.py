@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.waits.types import Op
 from hangdoctor.findings.hangs import alike, finding, place, started_at
 from hangdoctor.findings.rule import Rule
+from hangdoctor.libraries.calls import STOPS_PROCESS
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Op
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    node = next((node for node in graph.suspects if node.kind is Op.STOPPED), None)
+    node = next((node for node in graph.suspects if node.op is Op.STOPPED), None)
     if node is None:
         return None
     pids = " ".join(str(pid) for pid in dict.fromkeys(other.process.pid for other in alike(graph, node)[:8]))
@@ -18,7 +20,7 @@ def match(graph: WaitGraph) -> Finding | None:
         graph.location_of(file, call.line, call.function)
         for file, source in graph.snapshot.sources.items()
         for call in source.calls
-        if call.method in ("kill", "killpg", "send_signal", "suspend")
+        if call.method in STOPS_PROCESS
     ]
     if node.thread.state == "frozen":
         how, fixes = "frozen by its cgroup", [Fix("thaw the cgroup: resume the container or the scheduler's job.")]
@@ -38,6 +40,7 @@ def match(graph: WaitGraph) -> Finding | None:
         RULE.name,
         waiter or node,
         f"a process that the job needs is {how}.",
+        basis=graph.basis(waiter, node) if waiter else Basis.OWNER,
         cause=f"{'needs ' if waiter else ''}pid {pids}: {how}",
         cause_at=None if waiter else place(graph, node),
         also=[*senders[:1], started_at(graph, node), graph.user_location(node.frames)],

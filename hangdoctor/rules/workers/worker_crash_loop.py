@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.roles import Role
 from hangdoctor.findings.hangs import at, finding, place
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, fate
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.waits import Role
 
 _POOL_FIX = Fix("use a pool that fails instead of retrying:", "concurrent.futures.ProcessPoolExecutor(...)")
 _LIMIT_FIX = Fix("limit the restarts, and raise when they run out.")
@@ -26,6 +27,7 @@ def match(graph: WaitGraph) -> Finding | None:
             RULE.name,
             node,
             "workers die as they start, and are replaced for ever.",
+            basis=Basis.RECORDED,
             cause=f"waits for workers, of which at least {len(dead)} have died; the last {fate(graph, last)}",
             cause_at=failed_at,
             evidence=[error(failure) if failure else ""],

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import re
+
+from hangdoctor.analyze.basis import Basis, confidence
 from hangdoctor.analyze.deaths import missed_dead
-from hangdoctor.analyze.edges.blockers import workers
+from hangdoctor.analyze.edges.pools import workers
+from hangdoctor.analyze.failures import Incident, incidents, is_echo
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import Role
-from hangdoctor.analyze.waits.types import Op
+from hangdoctor.analyze.nodes import Node, ended_process
+from hangdoctor.analyze.rank_timeouts import failed_ranks, is_knock_on
+from hangdoctor.analyze.roles import process_role
+from hangdoctor.findings.crashes import LOAD_IN_MAIN, crash_finding
 from hangdoctor.findings.hangs import alike, at, finding, place, started_at
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import error, fate, link, who
-from hangdoctor.model.report import Finding, Fix
+from hangdoctor.findings.wording import error, fate, link, ranks, who
+from hangdoctor.model.report import Finding, Fix, Step
+from hangdoctor.model.snapshot import Process
+from hangdoctor.model.waits import Op, ResourceType, Role
 
+# A pool starts its first workers within this time of each other.
+_STARTED_TOGETHER_S = 0.02
 SIGNAL_HINTS = {
     "SIGKILL": "SIGKILL with no message usually comes from the out-of-memory killer; check `dmesg`.",
     "SIGSEGV": "To see the line of the crash, run again with PYTHONFAULTHANDLER=1.",
     "SIGABRT": "To see the line of the crash, run again with PYTHONFAULTHANDLER=1.",
     "SIGBUS": "SIGBUS often means that /dev/shm is full.",
 }
+_DEATH = re.compile(r"DataLoader worker \(pid(?:\(s\))? (\d{1,9})[\d, ]*\) (?:is killed by signal|exited unexpectedly)")
+_SIGNAL = re.compile(r"is killed by signal: (\w[\w ]*)")
+_SIGNAL_NAMES = {"Killed": "SIGKILL", "Segmentation fault": "SIGSEGV", "Aborted": "SIGABRT", "Terminated": "SIGTERM"}
 _EXECUTOR_FIX = Fix(
     "use a pool that raises when a worker dies; multiprocessing.Pool never does:",
     "concurrent.futures.ProcessPoolExecutor(...)",
@@ -34,16 +46,18 @@ def _replaced_worker(graph: WaitGraph) -> Finding | None:
     for waiter in graph.waiting(Op.POOL):
         births = sorted(worker.started_at or 0.0 for worker in workers(graph.index, waiter, Role.POOL_WORKER))
         if births and not waiter.process.probed and not graph.blockers(waiter) and waiter in graph.deadlocked:
-            younger = births[-1] - births[0] > 0.02
+            younger = births[-1] - births[0] > _STARTED_TOGETHER_S
             return finding(
                 graph,
                 RULE.name,
                 waiter,
                 "a pool's task is lost, as happens when the worker that has it dies.",
                 cause="waits for a result, while every worker is idle",
-                evidence=["One worker is younger than the others, so it replaced one that died." if younger else ""],
+                evidence=[
+                    "One worker is younger than the others, so it may have replaced one that died." if younger else ""
+                ],
                 fixes=[_EXECUTOR_FIX],
-                unsure=not younger,
+                basis=Basis.GUESS,
             )
     return None
 
@@ -57,7 +71,7 @@ def _finding(graph: WaitGraph, dead: Node, waiter: Node) -> Finding:
     fixes = [Fix(f"fix or handle the {failure.type}{at(failed_at)}.")] if failure else []
     if dead.role is Role.POOL_WORKER:
         fixes.append(_EXECUTOR_FIX)
-    elif waiter.wait.noun == "pipe":
+    elif waiter.resource.type is ResourceType.CONNECTION:
         fixes.append(
             Fix("close the child's end of the Pipe in the parent after start(), so that recv() raises EOFError.")
         )
@@ -75,8 +89,80 @@ def _finding(graph: WaitGraph, dead: Node, waiter: Node) -> Finding:
         also=[started_at(graph, dead)],
         evidence=[error(failure) if failure else SIGNAL_HINTS.get(signal, "")],
         fixes=fixes,
-        guessed=guessed,
+        basis=graph.basis(waiter, dead),
     )
+
+
+def match_loader_error(graph: WaitGraph) -> Finding | None:
+    """Match a DataLoader that gave up because a worker died."""
+    for incident in incidents(graph):
+        if death := _DEATH.search(incident.text):
+            return _loader_death(graph, incident, int(death[1]))
+        # A worker that dies while its tensor is fetched shows only as a broken connection.
+        if incident.noticed and incident.signal not in ("", "SIGTERM") and _is_worker(incident.process):
+            return _loader_death(graph, incident.noticed, incident.process.pid)
+    return None
+
+
+def _is_worker(process: Process) -> bool:
+    return process_role(process) is Role.LOADER_WORKER
+
+
+def _loader_death(graph: WaitGraph, incident: Incident, pid: int) -> Finding | None:
+    worker = graph.index.process(incident.process, pid)
+    ending = worker.ending if worker else None
+    stated = _SIGNAL.search(incident.text)
+    signal = (ending and ending.signal) or (_SIGNAL_NAMES.get(stated[1], stated[1]) if stated else "")
+    if worker is None and graph.snapshot.origin == "text":
+        # A worker's traceback has no pid.
+        worker = next((p for p in graph.snapshot.processes if _is_worker(p) and p.ending), None)
+    failure = next((f for f in worker.failures if f.scope == "process"), None) if worker else None
+    how = f"was killed by {signal}" if signal else f"died of {failure.type}" if failure else "ended"
+    if not signal and not failure:
+        if not (ending and ending.status is not None):
+            # torch's own message has said as much.
+            return None
+        how = f"exited with status {ending.status}"
+    evidence = [SIGNAL_HINTS.get(signal, "")]
+    last_seen = worker.threads[0].frames if worker and worker.threads else ()
+    if seen_at := graph.user_location(last_seen):
+        evidence.insert(0, f"The worker was last seen{at(seen_at)}: {seen_at.source}")
+    died = Incident(worker, failure, noticed=incident, signal=signal) if worker else incident
+    summary = f"DataLoader worker {pid} {how}, and the loader gave up."
+    first = [frame for frame in last_seen if frame.user][:1]
+    return crash_finding(graph, died, RULE, Basis.SOURCE, summary, filter(None, evidence), [LOAD_IN_MAIN], first)
+
+
+def match_dead_rank(graph: WaitGraph) -> Finding | None:
+    """Find the rank that died first; the others' connection errors follow from it."""
+    fallen = [failed_rank for failed_rank in failed_ranks(graph) if not failed_rank.collective.timed_out]
+    victims = {id(failed_rank.process) for failed_rank in failed_ranks(graph)}
+    for process in graph.ranks.members if fallen else ():
+        dead = ended_process(process)
+        failure, signal = dead.gone and dead.gone.failure, process.ending.signal if process.ending else ""
+        own = not (is_echo(failure) or is_knock_on(failure)) if failure else signal not in ("", "SIGTERM", "SIGINT")
+        if not own or id(process) in victims:
+            continue
+        name, victim = who(graph, [dead]), fallen[0]
+        steps = (
+            Step(
+                0,
+                f"{ranks([c.process for c in fallen])} lost the connection in {victim.call.label}",
+                graph.user_location(victim.collective.frames),
+            ),
+            Step(1, f"because {name} {fate(graph, dead)}", graph.user_location(dead.frames), cause=True),
+        )
+        hint = error(failure) if failure else SIGNAL_HINTS.get(signal, "")
+        return Finding(
+            RULE.name,
+            confidence([Basis.SOURCE], is_final=True),
+            f"{name} died, and the other ranks' errors only follow from that.",
+            tuple(step.location for step in reversed(steps) if step.location),
+            steps,
+            (hint,) if hint else (),
+            (Fix("fix that rank's failure; the ranks that lost the connection are not at fault."),),
+        )
+    return None
 
 
 RULE = Rule(
@@ -85,8 +171,9 @@ RULE = Rule(
     what="A worker process or thread died, and others still wait for it.",
     why="Queues, pipes, events and `multiprocessing.Pool` do not notice that the other side has gone. After a crash, a "
     "kill or an uncaught exception, whoever waits for the worker's result waits for ever.",
-    recognised="A party that a wait depends on ended by a signal, a failing status or an exception. The probe records "
-    "how children and threads end and who used which queue; without it, a zombie still shows its status.\n\n"
+    recognised="A thread or process that a wait depends on ended by a signal, a failing status or an exception. The "
+    "probe records how children and threads end and who used which queue; without it, a zombie still shows its "
+    "status.\n\n"
     "A DataLoader notices by itself and raises an error. The report then says how its worker died or, after a "
     "`timeout=`, what the worker was doing.",
     references=(
@@ -94,4 +181,5 @@ RULE = Rule(
         ("Triage: a hang when the OS kills a worker", "https://github.com/dssg/triage/issues/501"),
     ),
     match=match,
+    after_failure=(match_loader_error, match_dead_rank),
 )

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from hangdoctor.analyze.waits.objects import FIELDS, VARIABLES
 from hangdoctor.collect.collector import Collector
 from hangdoctor.collect.cpython import asyncio_tasks
 from hangdoctor.collect.cpython.heap import Heap
@@ -62,7 +61,7 @@ WAITERS = """
 def sample_at_rest(jobs, python, code):
     job = jobs.start(python, jobs.script(code))
     jobs.ready()
-    collector = Collector(lambda: [job.pid], None, [], "", FIELDS, VARIABLES)
+    collector = Collector(lambda: [job.pid], None, [], "")
 
     def resting():
         snapshot = collector.sample()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from hangdoctor.analyze.waits.objects import FIELDS, VARIABLES
 from hangdoctor.collect.stacks.in_process import request_stacks
 from hangdoctor.collect.stacks.raw import MAX_FRAMES, Question
 from tests.support.jobs import until
@@ -13,7 +12,7 @@ def handed_over(probed, function):
     """Return the handover, and a thread and a depth at which it stands in a function."""
 
     def attempt():
-        for in_process_stacks in request_stacks(probed.channel, [probed.job.pid], FIELDS, VARIABLES).values():
+        for in_process_stacks in request_stacks(probed.channel, [probed.job.pid]).values():
             for thread in in_process_stacks.stacks:
                 names = [frame.function.rpartition(".")[2] for frame in thread.frames]
                 if function in names:

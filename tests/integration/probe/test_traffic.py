@@ -173,7 +173,7 @@ def test_phases_are_open_until_their_own_process_ends_them(probed):
     (pid,) = probed.jobs.ready()
 
     assert probed.channel.phases() == [Phase(pid, "saving é", 90.0)]
-    assert probed.channel.modules_address(pid) == int(probed.job.out)
+    assert probed.channel.counter_file(pid).modules_address == int(probed.job.out)
 
 
 def test_late_installation_patches_what_is_imported_reaches_children_and_can_be_undone(probed):

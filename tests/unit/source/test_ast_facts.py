@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hangdoctor.source.ast_facts import calls_in_line, coordinating_calls, facts_at, parse
+from hangdoctor.source.ast_facts import calls_in_line, coordinating_calls, facts_at
+from hangdoctor.source.syntax import parse
 
 
 def facts(source):

@@ -1,0 +1,46 @@
+"""A job that a timeout of its own ended was hung until then. This gives the job as it was last seen waiting."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec.structs import replace
+
+from hangdoctor.analyze.failures import Incident, incidents
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import revived
+from hangdoctor.analyze.progress import judge
+from hangdoctor.analyze.rank_timeouts import failed_ranks
+
+LOADER_TIMEOUT = re.compile(r"DataLoader timed out after ([\d.]+) seconds")
+
+
+def before_timeout(graph: WaitGraph) -> WaitGraph | None:
+    """Return the job before a DataLoader's or a collective's timeout ended it."""
+    return before_loader_timeout(graph) or _before_collective_timeout(graph)
+
+
+def loader_timeout(graph: WaitGraph) -> Incident | None:
+    return next((incident for incident in incidents(graph) if LOADER_TIMEOUT.search(incident.text)), None)
+
+
+def before_loader_timeout(graph: WaitGraph) -> WaitGraph | None:
+    return _last_seen(graph) if loader_timeout(graph) else None
+
+
+def _before_collective_timeout(graph: WaitGraph) -> WaitGraph | None:
+    snapshot = graph.snapshot
+    # NCCL's watchdog aborts the process, which leaves no exception.
+    aborted = any(p.collectives and p.ending and p.ending.signal == "SIGABRT" for p in snapshot.processes)
+    timed_out = aborted or any(rank.collective.timed_out for rank in failed_ranks(graph))
+    stalled = _last_seen(graph) if timed_out and snapshot.origin != "text" else None
+    # A rank that was at work was only slow.
+    return stalled if stalled and judge(stalled, prompts_are_held=False, with_proofs=False).state == "idle" else None
+
+
+def _last_seen(graph: WaitGraph) -> WaitGraph | None:
+    snapshot = graph.snapshot
+    if not any(process.threads for process in snapshot.processes):
+        return None
+    processes = tuple(map(revived, snapshot.processes))
+    return WaitGraph(replace(snapshot, processes=processes, watch=replace(snapshot.watch, verdict="hang")))

@@ -1,0 +1,57 @@
+"""Whom a thread waits for when it waits for threads or processes to end."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.queues import other_end
+from hangdoctor.analyze.edges.types import Edge, edges_to
+from hangdoctor.analyze.index import ThreadIndex
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.objects import number, variable
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.waits import Op, Role
+
+
+def joined_ident(node: Node) -> int | None:
+    """Return the ident of the thread that a thread joins, if its object could be read."""
+    return number(node.resource.value, "ident") or number(variable(node.frames, "self"), "ident")
+
+
+def joined_threads(index: ThreadIndex, node: Node) -> list[Edge]:
+    threads = index.threads(node.process)
+    if ident := joined_ident(node):
+        candidates = (*threads, *index.left_behind(node.process), *index.ended_threads(node.process))
+        return edges_to(node, [other for other in candidates if other.thread.ident == ident][:1], Basis.OWNER)
+    others = [other for other in threads if other is not node and not other.idle]
+    for place, role in ((Place.JOINS_REPLICAS, Role.REPLICA), (Place.FLUSHES_QUEUE, Role.FEEDER)):
+        if find(node.frames, place):
+            return edges_to(node, [other for other in others if other.role is role], Basis.REACHABLE)
+    return edges_to(node, others, Basis.SOURCE)
+
+
+def non_daemon_threads(index: ThreadIndex, node: Node) -> list[Edge]:
+    daemon = {record.ident: record.daemon for record in node.process.thread_records if record.ended_at is None}
+    others = [other for other in index.threads(node.process) if other is not node and not other.idle]
+    return [
+        Edge(node, other, Basis.RECORDED if other.thread.ident in daemon or not others[1:] else Basis.SOURCE)
+        for other in others
+        if not daemon.get(other.thread.ident or 0)
+    ]
+
+
+def joined_processes(index: ThreadIndex, node: Node) -> list[Edge]:
+    call = node.thread.syscall
+    child = index.process(node.process, (call and call.child) or number(node.resource.value, "pid"))
+    # A loop that polls one child after another waits for them all.
+    children = [child] if child and not _polls_several(node) else index.children(node.process)
+    leaders = [leader for child in children for leader in index.leaders(child) if leader.role is not Role.HELPER]
+    # Without a pid it waits for any child, unless it polls an object that could not be read.
+    basis = Basis.SOURCE if node.op is not Op.PROCESS or (node.wait.polling and not child) else Basis.OWNER
+    # `communicate()` also waits for the pipes, which a grandchild may keep open.
+    return edges_to(node, [leader for leader in leaders if not leader.gone], basis) or other_end(index, node)
+
+
+def _polls_several(node: Node) -> bool:
+    uses = (use for frame in node.user_frames for use in frame.uses or ())
+    return node.wait.polling and len({pid for use in uses if (pid := number(use.value, "pid"))}) > 1

@@ -1,0 +1,119 @@
+"""Who should end a wait that has no owner: on a queue, a pipe, a socket, an event or the like."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.types import Edge, edges_to
+from hangdoctor.analyze.edges.uses import accesses, is_about, own_calls
+from hangdoctor.analyze.index import ThreadIndex
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.traits import TRAITS
+from hangdoctor.analyze.waits.types import identity
+from hangdoctor.libraries.calls import READS_PIPE, SERVES_SOCKET, WRITES_PIPE
+from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.objects import variable
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
+
+
+def users(index: ThreadIndex, node: Node) -> list[Edge]:
+    """Return those that were seen to do, or whose code does, what would end the wait."""
+    resource = node.resource
+    is_barrier = resource.type is ResourceType.BARRIER
+    methods = {"wait"} if is_barrier else TRAITS[node.op].ended_by
+    awaited = far_end(node)
+    others = index.sharers(node) + ([] if resource.shared else index.left_behind(node.process))
+    found, unread = [], []
+    for other in others:
+        if is_barrier and other.op is node.op and resource.id and other.resource.id == resource.id:
+            continue
+        calls = list(accesses(index.snapshot, other, methods))
+        bases = [_seen_to_use(index, node, awaited, other), *(is_about(node, awaited, other, call) for call in calls)]
+        if basis := max(filter(None, bases), default=None):
+            found.append(Edge(node, other, basis))
+        elif other.gone and node.op is not Op.PUT and any(not (awaited and call.resource) for call in calls):
+            unread.append(other)
+    # `get` and `set` are methods of too many things to go by alone, but a death is a strong hint.
+    found += edges_to(node, [other for other in unread if other.died or not found], Basis.GUESS)
+    if node.op is Op.GET and resource.shared:
+        for feeder in (other for other in others if other.role is Role.FEEDER and not other.idle and not other.gone):
+            target = identity(feeder.process, variable(feeder.frames, "send_bytes"))
+            found += (
+                edges_to(node, [feeder], Basis.OWNER if target else Basis.SOURCE) if target in (awaited, None) else []
+            )
+    return found
+
+
+def queue_partners(index: ThreadIndex, node: Node) -> list[Edge]:
+    """Return who should feed a queue or pipe, or read it."""
+    if node.wait.queued and (stopped := [other for other in index.sharers(node) if other.op is Op.STOPPED]):
+        return edges_to(node, stopped, Basis.SOURCE)
+    found = [] if node.resource.type is ResourceType.PIPE else users(index, node)
+    if node.resource.type is ResourceType.QUEUE or any(edge.blocker.gone for edge in found):
+        return found
+    return found or other_end(index, node)
+
+
+def other_end(index: ThreadIndex, node: Node) -> list[Edge]:
+    """Return the threads that stand for the processes at the other end of a thread's pipes and sockets."""
+    found: list[Edge] = []
+    for file in node.wait.files:
+        if file.kind not in ("pipe", "fifo") and not file.peer:
+            continue
+        target = file.peer or file.target
+        processes = index.holders_of(node.process, target, writable=node.op is not Op.PUT)
+        threads = [other for process in processes for other in index.threads(process) if other is not node]
+        # Forked children inherit descriptors that they never use, so a process that is seen at that end wins.
+        if at_end := [other for other in threads if any(theirs.target == target for theirs in other.wait.files)]:
+            found += edges_to(node, [other for other in at_end if other.op is not node.op or file.peer], Basis.OWNER)
+            continue
+        for other in threads:
+            if (other.process is not node.process or len(processes) == 1) and (basis := _may_serve(index, node, other)):
+                found.append(Edge(node, other, basis))
+        if node.op is Op.PUT and [node.process] == processes and not found:
+            found.append(Edge(node, node, Basis.OWNER))
+    return found
+
+
+def has_used(index: ThreadIndex, other: Node, resource: ResourceId | None, action: str) -> bool:
+    """Return whether the probe saw a thread, or any thread of a process that has ended, use a queue."""
+    gone = other.gone
+    # A thread that a fork left behind used the parent's original of the object.
+    process = index.parent(other.process) if other.is_left_behind else other.process
+    for usage in process.usages if process and resource else ():
+        if usage.resource == str(resource) and usage.action == action:
+            if gone and gone.what == "process":
+                return True
+            # Idents are reused, so a use after the end is another thread's.
+            ended_at = gone.at if gone and gone.what == "thread" else None
+            too_late = ended_at and usage.at and usage.at > ended_at
+            if usage.thread_ident == other.thread.ident and not too_late:
+                return True
+    return False
+
+
+def far_end(node: Node) -> ResourceId | None:
+    """Return what the other side acts on. The two ends of a Pipe() are sockets with an inode each."""
+    own = node.resource.id
+    return next((ResourceId.parse(file.peer) for file in node.wait.files if file.peer and file.target == str(own)), own)
+
+
+def _seen_to_use(index: ThreadIndex, node: Node, awaited: ResourceId | None, other: Node) -> Basis | None:
+    consumes = node.op is Op.TASKS and other.op is Op.GET and awaited and other.resource.id == awaited
+    return Basis.RECORDED if consumes or has_used(index, other, awaited, TRAITS[node.op].recorded_use) else None
+
+
+def _may_serve(index: ThreadIndex, waiter: Node, other: Node) -> Basis | None:
+    """Return how it is known that a thread, in a process that has the other end, is the one that should use it."""
+    if other.idle or other.op is Op.ACCEPT:
+        return None
+    if other.op is Op.STOPPED or (other.thread.main and other.process is not waiter.process):
+        return Basis.OWNER
+    methods = {call.method for frame in other.user_frames for call in own_calls(index.snapshot, frame)}
+    if waiter.op is Op.IO:
+        is_client = any(f.function == own.function for f in other.user_frames for own in waiter.user_frames[:1])
+        serves = methods & SERVES_SOCKET or find(other.frames, Place.SERVES_REQUEST)
+        return Basis.SOURCE if serves and other.op is not Op.SLEEP and not is_client else None
+    on_a_child = other.op is Op.PROCESS or other.resource.type is ResourceType.PIPE
+    has_the_code = methods & (READS_PIPE if waiter.op is Op.PUT else WRITES_PIPE)
+    return Basis.SOURCE if other.thread.main or on_a_child or has_the_code else None

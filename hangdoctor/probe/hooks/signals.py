@@ -1,0 +1,71 @@
+"""The job's signal handlers and alarms. Either can end a wait that no thread would, and the kernel shows neither."""
+
+from __future__ import annotations
+
+from .. import protocol
+from ..runtime import counters, lifecycle
+from ..runtime.patching import observe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..runtime.patching import Patches
+
+_signal: Any = __import__("_signal")
+_getsignal, _getitimer = _signal.getsignal, getattr(_signal, "getitimer", None)
+# The header's words are signed.
+_HIGHEST_SIGNAL = min(_signal.NSIG - 1, 63)
+
+_handlers: dict[int, object] = {}
+_installed: list[bool] = []
+
+
+def _note_handler(_: object, number: int, *__: object) -> None:
+    number = int.__index__(number) + 0
+    handler = _getsignal(number)
+    if callable(handler) and handler is not _signal.default_int_handler:
+        _handlers[number] = handler
+    else:
+        _handlers.pop(number, None)
+    _publish_handlers()
+
+
+def _note_wakeup_fd(_: object, fd: int, *__: object) -> None:
+    _handlers[protocol.WAKEUP_FD] = fd
+
+
+def _publish_handlers() -> None:
+    header = counters.page.header
+    header[protocol.HANDLERS_ADDRESS] = id(_handlers)
+    numbers = [number for number in list(_handlers) if 0 < number <= _HIGHEST_SIGNAL]
+    header[protocol.HANDLED_SIGNALS] = sum(1 << number - 1 for number in numbers)
+
+
+def _note_alarm(*_: object) -> None:
+    # alarm() and the real-time timer are the same one. The other timers run only while the process does.
+    counters.page.header[protocol.ALARM] = bool(_getitimer and _getitimer(_signal.ITIMER_REAL)[0])
+
+
+def _begin() -> None:
+    if not _installed:
+        # `hangdoctor.watch` starts the probe late, and an alarm survives exec.
+        _installed.append(True)
+        for number in range(1, _HIGHEST_SIGNAL + 1):
+            if callable(_getsignal(number)):
+                _note_handler(None, number)
+    _publish_handlers()
+    _note_alarm()
+
+
+def _watch_signal(module: Any) -> None:
+    observe(module, "signal", after=_note_handler)
+    for name, note in (("set_wakeup_fd", _note_wakeup_fd), ("alarm", _note_alarm), ("setitimer", _note_alarm)):
+        if hasattr(module, name):
+            observe(module, name, after=note)
+            # It is pickled by this name, and `_signal` still has the original.
+            getattr(module, name).__module__ = "signal"
+
+
+lifecycle.ON_BEGIN.append(_begin)
+PATCHES: Patches = {"signal": _watch_signal}
