@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,12 +17,18 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import is_deadlocked, may_be_only_slow
 from hangdoctor.attach.log_evidence import LogEvidence
 from hangdoctor.model.base import HangdoctorError
-from hangdoctor.model.snapshot import Snapshot, Verdict, Watch
-from hangdoctor.monitor.sampler import JudgedSample, Sampler
-from hangdoctor.monitor.watchdog import BUSY_FACTOR, DEFAULT_STALL_S
+from hangdoctor.model.snapshot import Snapshot, Verdict, Watch, amend
+from hangdoctor.monitor.events import Sampled
+from hangdoctor.monitor.loop import Monitor
+from hangdoctor.monitor.prompts import is_at_a_prompt
+from hangdoctor.monitor.sampler import Sampler
+from hangdoctor.monitor.schedule import Deadline
+from hangdoctor.monitor.watchdog import BUSY_FACTOR, DEFAULT_STALL_S, Limits, Watchdog
 from hangdoctor.redact import mask_arguments
 from hangdoctor.report.diagnosis import root_cause
 
+# Without a proof, a job is called hung only if it was idle for this last share of the look.
+_IDLE_SHARE = 0.6
 DEFAULT_LOOK_S = 6.0
 _PYTHON = re.compile(r"(?i)(python|pypy)[\d.]*[tw]?(\.exe)?")
 # Programs that start jobs without being part of them.
@@ -31,10 +37,20 @@ _SPAWNED = re.compile(r"multiprocess(ing)?[.-](spawn|fork|resource_tracker)")
 
 
 class Candidate(NamedTuple):
+    """A job that could be attached to."""
+
     pid: int
     processes: int
     started_at: float
     command: tuple[str, ...]
+
+
+class _Look(NamedTuple):
+    """The last sample of a look, how long the look took, and for how long the job had been idle by then."""
+
+    snapshot: Snapshot
+    watched_s: float
+    idle_s: float
 
 
 def attachable_jobs() -> list[Candidate]:
@@ -55,45 +71,59 @@ def attachable_jobs() -> list[Candidate]:
 def observe(pid: int, seconds: float | None = None) -> Snapshot:
     """Return the job that a process belongs to, judged over some seconds. A proof or progress ends the look early."""
     root = _root_of(pid)
-    seconds = DEFAULT_LOOK_S if seconds is None else seconds
     try:
         command, started_at = root.cmdline(), root.create_time()
     except psutil.Error:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
-    sampler = Sampler(lambda: [root.pid], None, command, _cwd(root))
-    sampler.complete = LogEvidence()
-    looks = _looks(sampler, root, seconds)
-    (examined, watched_s), worked_s = next(looks), 0.0
-    for examined, watched_s in looks:
-        # An unbroken run of idle looks: one look between two polls proves nothing.
-        if examined.state not in ("idle", "deadlocked"):
-            worked_s = watched_s
-    watch = Watch("hang", examined.state, started_at, stalled_s=None if examined.sign else round(watched_s, 1))
-    snapshot = replace(examined.snapshot, origin="attach", watch=watch)
-    verdict = _verdict(snapshot, watched_s - worked_s, watched_s, seconds)
-    return replace(snapshot, watch=replace(watch, verdict=verdict))
+    deadline = Deadline(DEFAULT_LOOK_S if seconds is None else seconds)
+    look = _look(_new_monitor(root, command, deadline), deadline, root.pid)
+    state = look.snapshot.watch.state
+    stalled_s = None if state == "progressing" else round(look.watched_s, 1)
+    watch = Watch("hang", state, started_at, stalled_s=stalled_s)
+    snapshot = replace(look.snapshot, origin="attach", watch=watch)
+    return amend(snapshot, verdict=_verdict(snapshot, look.idle_s, look.watched_s, deadline.seconds))
 
 
-def _looks(sampler: Sampler, root: psutil.Process, seconds: float) -> Iterator[tuple[JudgedSample, float]]:
-    began = time.monotonic()
-    while True:
-        examined = sampler.examine(Watch(), prompts_are_held=False)
-        watched_s = time.monotonic() - began
-        if not any(process.threads for process in examined.snapshot.processes):
-            raise HangdoctorError(f"process {root.pid} ended while it was watched, so it was not stuck.")
-        if examined.sign == "new line" and _is_in_endless_loop(examined.snapshot):
-            # In the first seconds, every line of a spinning loop is new.
-            examined = JudgedSample(examined.snapshot, "busy")
-        yield examined, watched_s
-        measured = any(t.activity for process in examined.snapshot.processes for t in process.threads)
-        if measured and (examined.state in ("deadlocked", "progressing") or watched_s >= seconds):
-            return
-        time.sleep(min(max(watched_s / 4, 0.75), 10, max(seconds - watched_s, 0.25)))
+def _new_monitor(root: psutil.Process, command: list[str], deadline: Deadline) -> Monitor:
+    def roots() -> list[int]:
+        return [root.pid]
+
+    sampler = Sampler(
+        roots,
+        None,
+        command,
+        _cwd(root),
+        complete=LogEvidence(),
+        awaits_a_person=is_at_a_prompt,
+        discount_endless_loops=True,
+    )
+    # The deadline stands in for the timeouts. Whoever attaches to a job in `input()` wants to be told of that.
+    limits = Limits(math.inf, math.inf, prompts_are_held=False)
+    return Monitor(Watchdog(roots, None, lambda: sampler, limits, joined_late=True), deadline=deadline)
 
 
-def _is_in_endless_loop(snapshot: Snapshot) -> bool:
-    threads = (t for process in snapshot.processes for t in process.threads if t.activity and t.activity.new_lines)
-    return all(any(f.user and loop.open_ended for f in thread.frames for loop in f.loops) for thread in threads)
+def _look(monitor: Monitor, deadline: Deadline, pid: int) -> _Look:
+    """Run the monitor until its deadline, a proof or progress."""
+    worked_at_s = 0.0
+    samples = (event.snapshot for event in monitor.events(_sleep) if isinstance(event, Sampled))
+    for earlier_samples, snapshot in enumerate(samples):
+        state, watched_s = snapshot.watch.state, deadline.elapsed_s
+        threads = [thread for process in snapshot.processes for thread in process.threads]
+        if not threads:
+            break
+        # Only an unbroken run of idle samples counts, since a single one may fall between two polls.
+        if earlier_samples and state not in ("idle", "deadlocked"):
+            worked_at_s = watched_s
+        is_over = state in ("deadlocked", "progressing") or watched_s >= deadline.seconds
+        # Activity is measured between two samples, and no verdict is given without it.
+        if is_over and any(thread.activity for thread in threads):
+            return _Look(snapshot, watched_s, idle_s=watched_s - worked_at_s)
+    raise HangdoctorError(f"process {pid} ended while it was watched, so it was not stuck.")
+
+
+def _sleep(seconds: float) -> bool:
+    time.sleep(seconds)
+    return True
 
 
 def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float) -> Verdict:
@@ -106,12 +136,15 @@ def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float
         return "unknown"
     if idle_s >= DEFAULT_STALL_S or watched_s >= BUSY_FACTOR * DEFAULT_STALL_S:
         return "hang"
-    # A shorter look needs a cause that time does not cure.
+    # A look that is shorter than the default timeouts needs a cause that waiting would not cure.
     graph = WaitGraph(snapshot)
     if is_deadlocked(graph) or any(crashed_workers(graph, node) for node in graph.starts):
         return "hang"
-    settled = state == "idle" and idle_s >= 0.6 * max(seconds, DEFAULT_LOOK_S) and not may_be_only_slow(graph)
-    return "hang" if settled and (cause := root_cause(graph)) and cause.confidence != "possible" else "unknown"
+    is_mostly_idle = state == "idle" and idle_s >= _IDLE_SHARE * max(seconds, DEFAULT_LOOK_S)
+    if not is_mostly_idle or may_be_only_slow(graph):
+        return "unknown"
+    cause = root_cause(graph)
+    return "hang" if cause and cause.confidence != "possible" else "unknown"
 
 
 def _root_of(pid: int) -> psutil.Process:
@@ -142,7 +175,7 @@ def _top(process: psutil.Process) -> psutil.Process:
 
 
 def _is_part_of(child: psutil.Process, parent: psutil.Process) -> bool:
-    """A script that runs other programs, such as a test or a sweep, is part of the job only if it is not also ours."""
+    """Return whether two processes are one job. A parent that also started hangdoctor, such as a test, is not."""
     with suppress(psutil.Error):
         command = child.cmdline()
         if not command or command == parent.cmdline() or _SPAWNED.search(" ".join(command)):

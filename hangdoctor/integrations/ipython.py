@@ -9,7 +9,7 @@ import os
 import threading
 from typing import Any
 
-from hangdoctor.integrations.sidecar.client import Link, connect, read_settings
+from hangdoctor.integrations.sidecar.client import SidecarClient, connect, read_settings
 
 _ATTRIBUTE = "_hangdoctor_cells"
 
@@ -23,8 +23,8 @@ def load(shell: Any) -> None:
     except ValueError as error:
         raise UsageError(str(error)) from None
     unload(shell)
-    if link := connect(settings, os.getcwd()):
-        setattr(shell, _ATTRIBUTE, _Cells(shell, link))
+    if client := connect(settings, os.getcwd()):
+        setattr(shell, _ATTRIBUTE, _Cells(shell, client))
 
 
 def unload(shell: Any) -> None:
@@ -35,8 +35,8 @@ def unload(shell: Any) -> None:
 class _Cells:
     """IPython's events, turned into tasks. It never asks the sidecar to end anything."""
 
-    def __init__(self, shell: Any, link: Link) -> None:
-        self._shell, self._link = shell, link
+    def __init__(self, shell: Any, client: SidecarClient) -> None:
+        self._shell, self._client = shell, client
         self._kernel = getattr(shell, "kernel", None)
         self._sent: set[str] = set()
         # The running cell's serial, and the request that its output belongs under.
@@ -48,43 +48,43 @@ class _Cells:
         if self._kernel:
             threading.Thread(target=self._listen, name="hangdoctor", daemon=True).start()
         else:
-            link.doorbell.close()
+            client.notice_pipe.close()
 
     def close(self) -> None:
         self._shell.events.unregister("pre_run_cell", self._begin)
         self._shell.events.unregister("post_run_cell", self._end)
         self._shell.ast_transformers.remove(self)
-        self._link.close()
+        self._client.close()
 
     def visit(self, tree: ast.AST) -> ast.AST:
         """Hand over new cells, unchanged. Only an AST transformer runs after a cell is named and before it starts."""
         name_of = getattr(self._shell.compile, "format_code_name", lambda file: None)
         for file, entry in linecache.cache.copy().items():
-            if file not in self._sent and len(entry) == 4 and entry[1] is None and self._link.active:
+            if file not in self._sent and len(entry) == 4 and entry[1] is None and self._client.active:
                 self._sent.add(file)
                 with contextlib.suppress(OSError):
-                    self._link.mailbox.add_source(file, " ".join(name_of(file) or [file]), "".join(entry[2]))
+                    self._client.mailbox.add_source(file, " ".join(name_of(file) or [file]), "".join(entry[2]))
         return tree
 
     def _begin(self, _: object = None) -> None:
-        self._link.begin("the cell", "relay" if self._kernel else "report")
-        if self._kernel and self._link.task:
-            self._request = (self._link.task.serial, self._shell.get_parent())
+        self._client.begin("the cell", "relay" if self._kernel else "report")
+        if self._kernel and self._client.task:
+            self._request = (self._client.task.serial, self._shell.get_parent())
 
     def _end(self, _: object = None) -> None:
-        self._link.post(None)
-        if self._kernel and self._link.active:
+        self._client.post(None)
+        if self._kernel and self._client.active:
             # Native code that held the GIL has kept the listener from running until now.
             self._show()
 
     def _listen(self) -> None:
-        with self._link.doorbell as doorbell:
-            while doorbell.read(1):
+        with self._client.notice_pipe as notice_pipe:
+            while notice_pipe.read(1):
                 self._show()
 
     def _show(self) -> None:
         with self._showing:
-            notice, (serial, request) = self._link.mailbox.take_notice(), self._request
+            notice, (serial, request) = self._client.mailbox.take_notice(), self._request
             if notice and notice.serial == serial and self._kernel:
                 # sys.stderr would file a thread's output under the cell that started the thread.
                 content = {"name": "stderr", "text": f"\n{notice.text}"}

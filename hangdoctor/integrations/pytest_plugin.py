@@ -69,5 +69,5 @@ def _start(config: pytest.Config, options: object, everything: bool, watch: bool
         settings = read_settings(flags, cwd)
     except ValueError as error:
         raise pytest.UsageError(str(error).replace(": --", ": --hangdoctor-", 1)) from None
-    if watch and (link := connect(settings, cwd)):
-        config.pluginmanager.register(Guard(config, link, everything), _GUARD)
+    if watch and (client := connect(settings, cwd)):
+        config.pluginmanager.register(Guard(config, client, everything), _GUARD)

@@ -13,13 +13,13 @@ def watched(flags: Mapping[str, object]) -> Iterator[None]:
     """Keep a sidecar for as long as the block runs."""
     settings = read_settings(flags)
     probe = sys.modules.get("_hangdoctor_probe")
-    link = None if probe and probe.journal.path() else connect(settings, os.getcwd())
-    if not link:
+    client = None if probe and probe.journal.path() else connect(settings, os.getcwd())
+    if not client:
         yield
         return
     try:
-        link.doorbell.close()
-        link.begin("", "kill" if settings.on_hang == "kill" else "report")
+        client.notice_pipe.close()
+        client.begin("", "kill" if settings.on_hang == "kill" else "report")
         yield
     finally:
-        link.close()
+        client.close()

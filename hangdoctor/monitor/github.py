@@ -11,7 +11,7 @@ from hangdoctor.monitor.console import Console
 _SUMMARY_LIMIT = 1 << 20
 
 
-def tell_github(report: Report, console: Console) -> None:
+def report_to_github(report: Report, console: Console) -> None:
     """Print the annotation and add to the summary. The runner reads commands on stderr as on stdout."""
     try:
         from hangdoctor.render import github

@@ -1,14 +1,11 @@
-"""From a snapshot to the user: diagnose, save, print, notify. A failure in any step costs a warning and that step.
-
-`hangdoctor run` uses it, and so can any other process that runs a watchdog.
-"""
+"""From a snapshot to the user: diagnose, save, print, notify. A step that fails is skipped, with a warning."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -20,13 +17,16 @@ from hangdoctor.model.base import FORMAT
 from hangdoctor.model.report import Report
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console, describe, line
-from hangdoctor.monitor.github import tell_github
+from hangdoctor.monitor.github import report_to_github
 from hangdoctor.settings import Settings
 from hangdoctor.store import SNAPSHOT, RunFolder
 
 _DIAGNOSIS_S = 30.0
 _SAVE_S = 10.0
 NOTIFY_S = 15.0
+# The time to end a notify command that has passed its deadline.
+_NOTIFY_END_S = 2.0
+_NOTIFICATIONS_AWAITED = 4
 _HEADLINES = {
     "hang": "the job is stuck",
     "failed": "the job failed",
@@ -37,21 +37,31 @@ _HEADLINES = {
 
 
 class Reporter:
-    """Reports on one run, whose folder holds the latest verdict. Make a new one for each test or cell."""
+    """Reports on one run, whose folder holds the latest verdict. Make a new one for each test or cell.
 
-    def __init__(self, settings: Settings, console: Console, cwd: str = ".") -> None:
-        self._settings, self._console, self._cwd = settings, console, cwd
+    `spell` turns a setting's name into what the user types, where that is not a flag of `hangdoctor run`.
+    """
+
+    def __init__(
+        self, settings: Settings, console: Console, cwd: str = ".", spell: Callable[[str], str] | None = None
+    ) -> None:
+        self._settings, self._console, self._cwd, self._spell = settings, console, cwd, spell
+        self._has_advised = False
         self.folder = RunFolder(settings.report_dir, cwd)
         self._saved: Path | None = None
-        self._notices: list[BackgroundCall[None]] = []
+        self._notifications: list[BackgroundCall[None]] = []
 
     def diagnose(self, snapshot: Snapshot) -> Report:
         """Return the report without ignored advice, or the bare verdict if the rules fail."""
 
         def work() -> Report:
             from hangdoctor.report.diagnosis import diagnose
+            from hangdoctor.report.headline import timeout_advice
 
-            return diagnose(snapshot)
+            report = diagnose(snapshot)
+            # A diagnosis depends on the snapshot alone, so it has the flags of `hangdoctor run`.
+            respelled = {timeout_advice(snapshot.watch): timeout_advice(snapshot.watch, self._spell)}
+            return replace(report, next_steps=tuple(respelled.get(step, step) for step in report.next_steps))
 
         try:
             report = BackgroundCall(work).result(_DIAGNOSIS_S)
@@ -91,9 +101,13 @@ class Reporter:
         else:
             self._saved = self.folder.path / ("report.html" if "report.html" in files else "report.json")
 
+    def footer(self, notes: Sequence[str]) -> list[str]:
+        """Return the lines below a report: the notes, then where it was saved."""
+        return [*notes, f"Report: {self._shown(self._saved)}"] if self._saved else list(notes)
+
     def show(self, report: Report, notes: Sequence[str] = ()) -> None:
-        """Print the report, then the notes, then where it was saved."""
-        footer = [*notes, f"Report: {self._shown(self._saved)}"] if self._saved else list(notes)
+        """Print the report and its footer."""
+        footer = self.footer(notes)
 
         def write(file: TextIO) -> None:
             # A progress bar leaves its line unfinished.
@@ -108,8 +122,17 @@ class Reporter:
                 file.writelines(map(line, plain))
 
         if self._settings.ci and os.environ.get("GITHUB_ACTIONS") == "true":
-            tell_github(report, self._console)
+            report_to_github(report, self._console)
         self._console.write(write)
+
+    def advise_once(self, take_snapshot: Callable[[], Snapshot]) -> None:
+        """Print the advice for a job that is still running, unless it has had some already."""
+        if self._has_advised:
+            return
+        report = self.diagnose(take_snapshot())
+        if report.findings:
+            self._has_advised = True
+            self.show(replace(report, headline="advice on data loading (the job is still running)"))
 
     def notify(self, report: Report) -> None:
         """Start the user's --notify command, if any. Call it after `save`, and `wait` before exiting."""
@@ -134,13 +157,14 @@ class Reporter:
             elif status:
                 self._console.warn(f"the --notify command failed with status {status}")
 
-        self._notices = [*self._notices[-3:], BackgroundCall(work)]
+        self._notifications.append(BackgroundCall(work))
+        del self._notifications[:-_NOTIFICATIONS_AWAITED]
 
     def wait(self) -> None:
         """Wait for the --notify command, which has a deadline."""
-        while self._notices:
+        while self._notifications:
             with contextlib.suppress(TimeoutError):
-                self._notices.pop().result(NOTIFY_S + 2)
+                self._notifications.pop().result(NOTIFY_S + _NOTIFY_END_S)
 
     def _shown(self, path: Path) -> str:
         return str(path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path)

@@ -1,4 +1,4 @@
-"""The watchdog's costly sense: a sample of the whole job, and the analysis's word on it."""
+"""Takes a snapshot of the whole job and classifies it. This is the costly part of watching."""
 
 from __future__ import annotations
 
@@ -30,24 +30,38 @@ class JudgedSample(NamedTuple):
 
 
 class Sampler:
+    """The options are what the front ends differ in.
+
+    `complete` adds evidence from elsewhere to each sample before it is judged. A job for which `awaits_a_person` is
+    true is held, unless it progresses. `discount_endless_loops` is for a short watch: in its first seconds every line
+    of a spinning loop is new, so new lines there count as work and not as progress.
+    """
+
     def __init__(
-        self, roots: Callable[[], list[int]], channel: Channel | None, command: Sequence[str], cwd: str
+        self,
+        roots: Callable[[], list[int]],
+        channel: Channel | None,
+        command: Sequence[str],
+        cwd: str,
+        *,
+        complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
+        awaits_a_person: Callable[[Snapshot], bool] | None = None,
+        discount_endless_loops: bool = False,
     ) -> None:
-        self._roots = roots
-        # Adds evidence from elsewhere to each sample before it is judged.
-        self.complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot
+        self._roots, self._complete = roots, complete
+        self._awaits_a_person, self._discount_endless_loops = awaits_a_person, discount_endless_loops
         self._collector = Collector(roots, channel, command, cwd, FIELDS, VARIABLES)
         self._pids: list[int] | None = None
         self._since = 0.0
         self._earlier_counts: JobCounters = {}
 
     def forget(self) -> None:
-        """Start a new stall."""
+        """Make the next sample the first of a new stall."""
         self._collector.forget()
         self._pids = None
 
     def ignore_before(self, since: float, counts: JobCounters) -> None:
-        """Leave out what an earlier test or cell did: its counts, its failures and its dead."""
+        """Leave out what an earlier test or cell did: its counts, its failures and the processes that ended."""
         self._since, self._earlier_counts = since, counts
 
     def cpu_seconds(self) -> float:
@@ -57,7 +71,8 @@ class Sampler:
         return sum(map(cpu_seconds, self._pids))
 
     def examine(self, watch: Watch, *, prompts_are_held: bool) -> JudgedSample:
-        snapshot = self.complete(self._in_scope(self._collector.sample()))
+        """Return a new sample. With `prompts_are_held`, a job that reads from a terminal is held."""
+        snapshot = self._complete(self._in_scope(self._collector.sample()))
         self._pids = [process.pid for process in snapshot.processes if process.threads]
         graph = WaitGraph(replace(snapshot, watch=replace(watch, verdict="hang")))
         state, sign = judge(graph, prompts_are_held=prompts_are_held)
@@ -65,16 +80,30 @@ class Sampler:
         if state == "deadlocked" and not ((cause := root_cause(graph)) and cause.confidence == "proven"):
             state, sign = judge(graph, prompts_are_held=prompts_are_held, with_proofs=False)
         outside = may_wait_for_machines(graph, launched_apart=is_launched_apart(os.environ))
-        return JudgedSample(snapshot, state, sign, outside)
+        return self._with_options(JudgedSample(snapshot, state, sign, outside))
 
     def history(self) -> Snapshot:
+        """Return what the probe recorded, for a job that has ended."""
         return self._in_scope(self._collector.history())
+
+    def _with_options(self, sample: JudgedSample) -> JudgedSample:
+        if self._discount_endless_loops and sample.sign == "new line" and _only_loops_advance(sample.snapshot):
+            sample = sample._replace(state="busy", sign="")
+        if sample.state != "progressing" and self._awaits_a_person and self._awaits_a_person(sample.snapshot):
+            sample = sample._replace(state="held")
+        return sample
 
     def _in_scope(self, snapshot: Snapshot) -> Snapshot:
         if not self._since:
             return snapshot
-        current = (p for p in snapshot.processes if not (p.ending and (p.ending.at or p.started_at or 0) < self._since))
+        current = (process for process in snapshot.processes if not self._ended_earlier(process))
         return replace(snapshot, processes=tuple(map(self._without_past, current)))
+
+    def _ended_earlier(self, process: Process) -> bool:
+        if not process.ending:
+            return False
+        ended_at = process.ending.at or process.started_at or 0
+        return ended_at < self._since
 
     def _without_past(self, process: Process) -> Process:
         earlier = self._earlier_counts.get(process.pid, {})
@@ -87,3 +116,10 @@ class Sampler:
             failures=tuple(failure for failure in process.failures if (failure.at or self._since) >= self._since),
             thread_records=tuple(r for r in process.thread_records if (r.ended_at or self._since) >= self._since),
         )
+
+
+def _only_loops_advance(snapshot: Snapshot) -> bool:
+    """Return whether every thread that reached a new line is inside an endless loop in the user's code."""
+    threads = (thread for process in snapshot.processes for thread in process.threads)
+    advancing = (thread for thread in threads if thread.activity and thread.activity.new_lines)
+    return all(any(f.user and loop.open_ended for f in thread.frames for loop in f.loops) for thread in advancing)

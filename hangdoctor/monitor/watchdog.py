@@ -1,10 +1,10 @@
-"""Decides when what a job does is a hang. While its counters move, a tick only reads them."""
+"""Decides when a job is hung. While its counters move, a tick only reads them; otherwise it may take a sample."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from hangdoctor.cluster.peers import Peers, Standing
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
+from hangdoctor.model.snapshot import ChainState, Process, Snapshot, Verdict, Watch
+from hangdoctor.monitor.events import Event, Hang, Recovered, Sampled, Stalled
 from hangdoctor.monitor.progress import Progress
-from hangdoctor.monitor.schedule import FIRST_LOOK_S, Schedule
-from hangdoctor.monitor.schedule import TICK_S as TICK_S
+from hangdoctor.monitor.schedule import FIRST_SAMPLE_S, TICK_S, Schedule
 from hangdoctor.redact import mask
 
 if TYPE_CHECKING:
@@ -28,8 +28,15 @@ BUSY_FACTOR = 10
 _STRETCH = 3
 # A longer pause between ticks means that hangdoctor was suspended too, and does not count.
 _LONGEST_STEP_S = 2.0
+# After this long, a job that runs well is checked half as often.
 _SETTLED_S = 30.0
-_LONGEST_CHECK_INTERVAL_S = 120.0
+# A training thread stands still once it has missed this many of the usual gaps between batches.
+_MISSED_GAPS = 3
+# A job that is cut short looks stuck if it has been idle this long, and this many times longer than ever before.
+_SHORTEST_STUCK_S, _LONGER_THAN_BEFORE = 2.0, 2
+# While some thread trains, searches for a deadlock among the others are apart by this to the power of their samples.
+_SEARCH_BACK_OFF, _LARGEST_POWER = 1.5, 20
+_LONGEST_SEARCH_INTERVAL_S = 120.0
 
 
 @dataclass(frozen=True)
@@ -38,53 +45,17 @@ class Limits:
 
     stall_s: float | None = None
     busy_s: float | None = None
-    ci: bool = False
-
-
-@dataclass(frozen=True)
-class Stalled:
-    """A new `stall_snapshot` was kept."""
-
-    snapshot: Snapshot
-
-
-@dataclass(frozen=True)
-class Hang:
-    snapshot: Snapshot
-
-
-@dataclass(frozen=True)
-class Recovered:
-    """The job went on after this hang was reported."""
-
-    snapshot: Snapshot
-
-
-def watch_job(
-    roots: Callable[[], list[int]],
-    channel: Channel | None,
-    command: Sequence[str],
-    cwd: str,
-    limits: Limits,
-    fresh_roots: Callable[[], list[int]] | None = None,
-) -> Watchdog:
-    """`roots` is asked at every tick. If it may be out of date, samples ask `fresh_roots`."""
-
-    def sampler() -> Sampler:
-        from hangdoctor.monitor.sampler import Sampler
-
-        return Sampler(fresh_roots or roots, channel, command, cwd)
-
-    return Watchdog(roots, channel, sampler, limits)
-
-
-def _is_failing(snapshot: Snapshot, kept: Snapshot | None) -> bool:
-    """Return whether a process is on its way out with an exception, or a rank has gone so since an earlier sample."""
-    ranks = {process.pid for process in kept.processes if process.threads and process.rank is not None} if kept else ()
-    return any(f.scope == "process" for p in snapshot.processes if p.threads or p.pid in ranks for f in p.failures)
+    # Whether a job that reads from a terminal is waiting for its user, and so is never hung.
+    prompts_are_held: bool = True
 
 
 class Watchdog:
+    """`roots` is asked at every tick. `make_sampler` is called on first need, so that it can import late.
+
+    With `peers`, a timeout calls a hang only when the job's other machines agree. `joined_late` is for a job that was
+    running already, so that the start of its stall is not known.
+    """
+
     def __init__(
         self,
         roots: Callable[[], list[int]],
@@ -92,95 +63,97 @@ class Watchdog:
         make_sampler: Callable[[], Sampler],
         limits: Limits,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        peers: Peers | None = None,
+        joined_late: bool = False,
     ) -> None:
-        self._roots, self._channel, self._make_sampler, self._clock = roots, channel, make_sampler, clock
-        self._limits, self._label, self._phase = limits, "", ("", 0.0)
+        self._roots, self._channel, self._make_sampler = roots, channel, make_sampler
+        self._limits, self._clock, self._peers = limits, clock, peers
+        self._joined_late = joined_late
+        self._label = ""
+        # The longest `hangdoctor.expect` block that was open at the latest sample.
+        self._phase_name, self._phase_s = "", 0.0
         self._started_at = time.time()
-        self._progress = Progress()
-        # The job's other machines, where there is a folder to hear them through.
-        self.peers: Peers | None = None
-        self._waits_outside = False
-        self._now, self._read_at = 0.0, clock()
+        # The watchdog's own clock, which leaves out suspensions.
+        self._now, self._clock_read_at = 0.0, clock()
         self._held_by_signal = False
+        self._progress = Progress()
+        self._schedule = Schedule(lambda: self._sampler.cpu_seconds())
+        self._state: ChainState = "progressing"
+        self._waits_outside = False
+        # What last counted as progress and when, and the last sign of work of any kind.
+        self._sign = ""
+        self._progressed_at = self._worked_at = 0.0
         self._longest_idle_s = self._longest_stall_s = 0.0
         self._hang: Snapshot | None = None
-        self._sign = ""
         self.stall_snapshot: Snapshot | None = None
         self._before_failure: Snapshot | None = None
-        # The last progress of any kind, and the last sign of work.
-        self._progressed_at = self._worked_at = 0.0
-        self._state: ChainState = "progressing"
-        self._schedule = Schedule(lambda: self._sampler.cpu_seconds())
-        self._next_check_at, self._checks = 0.0, 0
+        self._next_search_at, self._search_samples = 0.0, 0
 
-    def tick(self) -> Hang | Stalled | Recovered | None:
-        event = self._tick()
-        if self.peers:
-            self.peers.tell(Standing.REPORTED if self._hang else self._standing())
-        return event
+    def tick(self, *, must_sample: bool = False) -> list[Event]:
+        """Check on the job once. `must_sample` overrides the schedule, unless the counters have moved."""
+        events = self._tick(must_sample)
+        self._tell_peers()
+        return [event for event in events if event]
 
-    def _tick(self) -> Hang | Stalled | Recovered | None:
+    def _tick(self, must_sample: bool) -> list[Event | None]:
         self._advance()
         if self._held_by_signal:
-            return None
+            return []
         if sign := self._read_counters():
-            return self._on_counted(sign)
-        if not self._is_look_due():
-            return None
-        return self._on_examined(self._examine())
+            return [self._on_counted(sign)]
+        if not (must_sample or self._is_sample_due()):
+            return []
+        sample = self._sample()
+        outcome = self._on_sample(sample)
+        return [Sampled(replace(sample.snapshot, watch=self.watch())), outcome]
 
     @property
     def rest_s(self) -> float:
         """Return how long to wait before the next tick. Waking up is most of what a healthy job's watchdog costs."""
-        settled = self._now > _SETTLED_S and self._state in ("progressing", "busy") and self._stall_s > _SETTLED_S
-        return 2 * TICK_S if settled else TICK_S
+        runs_well = self._now > _SETTLED_S and self._state in ("progressing", "busy")
+        return 2 * TICK_S if runs_well and self._stall_s > _SETTLED_S else TICK_S
 
     def hold(self) -> None:
         """Stop the clocks for good: whoever sent SIGTERM owns the deadline."""
         self._held_by_signal = True
 
-    def restart(self, limits: Limits, label: str, since: float | None = None) -> None:
+    def restart(self, limits: Limits, label: str, since: float) -> None:
         """Begin a new test or cell. What failed or ended before `since` is no longer evidence."""
         self._advance()
         self._limits, self._label, self._hang = limits, label, None
         self._read_counters()
-        self._sampler.ignore_before(time.time() - 1 if since is None else since, self._progress.read_counters)
+        self._sampler.ignore_before(since, self._progress.counters)
         self._longest_idle_s = self._longest_stall_s = 0.0
         self._start_over("")
 
     def watch(self, verdict: Verdict = "unknown") -> Watch:
+        """Return what the watchdog has seen over time, for a snapshot."""
         return Watch(
             verdict,
             self._state,
             self._started_at,
-            stalled_s=round(self._now - self._progressed_at, 2),
+            stalled_s=None if self._joined_late else round(self._now - self._progressed_at, 2),
             usual_gap_s=self._progress.usual_gap_s,
             last_progress=self._sign,
             progress=self._progress.points,
             stall_timeout_s=self._stall_s if math.isfinite(self._stall_s) else None,
-            label=mask(self._label or self._phase[0]),
+            label=mask(self._label or self._phase_name),
         )
 
-    def look(self) -> Snapshot:
+    def at_time_limit(self) -> Snapshot:
         """Return the job as it stands when its time has run out."""
-        examined = self._examine()
-        if examined.state in ("idle", "deadlocked") and self._schedule.looked_at is not None:
-            self._on_examined(examined)
+        sample = self._sample()
+        if sample.state in ("idle", "deadlocked") and self._schedule.sampled_at is not None:
+            self._on_sample(sample)
         stuck = self._hang is not None or self._looks_stuck()
-        return replace(examined.snapshot, watch=self.watch("hang" if stuck else "timeout"))
+        return replace(sample.snapshot, watch=self.watch("hang" if stuck else "timeout"))
 
     def final(self, exit_status: int) -> Snapshot:
         """Return the history of a job that has ended. If it failed during a stall, with its threads as last seen."""
         snapshot = self._sampler.history()
         if exit_status and (stall := self._before_failure or self.stall_snapshot):
-            seen = {process.pid: process for process in stall.processes if process.threads}
-            processes = (
-                replace(p, threads=was.threads, files=was.files, collectives=was.collectives, recorded=was.recorded)
-                if (was := seen.get(p.pid))
-                else p
-                for p in snapshot.processes
-            )
-            snapshot = replace(snapshot, processes=tuple(processes), sources=snapshot.sources | stall.sources)
+            snapshot = _with_threads_of(stall, snapshot)
         return replace(snapshot, watch=self.watch("failed" if exit_status else "ok"))
 
     @cached_property
@@ -190,43 +163,52 @@ class Watchdog:
     @property
     def _stall_s(self) -> float:
         stall_s = self._limits.stall_s or max(DEFAULT_STALL_S, _STRETCH * self._longest_idle_s)
-        return max(stall_s, self._phase[1])
+        return max(stall_s, self._phase_s)
 
     @property
     def _busy_s(self) -> float:
         busy_s = BUSY_FACTOR * (self._limits.stall_s or DEFAULT_STALL_S)
         if self._limits.stall_s is None:
             busy_s = max(busy_s, _STRETCH * self._longest_stall_s, self._stall_s)
-        return max(self._limits.busy_s or busy_s, self._phase[1])
+        return max(self._limits.busy_s or busy_s, self._phase_s)
 
     def _advance(self) -> None:
         read_at = self._clock()
-        self._now += min(read_at - self._read_at, _LONGEST_STEP_S)
-        self._read_at = read_at
+        self._now += min(read_at - self._clock_read_at, _LONGEST_STEP_S)
+        self._clock_read_at = read_at
 
     def _read_counters(self) -> str:
-        return self._progress.update(self._channel.recent_counters(), self._now, self._roots()) if self._channel else ""
+        """Return what the probe counted as progress since the previous reading, if anything."""
+        if not self._channel:
+            return ""
+        return self._progress.update(self._channel.recent_counters(), self._now, self._roots())
 
     def _on_counted(self, sign: str) -> Hang | Recovered | None:
-        """Some training thread moved. Another may still be deadlocked, which only a proof may say."""
-        proven = self._hang is not None and self._hang.watch.state == "deadlocked"
-        standstill = self._progress.newest_standstill(self._now, 3 * max(self._progress.usual_gap_s or 0, FIRST_LOOK_S))
-        recovered = None if proven and standstill is not None else self._on_progress(sign)
+        """Note that some training thread moved. Another may still be deadlocked, but only a proof can say so."""
+        usual_gap_s = max(self._progress.usual_gap_s or 0, FIRST_SAMPLE_S)
+        still_since = self._progress.newest_standstill(self._now, _MISSED_GAPS * usual_gap_s)
+        was_proven = self._hang is not None and self._hang.watch.state == "deadlocked"
+        stays_deadlocked = was_proven and still_since is not None
+        recovered = None if stays_deadlocked else self._on_progress(sign)
         self._start_over(sign)
-        if recovered or standstill is None or proven or self._now < self._next_check_at:
+        if recovered or was_proven or still_since is None or self._now < self._next_search_at:
             return recovered
-        examined = self._examine()
-        self._checks += 1
-        if examined.state != "deadlocked":
-            # A proof takes two samples. The pairs thin out, since a thread may just as well have finished.
-            if self._checks % 2 == 0:
-                self._sampler.forget()
-                self._next_check_at = self._now + min(1.5**self._checks, _LONGEST_CHECK_INTERVAL_S)
-                self._checks = min(self._checks, 20)
-            return None
-        watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - standstill, 2))
-        self._hang = replace(examined.snapshot, watch=watch)
-        return Hang(self._hang)
+        return self._search_for_deadlock(still_since)
+
+    def _search_for_deadlock(self, still_since: float) -> Hang | None:
+        sample = self._sample()
+        self._search_samples += 1
+        if sample.state == "deadlocked":
+            watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - still_since, 2))
+            self._hang = replace(sample.snapshot, watch=watch)
+            return Hang(self._hang)
+        # A proof takes two samples. The pairs thin out, since the thread may simply have finished training.
+        if self._search_samples % 2 == 0:
+            self._sampler.forget()
+            interval_s = min(_SEARCH_BACK_OFF**self._search_samples, _LONGEST_SEARCH_INTERVAL_S)
+            self._next_search_at = self._now + interval_s
+            self._search_samples = min(self._search_samples, _LARGEST_POWER)
+        return None
 
     def _on_progress(self, sign: str) -> Recovered | None:
         self._longest_stall_s = max(self._longest_stall_s, self._now - self._progressed_at)
@@ -234,11 +216,11 @@ class Watchdog:
         self._progressed_at, self._sign, self._state = self._now, sign, "progressing"
         self.stall_snapshot = None
         hang, self._hang = self._hang, None
-        return Recovered(hang) if hang else None
+        return Recovered() if hang else None
 
     def _on_work(self) -> None:
-        if self._state == "idle" and self._schedule.looked_at is not None:
-            self._longest_idle_s = max(self._longest_idle_s, self._schedule.looked_at - self._worked_at)
+        if self._state == "idle" and self._schedule.sampled_at is not None:
+            self._longest_idle_s = max(self._longest_idle_s, self._schedule.sampled_at - self._worked_at)
         self._worked_at = self._now
 
     def _start_over(self, sign: str) -> None:
@@ -249,64 +231,74 @@ class Watchdog:
         self._sign, self._state = sign, "progressing"
         self.stall_snapshot = self._before_failure = None
 
-    def _is_look_due(self) -> bool:
+    def _is_sample_due(self) -> bool:
         timeout_s = min(self._stall_s, self._busy_s)
         due = self._schedule.is_due(self._now, self._progress.usual_gap_s or 0.0, timeout_s)
         return due or (not self._hang and self._is_overdue())
 
-    def _examine(self) -> JudgedSample:
+    def _sample(self) -> JudgedSample:
         phases = self._channel.phases() if self._channel else []
-        self._phase = max(((phase.name, phase.seconds) for phase in phases), key=lambda p: p[1], default=("", 0.0))
-        examined = self._sampler.examine(self.watch(), prompts_are_held=not self._limits.ci)
+        longest = max(phases, key=lambda phase: phase.seconds, default=None)
+        self._phase_name, self._phase_s = (longest.name, longest.seconds) if longest else ("", 0.0)
+        sample = self._sampler.examine(self.watch(), prompts_are_held=self._limits.prompts_are_held)
         self._advance()
-        return examined
+        return sample
 
-    def _on_examined(self, examined: JudgedSample) -> Hang | Stalled | Recovered | None:
-        state, first = examined.state, self._schedule.looked_at is None
+    def _on_sample(self, sample: JudgedSample) -> Hang | Stalled | Recovered | None:
+        state, is_first = sample.state, self._schedule.sampled_at is None
         # A sample takes time, and a batch that came meanwhile outdates it.
         if state != "deadlocked" and (sign := self._read_counters()):
             return self._on_counted(sign)
+        is_stalled = state not in ("progressing", "held")
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
-        if not _is_failing(examined.snapshot, self._before_failure):
-            self._before_failure = None if state in ("progressing", "held") else examined.snapshot
-        recovered, self._waits_outside = None, examined.waits_outside
+        if not _is_failing(sample.snapshot, self._before_failure):
+            self._before_failure = sample.snapshot if is_stalled else None
+        self._waits_outside = sample.waits_outside
+        recovered = None
         if state == "progressing":
-            recovered = self._on_progress(examined.sign)
+            recovered = self._on_progress(sample.sign)
         elif state == "held":
             self._progressed_at = self._worked_at = self._now
             self.stall_snapshot = None
         elif state == "busy":
             self._on_work()
-        elif first:
-            self._worked_at = max(self._worked_at, self._schedule.loud_at)
+        elif is_first:
+            self._worked_at = max(self._worked_at, self._schedule.used_cpu_at)
         self._state = state
-        self._schedule.note_look(self._now)
-        if state in ("progressing", "held"):
-            return recovered
-        if not self._hang and (state == "deadlocked" or (self._is_overdue() and not first)):
-            self._hang = self.stall_snapshot = replace(examined.snapshot, watch=self.watch("hang"))
+        self._schedule.note_sample(self._now)
+        return self._on_stall(sample.snapshot, is_first) if is_stalled else recovered
+
+    def _on_stall(self, snapshot: Snapshot, is_first: bool) -> Hang | Stalled | None:
+        # A first sample has no activity to show, so no timeout is called on it.
+        if not self._hang and (self._state == "deadlocked" or (self._is_overdue() and not is_first)):
+            self._hang = self.stall_snapshot = replace(snapshot, watch=self.watch("hang"))
             return Hang(self._hang)
         verdict: Verdict = "hang" if self._hang or self._looks_stuck() else "unknown"
-        self.stall_snapshot = replace(examined.snapshot, watch=self.watch(verdict))
+        self.stall_snapshot = replace(snapshot, watch=self.watch(verdict))
         return None if self._hang else Stalled(self.stall_snapshot)
 
+    def _tell_peers(self) -> None:
+        if self._peers:
+            self._peers.tell(self._standing())
+
     def _standing(self) -> Standing:
+        if self._hang:
+            return Standing.REPORTED
         if self._is_overdue_here():
             return Standing.OVERDUE
         return Standing.LOOKS_STUCK if self._looks_stuck_here() else Standing.MOVING
 
     def _all_machines_are(self, standing: Standing) -> bool:
-        peers = self.peers
-        # Ranks that are out of sight may be working, so a wait for them gets the patience that work does.
-        out_of_sight = self._waits_outside and not (peers and peers.are_all_heard())
-        if out_of_sight and self._now - self._progressed_at < self._busy_s:
+        peers = self._peers
+        # Ranks on a machine that is not heard from may be working, so a wait for them gets the busy timeout.
+        waits_for_unheard = self._waits_outside and not (peers and peers.are_all_heard())
+        if waits_for_unheard and self._now - self._progressed_at < self._busy_s:
             return False
-        if peers:
-            peers.tell(Standing.REPORTED if self._hang else self._standing())
+        self._tell_peers()
         return not peers or peers.agree(standing)
 
     def _is_overdue(self) -> bool:
-        if self.peers and self.peers.has_called_hang() and self._state in ("idle", "busy"):
+        if self._peers and self._peers.has_called_hang() and self._state in ("idle", "busy"):
             return True
         return self._is_overdue_here() and self._all_machines_are(Standing.OVERDUE)
 
@@ -322,6 +314,31 @@ class Watchdog:
 
     def _looks_stuck_here(self) -> bool:
         unusual_s = max(
-            2 * FIRST_LOOK_S, 3 * (self._progress.usual_gap_s or 0), 2 * self._longest_idle_s, self._phase[1]
+            _SHORTEST_STUCK_S,
+            _MISSED_GAPS * (self._progress.usual_gap_s or 0),
+            _LONGER_THAN_BEFORE * self._longest_idle_s,
+            self._phase_s,
         )
         return self._state == "deadlocked" or (self._state == "idle" and self._now - self._worked_at >= unusual_s)
+
+
+def _is_failing(snapshot: Snapshot, earlier: Snapshot | None) -> bool:
+    """Return whether a live process has an uncaught exception, or a rank has died of one since an earlier sample."""
+    earlier_processes = earlier.processes if earlier else ()
+    ranks = {process.pid for process in earlier_processes if process.threads and process.rank is not None}
+    suspects = (process for process in snapshot.processes if process.threads or process.pid in ranks)
+    return any(failure.scope == "process" for process in suspects for failure in process.failures)
+
+
+def _with_threads_of(stall: Snapshot, history: Snapshot) -> Snapshot:
+    """Return the history of an ended job, with what an earlier sample saw in its live processes."""
+    seen = {process.pid: process for process in stall.processes if process.threads}
+
+    def completed(process: Process) -> Process:
+        if not (live := seen.get(process.pid)):
+            return process
+        return replace(
+            process, threads=live.threads, files=live.files, collectives=live.collectives, recorded=live.recorded
+        )
+
+    return replace(history, processes=tuple(map(completed, history.processes)), sources=history.sources | stall.sources)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.wording import duration
 from hangdoctor.model.report import Finding
@@ -56,14 +58,23 @@ def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
         return (*longer, "Under `hangdoctor run`, batches, forks, deaths and threads' exceptions are recorded too.")
     if watch.verdict != "hang" or cause:
         return ()
-    flag = "--busy-timeout" if watch.state == "busy" else "--stall-timeout"
     root = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)
     native = (
         (f"See the native frames with `py-spy dump --native --pid {root.process.pid}`.",)
         if root and root.frames
         else ()
     )
-    return (*native, f"If this step is only slow, raise {flag}, or wrap it in `hangdoctor.expect()`.")
+    return (*native, timeout_advice(watch))
+
+
+def timeout_advice(watch: Watch, spell: Callable[[str], str] | None = None) -> str:
+    """Return the next step for a job that may only be slow.
+
+    `spell` turns a setting's name into what the user of a front end types. The default is the flag of `hangdoctor run`.
+    """
+    setting = "busy-timeout" if watch.state == "busy" else "stall-timeout"
+    spelled = spell(setting) if spell else f"--{setting}"
+    return f"If this step is only slow, raise {spelled}, or wrap it in `hangdoctor.expect()`."
 
 
 def _of_text(snapshot: Snapshot) -> str:

@@ -19,6 +19,7 @@ _FIRST_S = 2.0
 _EVERY_S = 5.0
 # Reading the loaders' records costs more than all the rest.
 _LOADERS_EVERY_S = 60.0
+_CLOSE_S = 2.0
 SIZE_LIMIT = 8 << 20
 
 
@@ -31,31 +32,39 @@ class BlackBox:
         self._closed = False
         self._loaders: tuple[Loader, ...] = ()
         self._loaders_at = time.monotonic()
-        # Set while the folder holds a report on the present stall, which says more.
-        self.superseded = False
+        self._paused = False
         self._thread = threading.Thread(target=self._record, name="black box", daemon=True)
         self._thread.start()
 
     def refresh(self) -> None:
         self._wanted.set()
 
+    def pause(self) -> None:
+        """Remove the file for now, because the folder holds a report on the present stall, which says more."""
+        self._paused = True
+        self.refresh()
+
+    def resume(self) -> None:
+        self._paused = False
+        self.refresh()
+
     def close(self) -> None:
-        """Remove the file: hangdoctor has lived to tell the end."""
+        """Remove the file for good: hangdoctor was not killed, so it is not needed."""
         self._closed = True
         self._wanted.set()
-        self._thread.join(2)
+        self._thread.join(_CLOSE_S)
 
     def _record(self) -> None:
         self._wanted.wait(_FIRST_S)
         written = False
         while True:
             self._wanted.clear()
-            if written and (self._closed or self.superseded):
+            if written and (self._closed or self._paused):
                 self._folder.remove(BLACK_BOX)
                 written = False
             if self._closed:
                 return
-            if not self.superseded:
+            if not self._paused:
                 written = True
                 # A healthy job in a read-only folder gets no warning about a file that nobody asked for.
                 with contextlib.suppress(Exception):
@@ -65,7 +74,7 @@ class BlackBox:
     def _outline(self) -> Snapshot:
         outline = self._monitor.outline("unknown")
         if time.monotonic() - self._loaders_at >= _LOADERS_EVERY_S:
-            self._loaders, self._loaders_at = self._monitor.with_loaders(outline).loaders, time.monotonic()
+            self._loaders, self._loaders_at = self._monitor.with_measurements(outline).loaders, time.monotonic()
         return replace(outline, loaders=self._loaders)
 
 
@@ -75,7 +84,8 @@ def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
     if stall:
         # The stacks are from the stall's first seconds; how long it has lasted is known better now.
         lasted_s = max(stall.watch.stalled_s or 0, outline.watch.stalled_s or 0)
-        snapshot = amend(replace(stall, taken_at=outline.taken_at, loaders=outline.loaders), stalled_s=lasted_s)
+        snapshot = replace(stall, taken_at=outline.taken_at, loaders=outline.loaders)
+        snapshot = amend(snapshot, stalled_s=lasted_s)
     snapshot = amend(replace(snapshot, machines=outline.machines), ended_by="outside")
     while len(data := msgspec.json.encode(snapshot)) > SIZE_LIMIT:
         if not snapshot.processes:

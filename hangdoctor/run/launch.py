@@ -16,6 +16,7 @@ from hangdoctor.run.state import ENDED_BY_US, Run
 from hangdoctor.settings import Settings
 
 _KILL_PATIENCE_S = 5.0
+_KILL_POLL_S = 0.05
 
 
 def run_job(command: Sequence[str], settings: Settings, console: Console) -> int:
@@ -37,12 +38,12 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
                 console.warn_of(problem, "the job runs without the probe, so a diagnosis will have less evidence")
             threading.Thread(target=_supervise, args=(run, console), name="supervisor", daemon=True).start()
         except RuntimeError as error:
-            # The limit on threads is reached. The main thread alone can still see the job out.
+            # The limit on threads is reached. The main thread alone can still pass signals on and wait for the job.
             if sys.stderr:
                 print(f"hangdoctor: warning: the job runs unwatched: {error}", file=sys.stderr, flush=True)
             job.serve(lambda _: None, job.release)
         else:
-            job.serve(run.on_signal, lambda: run.events.put(None))
+            job.serve(run.on_signal, run.on_end)
         job.close()
     finally:
         if channel:
@@ -65,7 +66,7 @@ def _supervise(run: Run, console: Console) -> None:
 
 
 def _keep_max_time(run: Run, console: Console) -> None:
-    """Wait for the job's end with the rest of hangdoctor broken. A runner still relies on --max-time."""
+    """Wait for the job's end after the supervisor has failed, and still end it at --max-time, as a runner expects."""
     if run.job.ended.wait(min(run.deadline - time.monotonic(), threading.TIMEOUT_MAX)):
         return
     run.returncode = ENDED_BY_US
@@ -74,7 +75,7 @@ def _keep_max_time(run: Run, console: Console) -> None:
     deadline = time.monotonic() + _KILL_PATIENCE_S
     # Each killed parent leaves its children as the next round's roots.
     while _signal_roots(run.job, getattr(signal, "SIGKILL", signal.SIGTERM)) and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(_KILL_POLL_S)
     console.say("ended the job at --max-time")
 
 

@@ -7,34 +7,68 @@ import queue
 import signal
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hangdoctor.host import HostedJob
 from hangdoctor.settings import Settings
 
 if TYPE_CHECKING:
     from hangdoctor.collect.probe_reader.channel import Channel
+    from hangdoctor.model.snapshot import Snapshot
+    from hangdoctor.monitor.events import Event
 
 ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 ENDED_BY_US = 124
+# A shell shows death by a signal as this plus the signal's number.
+SIGNAL_STATUS = 128
+
+
+class Interrupted(NamedTuple):
+    """Ctrl-C or SIGTERM, with the stall as it stood before the signal could change it."""
+
+    number: int
+    stall: Snapshot | None
+
+
+class JobEnded:
+    """The job's command has exited. Its descendants may live on."""
 
 
 class Run:
-    """A started job, and the line from the main thread to the supervisor's."""
+    """A started job, and the queue of events for its supervisor."""
 
     def __init__(self, job: HostedJob, command: Sequence[str], settings: Settings, channel: Channel | None) -> None:
         self.job, self.command, self.settings, self.channel = job, tuple(command), settings, channel
         self.cwd = _cwd()
         self.started_at = time.time()
         self.deadline = time.monotonic() + settings.max_time
-        self.events: queue.SimpleQueue[object] = queue.SimpleQueue()
-        # Makes the event for Ctrl-C or SIGTERM. It runs on the main thread, before the signal is passed on.
-        self.interruption: Callable[[int], object] = int
+        self.events: queue.SimpleQueue[Event | Interrupted | JobEnded] = queue.SimpleQueue()
+        # Returns the stall for Interrupted. It runs on the main thread, before the signal is passed on.
+        self.before_signal: Callable[[int], Snapshot | None] = lambda _: None
         self.returncode: int | None = None
+        self._interruptions = 0
 
     def on_signal(self, number: int) -> None:
         if number in ENDING_SIGNALS - self.job.ignored:
-            self.events.put(self.interruption(number))
+            self._interruptions += 1
+            self.events.put(Interrupted(number, self.before_signal(number)))
+
+    def on_end(self) -> None:
+        self.events.put(JobEnded())
+
+    def watch_for_interruption(self) -> Callable[[], bool]:
+        """Return a function that tells whether Ctrl-C or SIGTERM has come since this call."""
+        so_far = self._interruptions
+        return lambda: self._interruptions > so_far
+
+    def fresh_roots(self) -> list[int]:
+        return self.job.roots(fresh=True)
+
+    @property
+    def exit_status(self) -> int | None:
+        """The command's status as a shell shows it, or None while it runs."""
+        returncode = self.job.returncode
+        return SIGNAL_STATUS - returncode if returncode and returncode < 0 else returncode
 
 
 def _cwd() -> str:

@@ -10,7 +10,7 @@ import threading
 from typing import Any
 
 from hangdoctor.integrations.sidecar import descendants
-from hangdoctor.integrations.sidecar.client import Link
+from hangdoctor.integrations.sidecar.client import SidecarClient
 
 # The `multiprocess` package is a copy of multiprocessing.
 _PACKAGES = ("multiprocessing", "multiprocess")
@@ -20,8 +20,8 @@ _POOL_S = 2.0
 class Leftovers:
     """The clean-up after one hang: `expect_deaths`, then `end`."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: SidecarClient) -> None:
+        self._client = client
         self._child_handler: Any = None
 
     def expect_deaths(self) -> None:
@@ -36,13 +36,13 @@ class Leftovers:
 
         def tops() -> list[int]:
             # Not through the channel: only the sidecar may read it, since reading clears files away.
-            known = descendants.probed(self._link.channel.folder)
-            return descendants.started_since(since, os.getpid(), known, self._link.variable)
+            known = descendants.probed(self._client.channel.folder)
+            return descendants.started_since(since, os.getpid(), known, self._client.variable)
 
         self.expect_deaths()
         try:
             _stop_pools(set(tops()))
-            tear_down(tops, self._link.settings.grace)
+            tear_down(tops, self._client.settings.grace)
             for package in filter(None, map(sys.modules.get, _PACKAGES)):
                 # This reaps them. torch would take a zombie for news at the next SIGCHLD.
                 package.active_children()

@@ -18,7 +18,7 @@ import pytest
 
 from hangdoctor.integrations.pytest.cleanup import Leftovers
 from hangdoctor.integrations.sidecar import descendants
-from hangdoctor.integrations.sidecar.client import Link
+from hangdoctor.integrations.sidecar.client import SidecarClient
 from hangdoctor.integrations.sidecar.mailbox import Notice
 from hangdoctor.settings import PARSERS, Settings
 
@@ -31,15 +31,15 @@ _EXIT_S = 5.0
 class Guard:
     """With `everything`, guards the whole run; otherwise only the tests that are marked."""
 
-    def __init__(self, config: pytest.Config, link: Link, everything: bool) -> None:
-        self._link, self._everything = link, everything
-        self._leftovers = Leftovers(link)
+    def __init__(self, config: pytest.Config, client: SidecarClient, everything: bool) -> None:
+        self._client, self._everything = client, everything
+        self._leftovers = Leftovers(client)
         self._since = descendants.mark()
         self._notice: Notice | None = None
         self._hung: pytest.Item | pytest.Collector | None = None
         self._debugging = False
         self._status = 0
-        link.doorbell.close()
+        client.notice_pipe.close()
         self._previous_handler: Any = None
         config.add_cleanup(lambda: self._finish(config))
         self._between("pytest's start")
@@ -47,13 +47,13 @@ class Guard:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> _Wrapper[object]:
         # An xdist worker waits here for as long as the others have work.
-        self._link.post(None)
+        self._client.post(None)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> _Wrapper[pytest.CollectReport]:
         self._since = descendants.mark()
-        self._begin(f"the collection of {collector.nodeid or 'the tests'}", self._link.settings)
+        self._begin(f"the collection of {collector.nodeid or 'the tests'}", self._client.settings)
         try:
             report = yield
         finally:
@@ -86,13 +86,13 @@ class Guard:
         if fixturedef.scope != "function":
             # Its processes serve other tests too.
             self._since = descendants.mark()
-            if self._link.task:
-                self._link.post(self._link.task._replace(since=self._since))
+            if self._client.task:
+                self._client.post(self._client.task._replace(since=self._since))
         return value
 
     def pytest_enter_pdb(self) -> None:
         self._debugging = True
-        self._link.post(None)
+        self._client.post(None)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> _Wrapper[None]:
@@ -108,13 +108,13 @@ class Guard:
         program = getattr(getattr(main, "__spec__", None), "name", None) or os.path.basename(sys.argv[0])
         # After `pytest.main()` the process is somebody else's.
         if hasattr(config, "workerinput") or program.removesuffix(".exe") in ("pytest", "pytest.__main__", "py.test"):
-            settings = self._link.settings
+            settings = self._client.settings
             if self._hung:
                 # The threads that a hung test left behind would hold up the exit for a whole timeout.
                 settings = settings._replace(stall_timeout=min(settings.stall_timeout or _EXIT_S, _EXIT_S))
             self._between("pytest's exit", settings)
             return
-        self._link.close()
+        self._client.close()
         if _INTERRUPT and getsignal(_INTERRUPT) == self._on_signal:
             set_handler(_INTERRUPT, self._previous_handler or signal.SIG_DFL)
 
@@ -145,7 +145,7 @@ class Guard:
             _fail(notice)
 
     def _settings_for(self, item: pytest.Item) -> Settings | None:
-        settings = self._link.settings
+        settings = self._client.settings
         if not (marker := item.get_closest_marker("hangdoctor")):
             return settings if self._everything else None
         if marker.args or marker.kwargs.keys() - {"stall_timeout", "busy_timeout", "enabled"}:
@@ -162,20 +162,20 @@ class Guard:
     def _begin(self, label: str, settings: Settings) -> None:
         if not self._under_debugger():
             self._listen()
-            self._link.begin(label, "interrupt", settings, self._since)
+            self._client.begin(label, "interrupt", settings, self._since)
 
     def _between(self, label: str, settings: Settings | None = None) -> None:
         """Guard a stretch in which nothing can fail but the run."""
         if (self._everything or self._hung) and not self._under_debugger():
             self._listen()
-            self._link.begin(label, "exit", settings)
+            self._client.begin(label, "exit", settings)
 
     def _end(self, node: pytest.Item | pytest.Collector) -> Notice | None:
-        self._link.post(None)
+        self._client.post(None)
         notice, self._notice = self._notice, None
         if notice:
             self._hung = node
-        if self._hung is node and self._link.active:
+        if self._hung is node and self._client.active:
             self._leftovers.end(self._since)
         return notice
 
@@ -192,8 +192,8 @@ class Guard:
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
-        task = self._link.task
-        notice = self._link.mailbox.take_notice() if task and self._link.active else None
+        task = self._client.task
+        notice = self._client.mailbox.take_notice() if task and self._client.active else None
         if not (task and notice and notice.serial == task.serial):
             if callable(self._previous_handler):
                 self._previous_handler(number, frame)
@@ -204,7 +204,7 @@ class Guard:
             finally:
                 os._exit(self._status or pytest.ExitCode.TESTS_FAILED)
         self._notice = notice
-        self._link.post(task._replace(heard=True))
+        self._client.post(task._replace(acknowledged=True))
         self._leftovers.expect_deaths()
         _fail(notice)
 

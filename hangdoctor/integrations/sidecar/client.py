@@ -17,13 +17,13 @@ from hangdoctor.integrations.sidecar.mailbox import Mailbox, Response, Task
 from hangdoctor.probe import protocol
 from hangdoctor.settings import Settings, load_settings
 
-# A go-between starts the sidecar and exits, so the job has no child that it could wait for, count or end. The sidecar
+# This program starts the sidecar and exits, so the job has no child that it could wait for, count or end. The sidecar
 # has a session of its own, out of reach of Ctrl-C and Ctrl-Z.
-_GO_BETWEEN = """\
+_STARTER = """\
 import subprocess, sys
 print(subprocess.Popen(sys.argv[1:], start_new_session=True, creationflags=0x200 * (sys.platform == "win32")).pid)
 """
-# The job's folder leaves the path, since its files may be named like modules.
+# The job's folder is taken off sys.path, since its files may be named like modules.
 _SIDECAR = """\
 import sys
 sys.path = [*filter(None, sys.path), sys.argv[1]]
@@ -32,7 +32,7 @@ main(*sys.argv[2:])
 """
 
 
-class Link:
+class SidecarClient:
     """One sidecar. In a process forked from the watched one, its methods do nothing."""
 
     def __init__(self, settings: Settings, cwd: str) -> None:
@@ -43,7 +43,8 @@ class Link:
         self.channel = Channel.create()
         try:
             self.mailbox = Mailbox(self.channel.folder)
-            sidecar_pid, self.doorbell = self._start(cwd)
+            # The sidecar writes a byte to the pipe when it has left a notice for a cell.
+            sidecar_pid, self.notice_pipe = self._start(cwd)
         except OSError:
             self.channel.close()
             raise
@@ -71,7 +72,7 @@ class Link:
             self.mailbox.post(task)
 
     def close(self) -> None:
-        """Take the probe out. The sidecar leaves when it finds the folder gone."""
+        """Take the probe out. The sidecar exits when it finds the folder gone."""
         if self.active:
             self.post(None)
             self._open = False
@@ -81,11 +82,11 @@ class Link:
 
     def _start(self, cwd: str) -> tuple[int, IO[bytes]]:
         command = getattr(sys, "orig_argv", None) or sys.argv
-        job = json.dumps({"pid": self._pid, "command": command, "cwd": cwd, "settings": self.settings})
+        job = json.dumps({"pid": self._pid, "command": command, "cwd": cwd, "settings": self.settings._asdict()})
         (self.channel.folder / "job").write_text(job)
         sidecar = [sys.executable, "-c", _SIDECAR, str(Path(__file__).parents[2]), str(self.channel.folder)]
         starter = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, *sidecar],
+            [sys.executable, "-I", "-S", "-c", _STARTER, *sidecar],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -121,10 +122,10 @@ def read_settings(flags: Mapping[str, object], cwd: str = ".") -> Settings:
         raise
 
 
-def connect(settings: Settings, cwd: str) -> Link | None:
-    """Return a link, or warn and return None: a watchdog that cannot start is no reason to stop the job."""
+def connect(settings: Settings, cwd: str) -> SidecarClient | None:
+    """Return a client, or warn and return None: a watchdog that cannot start is no reason to stop the job."""
     try:
-        return Link(settings, cwd)
+        return SidecarClient(settings, cwd)
     except OSError as error:
         _warn(f"the watchdog cannot start, so no hang will be noticed ({error.strerror or error})")
         return None

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 _TASK_BYTES = 16384
 _LABEL_LIMIT = 500
+_CHECKSUM_BYTES = 8
 
 # What the sidecar does about a hang:
 #   report     prints it
@@ -29,14 +30,14 @@ class Task(NamedTuple):
     response: Response
     stall_s: float | None
     busy_s: float | None
-    # Processes started after this offspring.Mark are the task's own.
+    # Processes started after this descendants.Mark are the task's own.
     since: tuple[float, int]
     # Whether the process has acted on this task's notice.
-    heard: bool = False
+    acknowledged: bool = False
 
 
 class Notice(NamedTuple):
-    """The sidecar's word on a task."""
+    """A message from the sidecar about a task, such as the report on its hang."""
 
     serial: int
     # One line that names the cause.
@@ -45,7 +46,7 @@ class Notice(NamedTuple):
 
 
 class Mailbox:
-    """The current task is in shared memory: posting one takes no system call, and no patched `open` can get in."""
+    """The current task is in shared memory: posting one takes no system call, and a mocked `open` cannot break it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -57,13 +58,14 @@ class Mailbox:
     def post(self, task: Task | None) -> None:
         """Say what runs now. With None, nothing is watched."""
         body = _encode(task and task._replace(label=task.label[:_LABEL_LIMIT])).encode()
-        line = b"%08x%s\n" % (zlib.crc32(body), body)
+        line = _checksum(body) + body + b"\n"
         self._memory[: len(line)] = line
 
     def task(self) -> Task | None:
         """Return what runs now. A task that is half written counts as none."""
         line = self._memory[: max(0, self._memory.find(b"\n", 0))]
-        fields = json.loads(line[8:]) if line[:8] == b"%08x" % zlib.crc32(line[8:]) else None
+        checksum, body = line[:_CHECKSUM_BYTES], line[_CHECKSUM_BYTES:]
+        fields = json.loads(body) if checksum == _checksum(body) else None
         return Task(*fields) if fields else None
 
     def leave(self, notice: Notice) -> None:
@@ -104,4 +106,9 @@ class Mailbox:
         self._memory.close()
 
 
+def _checksum(body: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(body)
+
+
+# Bound now, since a test may mock `json.dumps` and `json.loads`.
 _encode, _decode = json.JSONEncoder().encode, json.JSONDecoder().decode

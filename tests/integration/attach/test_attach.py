@@ -115,6 +115,17 @@ def test_a_job_that_may_go_on_is_never_called_hung(jobs, code):
     assert alive(job.pid)
 
 
+def test_new_lines_in_an_endless_loop_are_not_taken_for_progress(jobs):
+    # Each line lasts for several samples, and so is new to one of them.
+    job = jobs.python("ready()\nwhile True:\n" + "    sum(range(10**8))\n" * 50)
+    jobs.ready()
+
+    status, report = attach(jobs, job.pid)
+
+    assert (status, report["verdict"]) == (0, "unknown")
+    assert "working with no sign of progress" in report["headline"]
+
+
 def test_without_a_pid_the_jobs_are_listed(jobs):
     job = jobs.python(FORKED_WITH_LOCK)
     (worker,) = jobs.ready()

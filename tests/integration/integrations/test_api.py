@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import hangdoctor
+from hangdoctor.store import latest_run, load_snapshot
 from tests.support.jobs import until
 
 
@@ -66,6 +67,26 @@ def test_watch_reports_a_hang_and_its_sidecar_dies_with_the_process(jobs):
     os.kill(process.pid, signal.SIGKILL)
     until(lambda: not jobs.living())
     assert not list(jobs.folder.glob("hangdoctor-*"))
+
+
+def test_watch_measures_memory_and_reports_a_recovery(jobs):
+    process = jobs.python(
+        """
+        import hangdoctor
+        with hangdoctor.watch(stall_timeout=2):
+            sys.stdin.read()
+            while True:
+                hangdoctor.progress()
+                time.sleep(0.05)
+        """
+    )
+    until(lambda: "is still running" in process.err)
+    assert process.pid in load_snapshot(latest_run(jobs.folder)).resources.growth
+
+    process.stdin.close()
+
+    until(lambda: "the job is making progress again" in process.err)
+    assert load_snapshot(latest_run(jobs.folder)).watch.recovered
 
 
 def test_watch_ends_the_whole_tree_when_told_to(jobs):

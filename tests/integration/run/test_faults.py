@@ -148,7 +148,7 @@ def test_hundreds_of_short_lived_children_a_second_leave_nothing_behind(jobs):
     "module, name",
     [
         ("collect.probe_reader.channel", "Channel.create"),
-        ("monitor.watchdog", "watch_job"),
+        ("monitor.watchdog", "Watchdog"),
         ("monitor.watchdog", "Watchdog.final"),
         ("run.supervisor", "Supervisor._next"),
         ("report.diagnosis", "diagnose"),
@@ -156,7 +156,7 @@ def test_hundreds_of_short_lived_children_a_second_leave_nothing_behind(jobs):
     ],
 )
 def test_a_bug_in_hangdoctor_costs_a_warning_and_never_the_job(jobs, module, name):
-    patch = f"import hangdoctor.{module} as module; module.{name} = lambda *_: 1 / 0"
+    patch = f"import hangdoctor.{module} as module; module.{name} = lambda *_, **__: 1 / 0"
     run = patched(jobs, patch, "--report-dir", "reports", "--", "sh", "-c", "echo whole; exit 7")
     assert (run.finish(), run.out, run.err.count("\n")) == (7, "whole\n", 1)
     assert "warning" in run.err and "ZeroDivisionError" in run.err
@@ -164,7 +164,7 @@ def test_a_bug_in_hangdoctor_costs_a_warning_and_never_the_job(jobs, module, nam
 
 def test_max_time_needs_neither_the_watchdog_nor_the_renderer(jobs):
     patch = """import hangdoctor.monitor.watchdog as w, hangdoctor.render.terminal as t
-w.Watchdog.tick = w.Watchdog.look = t.print_report = lambda *_, **__: 1 / 0"""
+w.Watchdog.tick = w.Watchdog.at_time_limit = t.print_report = lambda *_, **__: 1 / 0"""
     run = patched(jobs, patch, "--report-dir", "reports", "--max-time", "2", "--", "sleep", "600")
     assert (run.finish(), jobs.report()["verdict"], jobs.living()) == (124, "timeout", [])
     assert jobs.report()["headline"] in run.err

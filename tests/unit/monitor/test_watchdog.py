@@ -3,14 +3,16 @@
 from hangdoctor.collect.probe_reader.channel import Phase
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Counters, Snapshot
+from hangdoctor.monitor.events import Hang, Recovered
 from hangdoctor.monitor.sampler import JudgedSample
-from hangdoctor.monitor.watchdog import TICK_S, Hang, Limits, Recovered, Watchdog
+from hangdoctor.monitor.schedule import TICK_S
+from hangdoctor.monitor.watchdog import Limits, Watchdog
 
 PID = 100
 
 
 class ScriptedJob:
-    """Stands in for the clock, the probe's channel and the examiner."""
+    """Stands in for the clock, the probe's channel and the sampler."""
 
     def __init__(self, limits=None):
         self.now, self.cpu, self.samples = 0.0, 0.0, 0
@@ -44,8 +46,9 @@ class ScriptedJob:
             self.advanced |= state == "progressing" and not training
             for tid in training:
                 self.counters[tid] = Counters(batches=self.counters.get(tid, Counters()).batches + 1)
-            if isinstance(event := self.watchdog.tick(), Hang | Recovered):
-                self.events.append((type(event), self.now))
+            for event in self.watchdog.tick():
+                if isinstance(event, Hang | Recovered):
+                    self.events.append((type(event), self.now))
 
     def train(self, seconds, threads=(PID,), state="progressing"):
         self.spend(seconds, state, threads)

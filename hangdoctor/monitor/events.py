@@ -1,0 +1,41 @@
+"""What a Monitor tells the front end that runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hangdoctor.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A sample was taken because no counter moved. Its `watch.state` says how it was judged."""
+
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """The job makes no progress, but is not called hung yet. The snapshot is the monitor's new `stall_snapshot`."""
+
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Hang:
+    """The job is proven deadlocked, or has used up a timeout. It comes once for each hang."""
+
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """The job makes progress again after a Hang."""
+
+
+@dataclass(frozen=True)
+class AdviceDue:
+    """The job has used a DataLoader for long enough that its timing is worth a diagnosis."""
+
+
+Event = Sampled | Stalled | Hang | Recovered | AdviceDue

@@ -1,0 +1,110 @@
+"""The loop that watches a job, under `run`, the sidecar and `attach` alike."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from hangdoctor.model.snapshot import Snapshot, Watch
+from hangdoctor.monitor.events import AdviceDue, Event, Hang
+from hangdoctor.monitor.measurements import Measurements
+from hangdoctor.monitor.schedule import Deadline
+from hangdoctor.monitor.watchdog import Watchdog
+
+# Gets a failure inside hangdoctor, and a sentence on what it costs the user.
+OnError = Callable[[Exception, str], None]
+
+
+def _raise(error: Exception, _consequence: str) -> NoReturn:
+    raise error
+
+
+class Monitor:
+    """Ticks a watchdog and takes measurements. One thread runs `events`; any thread may call the other methods.
+
+    With a `deadline`, every tick takes a sample, at the deadline's pace. Otherwise the watchdog samples when it needs
+    to. If `on_error` returns, the loop goes on.
+    """
+
+    def __init__(
+        self,
+        watchdog: Watchdog,
+        *,
+        measurements: Measurements | None = None,
+        deadline: Deadline | None = None,
+        on_error: OnError = _raise,
+    ) -> None:
+        self._watchdog, self._measurements = watchdog, measurements
+        self._deadline, self._on_error = deadline, on_error
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    def events(self, wait: Callable[[float], object]) -> Iterator[Event]:
+        """Yield the events of tick after tick. `wait` passes the seconds before each, and returns false to end."""
+        while wait(self._rest_s()) and not self._stopped:
+            yield from self.tick()
+
+    def tick(self) -> Iterator[Event]:
+        """Check on the job once. The watchdog's events come first, since measuring can take seconds."""
+        for event in self._tick_watchdog():
+            yield Hang(self.with_measurements(event.snapshot)) if isinstance(event, Hang) else event
+        yield from self._measure()
+
+    def stop(self) -> None:
+        """Take no more samples."""
+        self._stopped = True
+
+    def hold(self) -> None:
+        """Stop the timeouts for good. This never blocks."""
+        self._watchdog.hold()
+
+    @property
+    def stall_snapshot(self) -> Snapshot | None:
+        """The latest sample of the present stall, if the job is in one. This never blocks."""
+        return self._watchdog.stall_snapshot
+
+    def watch(self) -> Watch:
+        """Return the job's progress so far, with no verdict. This never blocks."""
+        return self._watchdog.watch()
+
+    def at_time_limit(self) -> Snapshot:
+        """Return a fresh sample of a job whose time has run out."""
+        with self._lock:
+            return self.with_measurements(self._watchdog.at_time_limit())
+
+    def final(self, exit_status: int) -> Snapshot:
+        """Return what is known of the job after its end."""
+        with self._lock:
+            return self.with_measurements(self._watchdog.final(exit_status))
+
+    def with_measurements(self, snapshot: Snapshot) -> Snapshot:
+        """Return a snapshot with the memory use and the loaders' timing as they are now."""
+        try:
+            return self._measurements.added_to(snapshot) if self._measurements else snapshot
+        except Exception as error:
+            self._on_error(error, "the loaders' timing is left out")
+            return snapshot
+
+    def _rest_s(self) -> float:
+        return self._deadline.next_rest_s() if self._deadline else self._watchdog.rest_s
+
+    def _tick_watchdog(self) -> list[Event]:
+        try:
+            with self._lock:
+                return self._watchdog.tick(must_sample=self._deadline is not None)
+        except Exception as error:
+            self._on_error(error, "the watchdog failed, so a hang may go unnoticed")
+            return []
+
+    def _measure(self) -> list[Event]:
+        if not self._measurements or self._stopped:
+            return []
+        try:
+            with self._lock:
+                self._measurements.tick()
+                is_due = self._measurements.advice_is_due()
+        except Exception as error:
+            self._on_error(error, "memory and the loaders' timing are not measured")
+            return []
+        return [AdviceDue()] if is_due and not self.stall_snapshot else []
