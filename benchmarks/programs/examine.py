@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hangdoctor.collect.collector import family
+from hangdoctor.collect.collector import process_tree
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.model.snapshot import Watch
@@ -38,10 +38,10 @@ channel, command = Channel.create(), [sys.executable, str(Path(__file__).with_na
 job = subprocess.Popen(command, env=channel.environment(os.environ), stdout=subprocess.PIPE)
 try:
     job.stdout.readline()
-    members = family([job.pid])
+    members = process_tree([job.pid])
     timed(dump_each)
     timed(examine)
 finally:
-    for member in family([job.pid]):
+    for member in process_tree([job.pid]):
         member.kill()
     channel.close()
