@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hangdoctor.cli.scenario import MARK, SCENARIOS, read_scenario
-from tests.support.jobs import REPOSITORY
+from tests.support.jobs import PRELOADED, REPOSITORY
 
 FOLDERS = sorted(path.parent.name for path in SCENARIOS.glob("*/fixed.py"))
 RULES = [rule for rule in FOLDERS if not read_scenario(rule).tested_in]
@@ -22,7 +22,8 @@ PATIENCE_S = 180
 
 def supervise(jobs, rule, program, *timeouts, python=sys.executable):
     shutil.copytree(SCENARIOS / rule, jobs.folder, dirs_exist_ok=True)
-    run = jobs.hangdoctor("run", "--on-hang", "kill", "--report-dir", "reports", *timeouts, "--", python, program)
+    command = (python, PRELOADED, program) if rule == "slow-dataset" else (python, program)
+    run = jobs.hangdoctor("run", "--on-hang", "kill", "--report-dir", "reports", *timeouts, "--", *command)
     return run.finish(PATIENCE_S), jobs.report(), run.err
 
 

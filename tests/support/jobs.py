@@ -15,6 +15,8 @@ import psutil
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 HANGDOCTOR = [sys.executable, "-m", "hangdoctor"]
+# Put before a script whose advice depends on its timing.
+PRELOADED = Path(__file__).with_name("preloaded.py")
 # Generous, because a passing test never waits this long and the machine may be loaded.
 PATIENCE_S = 90
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from hangdoctor.collect.system import ptrace_access
-from tests.support.jobs import HANGDOCTOR, REPOSITORY
+from tests.support.jobs import HANGDOCTOR, PRELOADED, REPOSITORY
 
 NO_PY_SPY = {"HANGDOCTOR_PY_SPY": shutil.which("false")}
 MAIN = "from hangdoctor.cli import main; main()"
@@ -151,7 +151,7 @@ def test_a_native_mutex_inherited_at_a_fork_is_named_although_its_waiter_keeps_t
 def test_a_slow_dataset_gets_its_line_without_py_spy(jobs):
     shutil.copytree(REPOSITORY / "scenarios/slow-dataset", jobs.folder, dirs_exist_ok=True)
 
-    job = jobs.hangdoctor("run", "--report-dir", "reports", "slow.py", env=NO_PY_SPY)
+    job = jobs.hangdoctor("run", "--report-dir", "reports", PRELOADED, "slow.py", env=NO_PY_SPY)
 
     assert job.finish() == 0, job.err
     (finding,) = [finding for finding in jobs.report()["findings"] if finding["rule"] == "slow-dataset"]
