@@ -1,4 +1,4 @@
-"""Work that may never return, such as a write to a dead mount, and so is waited for only so long."""
+"""Calls with a timeout, for work that may never return, such as a write to a dead mount."""
 
 from __future__ import annotations
 

@@ -21,8 +21,8 @@ from hangdoctor.collect.system import ptrace_access
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.snapshot import Process
 
-# It says its pid, which a launcher may hide, and waits on a queue until its input is closed.
-_SUBJECT = """\
+# Prints its own pid, since `python` may be a launcher with another, and waits on a queue until its input is closed.
+_TEST_PROGRAM = """\
 import os, queue, sys, threading
 def wait_for_end():
     sys.stdin.buffer.read()
@@ -36,7 +36,9 @@ _SETTLE_S = 0.3
 _LINUX_ONLY = "hangdoctor reads this on Linux only."
 
 
-class Trial(NamedTuple):
+class SourceCheck(NamedTuple):
+    """Whether one source of evidence works here."""
+
     source: str
     # What it adds to a report.
     gives: str
@@ -46,13 +48,15 @@ class Trial(NamedTuple):
 
 
 class Visibility(NamedTuple):
+    """What hangdoctor can see of jobs under one interpreter."""
+
     python_version: str
-    trials: list[Trial]
+    checks: list[SourceCheck]
     # Whether `hangdoctor run` gets stacks from some source.
     has_stacks: bool
 
 
-def try_sources(python: str) -> Visibility:
+def check_sources(python: str) -> Visibility:
     """Start two small programs under an interpreter, one with the probe and one without, and read them."""
     try:
         channel = Channel.create()
@@ -60,22 +64,22 @@ def try_sources(python: str) -> Visibility:
         raise HangdoctorError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR to one of yours") from None
     with closing(channel):
         channel.summon_responders()
-        with _subject(python, channel.environment(os.environ)) as (pid, version):
-            outside, inside = _py_spy(pid), _handover(channel, pid)
+        with _test_program(python, channel.environment(os.environ)) as (pid, version):
+            outside, inside = _py_spy(pid), _in_process_stacks(channel, pid)
             sample = Collector(lambda: [pid], channel, [python], "", FIELDS, VARIABLES).sample()
             process = next((process for process in sample.processes if process.pid == pid), Process(pid))
-            trials = [_probe(process), outside, inside, _objects(process), _system_calls(process), _files(process)]
-    with _subject(python, os.environ) as (pid, _):
-        trials.append(_attach(pid, outside))
-    return Visibility(version, trials, outside.works or inside.works)
+            checks = [_probe(process), outside, inside, _objects(process), _system_calls(process), _files(process)]
+    with _test_program(python, os.environ) as (pid, _):
+        checks.append(_attach(pid, outside))
+    return Visibility(version, checks, outside.works or inside.works)
 
 
 @contextmanager
-def _subject(python: str, environment: Mapping[str, str]) -> Iterator[tuple[int, str]]:
+def _test_program(python: str, environment: Mapping[str, str]) -> Iterator[tuple[int, str]]:
     pipe = subprocess.PIPE
     try:
         child = subprocess.Popen(
-            [python, "-c", _SUBJECT], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+            [python, "-c", _TEST_PROGRAM], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
         )
     except OSError as error:
         raise HangdoctorError(f"cannot run {python}: {error.strerror}; activate the job's environment") from None
@@ -84,33 +88,34 @@ def _subject(python: str, environment: Mapping[str, str]) -> Iterator[tuple[int,
             assert child.stdout
             words = []
             with suppress(TimeoutError):
-                words = BackgroundCall(child.stdout.readline).result(_START_DEADLINE_S).decode(errors="replace").split()
+                first_line = BackgroundCall(child.stdout.readline).result(_START_DEADLINE_S)
+                words = first_line.decode(errors="replace").split()
             if len(words) != 2 or not words[0].isdecimal():
                 raise HangdoctorError(f"{python} did not run a small test program; activate the job's environment")
-            # From its last line into its wait.
+            # It has printed, and needs a moment to reach its wait.
             time.sleep(_SETTLE_S)
             yield int(words[0]), words[1]
         finally:
             child.kill()
 
 
-def _trial(source: str, gives: str, remedy: str) -> Trial:
-    return Trial(source, gives, not remedy, remedy)
+def _result(source: str, gives: str, remedy: str) -> SourceCheck:
+    return SourceCheck(source, gives, not remedy, remedy)
 
 
-def _probe(process: Process) -> Trial:
+def _probe(process: Process) -> SourceCheck:
     remedy = "The job's Python must be 3.9 or later, able to read hangdoctor's files, and started without -I, -E or -S."
-    return _trial("probe", "progress, forks, deaths, exceptions in threads", "" if process.probed else remedy)
+    return _result("probe", "progress, forks, deaths, exceptions in threads", "" if process.probed else remedy)
 
 
-def _py_spy(pid: int) -> Trial:
-    return _trial("py-spy", "Python stacks, even of a stopped process", _py_spy_remedy(pid, supervised=True))
+def _py_spy(pid: int) -> SourceCheck:
+    return _result("py-spy", "Python stacks, even of a stopped process", _py_spy_remedy(pid, supervised=True))
 
 
-def _attach(pid: int, py_spy: Trial) -> Trial:
+def _attach(pid: int, py_spy: SourceCheck) -> SourceCheck:
     remedy = _py_spy_remedy(pid, supervised=False)
     same = remedy and remedy == py_spy.remedy
-    return _trial("attach", "a job started without hangdoctor", "It needs py-spy." if same else remedy)
+    return _result("attach", "a job started without hangdoctor", "It needs py-spy." if same else remedy)
 
 
 def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
@@ -120,8 +125,10 @@ def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
         failure = str(error)
     else:
         return ""
-    if sys.platform == "linux" and (_is_refused(pid) or (not supervised and ptrace_access.yama_refuses_strangers())):
-        return _refused(pid, supervised=supervised)
+    if sys.platform == "linux":
+        only_descendants_are_readable = not supervised and ptrace_access.yama_refuses_strangers()
+        if only_descendants_are_readable or _is_refused(pid):
+            return _refused(pid, supervised=supervised)
     if pyspy.executable() is None:
         return f"{failure}."
     if os.environ.get(PY_SPY_VARIABLE):
@@ -131,19 +138,19 @@ def _py_spy_remedy(pid: int, *, supervised: bool) -> str:
     return f"{failure}. Get the latest with `pip install -U py-spy`, or name another in {PY_SPY_VARIABLE}."
 
 
-def _handover(channel: Channel, pid: int) -> Trial:
+def _in_process_stacks(channel: Channel, pid: int) -> SourceCheck:
     remedy = "It needs the probe, a Python that has the GIL, and room for one more thread (ulimit -u)."
     answered = request_stacks(channel, [pid], FIELDS, VARIABLES)
-    return _trial("handover", "Python stacks from the job itself, where py-spy fails", "" if answered else remedy)
+    return _result("handover", "Python stacks from the job itself, where py-spy fails", "" if answered else remedy)
 
 
-def _objects(process: Process) -> Trial:
+def _objects(process: Process) -> SourceCheck:
     values = (value for thread in process.threads for frame in thread.frames for value in frame.values.values())
     remedy = "" if "queue" in map(noun_of, values) else "It needs stacks, and a 64-bit CPython that has the GIL."
-    return _trial("objects", "which lock, queue or worker a thread waits on", remedy)
+    return _result("objects", "which lock, queue or worker a thread waits on", remedy)
 
 
-def _system_calls(process: Process) -> Trial:
+def _system_calls(process: Process) -> SourceCheck:
     remedy = ""
     if sys.platform != "linux":
         remedy = _LINUX_ONLY
@@ -151,12 +158,12 @@ def _system_calls(process: Process) -> Trial:
         remedy = _refused(process.pid, supervised=True)
     elif not any(thread.syscall and not thread.syscall.inferred for thread in process.threads):
         remedy = "This kernel shows no /proc/PID/syscall that hangdoctor can read: it needs Linux on x86-64 or ARM64."
-    return _trial("system calls", "timeouts, native locks, the pipe or socket of a wait", remedy)
+    return _result("system calls", "timeouts, native locks, the pipe or socket of a wait", remedy)
 
 
-def _files(process: Process) -> Trial:
+def _files(process: Process) -> SourceCheck:
     remedy = "Mount procfs on /proc." if sys.platform == "linux" else _LINUX_ONLY
-    return _trial("open files", "who holds a pipe's other end or a file lock", "" if process.files else remedy)
+    return _result("open files", "who holds a pipe's other end or a file lock", "" if process.files else remedy)
 
 
 def _is_refused(pid: int) -> bool:
@@ -165,4 +172,6 @@ def _is_refused(pid: int) -> bool:
 
 
 def _refused(pid: int, *, supervised: bool) -> str:
-    return f"Refused: {ptrace_access.obstacle(pid, supervised=supervised).replace(f'attach {pid}', 'attach PID')}"
+    obstacle = ptrace_access.obstacle(pid, supervised=supervised)
+    # The test program's pid is of no use to the reader.
+    return f"Refused: {obstacle.replace(f'attach {pid}', 'attach PID')}"

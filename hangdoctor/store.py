@@ -24,7 +24,7 @@ import psutil
 
 from hangdoctor.model.base import FORMAT, HangdoctorError
 from hangdoctor.model.report import Report
-from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.settings import CI_REPORT_DIR
 
 DEFAULT_DIR = ".hangdoctor"
@@ -45,8 +45,11 @@ class RunFolder:
 
     def __init__(self, report_dir: str | Path | None, cwd: str | Path = ".") -> None:
         self.chosen = report_dir is not None
-        serial = next(_serials)
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}{f'.{serial}' if serial else ''}-{_host()}-{os.getpid()}"
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        # A sidecar saves a run for each hung test, and two may fall in one second.
+        if serial := next(_serials):
+            stamp += f".{serial}"
+        name = f"{stamp}-{_host()}-{os.getpid()}"
         self.path = Path(cwd, report_dir or DEFAULT_DIR, name)
 
     def write(self, files: Mapping[str, bytes], latest: tuple[str, ...] = ()) -> None:
@@ -55,7 +58,7 @@ class RunFolder:
         self.path.mkdir(0o700, exist_ok=True)
         if not self.chosen and not (self.path.parent / _IGNORE_ALL).exists():
             _replace(self.path.parent / _IGNORE_ALL, b"*\n", self.path, 0o644)
-        # The top comes last: whoever watches it finds the rest in place.
+        # The copies at the top come last, so that a program that polls them finds the run's own files in place.
         targets = [self.path / name for name in files]
         targets += [self.path.parent / name for name in latest if self.chosen and name in files]
         failure = None
@@ -69,7 +72,7 @@ class RunFolder:
             raise failure
 
     def set_aside(self) -> None:
-        """Keep the files of a hang that the job recovered from out of the way of the next verdict."""
+        """Move the files of a hang that the job recovered from to `recovered/`, before the next verdict is saved."""
         with contextlib.suppress(OSError):
             (self.path / RECOVERED).mkdir(0o700, exist_ok=True)
             for file in list(self.path.iterdir()):
@@ -134,7 +137,8 @@ def load_snapshot(path: str | Path, decode: Callable[[str], Snapshot] | None = N
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise HangdoctorError(f"{path} is truncated or damaged ({error}); copy it again from the run") from None
     if _still_running(path):
-        return msgspec.structs.replace(snapshot, watch=msgspec.structs.replace(snapshot.watch, ended_by=""))
+        # A black box is written as if hangdoctor had been killed.
+        return amend(snapshot, ended_by="")
     return snapshot
 
 
@@ -151,9 +155,10 @@ def find_snapshots(folder: str | Path) -> list[Path]:
 
 
 def latest_run(cwd: str | Path) -> Path | None:
-    """Return the folder of the last run saved in a default place under `cwd`. One that is under way comes second."""
+    """Return the folder of the last run saved in a default place under `cwd`, preferring one that has ended."""
     found = [path for name in (DEFAULT_DIR, CI_REPORT_DIR) for path in find_snapshots(Path(cwd, name))]
-    return max(found, key=lambda path: (not _still_running(path), _modified(path))).parent if found else None
+    latest = max(found, key=lambda path: (not _still_running(path), _modified(path)), default=None)
+    return latest.parent if latest else None
 
 
 def _text(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Stands in for the probe's history during attach, from what the job wrote to its log and who vanishes meanwhile."""
+"""Stands in for the probe's history during attach, using the job's log and the workers that vanish meanwhile."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_VANISHED = 50
 
 
 class LogEvidence:
-    """An error in the log is used only to explain a loss that the samples themselves show."""
+    """Adds errors from the log to a sample, but only to explain a missing batch or worker that the samples show."""
 
     def __init__(self) -> None:
         self._pool_workers: dict[int, Process] = {}

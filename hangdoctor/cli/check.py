@@ -12,20 +12,22 @@ def command() -> None:
     Example:
       hangdoctor check
     """
-    from hangdoctor.check import try_sources
+    from hangdoctor.check import check_sources
     from hangdoctor.render.plain import visible
     from hangdoctor.run.command import meant_python
 
     python = meant_python()
-    version, trials, has_stacks = try_sources(python)
+    version, checks, has_stacks = check_sources(python)
     print(visible(f"Python {version} at {python}"), end="\n\n")
-    for trial in trials:
-        print(f"  {'yes' if trial.works else 'NO':<4} {trial.source:<13} {trial.gives}")
-        if trial.remedy:
+    for check in checks:
+        print(f"  {'yes' if check.works else 'NO':<4} {check.source:<13} {check.gives}")
+        if check.remedy:
             # Never wrapped: it may end in a command to copy.
-            print(f"       {visible(trial.remedy)}")
+            print(f"       {visible(check.remedy)}")
     if not has_stacks:
         print("\n`hangdoctor run` will get no stacks here, so it will seldom name a cause.")
         raise typer.Exit(1)
-    whole = all(trial.works for trial in trials if trial.source not in ("attach", "handover"))
-    print(f"\n`hangdoctor run` works here{' with all its evidence' if whole else '. Reports say what they lack'}.")
+    is_complete = all(check.works for check in checks if check.source not in ("attach", "handover"))
+    print(
+        f"\n`hangdoctor run` works here{' with all its evidence' if is_complete else '. Reports say what they lack'}."
+    )

@@ -50,22 +50,22 @@ def read_plain_run(arguments: Sequence[str]) -> Invocation | None:
 
 
 def start(invocation: Invocation) -> NoReturn:
-    """Run the job, and leave as it did."""
+    """Run the job, and exit with its status."""
     try:
         settings = load_settings(invocation.flags, lambda text: complain(f"warning: {text}"))
     except Exception as error:
         from hangdoctor.model.base import HangdoctorError
 
         complain(str(error) if isinstance(error, HangdoctorError) else f"cannot read the settings: {describe(error)}")
-        _leave(OWN_FAILURE)
+        _exit(OWN_FAILURE)
     command = invocation.words
     try:
         command = job_command(command, module=invocation.module, verbatim=invocation.verbatim, python=settings.python)
-        _leave(run_job(command, settings, Console()))
+        _exit(run_job(command, settings, Console()))
     except OSError as error:
         missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
         complain(f"cannot run {command[0]}: {error.strerror}; {_remedy(command[0], missing)}")
-        _leave(NOT_FOUND if missing else CANNOT_RUN)
+        _exit(NOT_FOUND if missing else CANNOT_RUN)
 
 
 def complain(text: str) -> None:
@@ -85,7 +85,7 @@ def _remedy(program: str, missing: bool) -> str:
     return "check the name, and that its environment is active"
 
 
-def _leave(returncode: int) -> NoReturn:
+def _exit(returncode: int) -> NoReturn:
     if returncode == -signal.SIGINT and sys.platform != "win32":
         # A shell's loop stops only for a child that died of Ctrl-C; after `exit 130` it goes on.
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""`hangdoctor run`: its help, completion and mistakes. A well-formed command line never needs to load this."""
+"""`hangdoctor run`: its help, completion and usage errors. A well-formed command line never needs to load this."""
 
 import sys
 from typing import Annotated
@@ -66,4 +66,6 @@ def command(
         "ignore": ignore,
         "all": show_all or None,
     }
-    start(Invocation(flags, words, module, verbatim=sys.argv[-len(words) - 1 :][0] == "--"))
+    # typer drops a `--`, so it is looked for in the original arguments.
+    word_before_job = sys.argv[-len(words) - 1 :][0]
+    start(Invocation(flags, words, module, verbatim=word_before_job == "--"))

@@ -1,7 +1,7 @@
 """Reads one machine's snapshot of a large job without its thousands of equal DataLoader workers.
 
-A worker whose rank does not wait for it is on no wait chain. Of those that stand alike, one is decoded and the rest
-are counted.
+A worker whose rank does not wait for it is on no wait chain. Of those with equal stacks, one is decoded and the
+rest are counted.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ class _Stack(msgspec.Struct, frozen=True, gc=False):
     state: str = ""
 
 
-class _Sketch(msgspec.Struct, gc=False):
-    """What tells whether a process is worth decoding."""
+class _Summary(msgspec.Struct, gc=False):
+    """The few fields that decide whether a process is decoded in full."""
 
     parent: int | None = None
     target: str = ""
@@ -39,24 +39,24 @@ class _Undecoded(Snapshot, frozen=True):
     processes: tuple[msgspec.Raw, ...] = ()  # type: ignore[assignment]
 
 
-_SKETCH, _PROCESS = msgspec.json.Decoder(_Sketch), msgspec.json.Decoder(Process)
+_SUMMARY, _PROCESS = msgspec.json.Decoder(_Summary), msgspec.json.Decoder(Process)
 
 
 def decode_thinned(text: str) -> Snapshot:
-    """Return the snapshot in a text, with equal bystanders as `twins` of one. Raises msgspec's errors."""
+    """Return the snapshot in a text, with equal idle workers counted as `twins` of one. Raises msgspec's errors."""
     undecoded = msgspec.json.decode(text, type=_Undecoded)
     processes, workers = [], []
     for raw in undecoded.processes:
-        sketch = _SKETCH.decode(raw)
-        if sketch.target.endswith("_worker_loop") and sketch.threads and not sketch.failures:
-            workers.append((raw, sketch))
+        summary = _SUMMARY.decode(raw)
+        if summary.target.endswith("_worker_loop") and summary.threads and not summary.failures:
+            workers.append((raw, summary))
         else:
             processes.append(_PROCESS.decode(raw))
-    untroubled = {process.pid for process in processes if process.rank is not None and not _may_need_workers(process)}
+    not_waiting = {process.pid for process in processes if process.rank is not None and not _may_need_workers(process)}
     alike: dict[Hashable, list[msgspec.Raw]] = {}
-    for raw, sketch in workers:
-        if sketch.parent in untroubled:
-            alike.setdefault(sketch.threads, []).append(raw)
+    for raw, summary in workers:
+        if summary.parent in not_waiting:
+            alike.setdefault(summary.threads, []).append(raw)
         else:
             processes.append(_PROCESS.decode(raw))
     processes += [replace(_PROCESS.decode(raws[0]), twins=len(raws) - 1) for raws in alike.values()]

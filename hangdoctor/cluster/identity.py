@@ -1,4 +1,4 @@
-"""Which job a supervisor has a share of. Two jobs may use one report folder, so the folder says nothing."""
+"""Which multi-machine job a supervisor watches a part of. The report folder cannot tell: two jobs may use one."""
 
 from __future__ import annotations
 
@@ -14,30 +14,33 @@ JOB_VARIABLE = "HANGDOCTOR_JOB_ID"
 
 
 def machine_of(processes: Iterable[Process], environment: Mapping[str, str]) -> Machine | None:
-    """Return this supervisor's share, or None if it sees the whole job."""
-    met = sorted((p for p in processes if p.rendezvous), key=lambda process: process.started_at or 0)
-    agent = next((p.rendezvous for p in reversed(met) if p.rendezvous and p.rendezvous.nodes), None)
-    numbered = [process for process in met if process.rank is not None]
+    """Return this supervisor's part of the job, or None if it sees the whole job."""
+    joined = sorted((p for p in processes if p.rendezvous), key=lambda process: process.started_at or 0)
+    agent = next((p.rendezvous for p in reversed(joined) if p.rendezvous and p.rendezvous.nodes), None)
+    numbered = [process for process in joined if process.rank is not None]
     # A restart may give this machine other ranks.
     current = [process for process in numbered if not process.ending] or numbered
-    last_start = current[0].started_at or 0 if current else 0
+    last_start = (current[0].started_at or 0) if current else 0
     current += [p for p in numbered if p.ending and (p.ending.at or 0) > last_start]
     ranks = tuple(sorted({process.rank or 0 for process in current}))
     world_size = max((process.world_size or 0 for process in current), default=0) or None
-    meeting = agent or (numbered[-1].rendezvous if numbered else None)
+    rendezvous = agent or (numbered[-1].rendezvous if numbered else None)
     is_whole = agent.nodes == (1, 1) if agent else len(ranks) >= (world_size or 0)
-    if meeting is None or is_whole:
+    if rendezvous is None or is_whole:
         return None
     host = platform.node().partition(".")[0]
-    address = (
-        f"{host}/{meeting.address}" if is_local(meeting.address) and "://" not in meeting.address else meeting.address
-    )
+    address = rendezvous.address
+    if is_local(address) and "://" not in address:
+        # `localhost` is another place on each machine.
+        address = f"{host}/{address}"
     if slurm := environment.get("SLURM_JOB_ID"):
         # The first node often calls itself localhost. A requeued job keeps its id.
-        port = re.sub(r"^.*:(\d+)$", r"\1", meeting.address)
+        port = re.sub(r"^.*:(\d+)$", r"\1", rendezvous.address)
         address = f"slurm {slurm}.{environment.get('SLURM_RESTART_COUNT', '0')} {port}"
-    job = environment.get(JOB_VARIABLE) or f"{address} {meeting.run_id}".strip()
-    count = agent.nodes[0] if agent and agent.nodes and agent.nodes[0] == agent.nodes[1] else None
+    job = environment.get(JOB_VARIABLE) or f"{address} {rendezvous.run_id}".strip()
+    fewest, most = agent.nodes if agent and agent.nodes else (None, None)
+    # An elastic job has no fixed number of machines.
+    count = fewest if fewest == most else None
     return Machine(host, mask_message(job, 300), ranks, world_size, count)
 
 

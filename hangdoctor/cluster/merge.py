@@ -18,7 +18,7 @@ from hangdoctor.model.frames import SourceFile
 from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.store import load_snapshot
 
-_GRAVITY = ("ok", "unknown", "timeout", "failed", "hang")
+_SEVERITY = ("ok", "unknown", "timeout", "failed", "hang")
 # Snapshots of a hang are taken together, so a larger difference between their times is one between clocks.
 _SKEW_S = 5.0
 _MOMENTS = ("at", "started_at", "ended_at")
@@ -55,12 +55,12 @@ def load_latest_attempt(files: Sequence[Path]) -> tuple[Snapshot, list[Path], li
 
 
 def load_share(file: Path, of: int) -> Snapshot:
-    """Return one of so many snapshots, or raise HangdoctorError."""
+    """Return one machine's snapshot, thinned if it is one `of` many, or raise HangdoctorError."""
     return load_snapshot(file, decode_thinned if of > _LOADED_WHOLE else None)
 
 
 def merge(snapshots: Sequence[Snapshot]) -> Snapshot:
-    """Return the whole job. Of the snapshots with the gravest verdict, the first gives the headline."""
+    """Return the whole job. Of the snapshots with the most severe verdict, the first gives the headline."""
     lead = _lead(snapshots)
     machines = _named(snapshots)
     processes = [
@@ -93,30 +93,36 @@ def _start(snapshot: Snapshot) -> float:
 
 def _same_attempt(latest: Snapshot, snapshots: list[Snapshot]) -> list[Snapshot]:
     """Leave out earlier runs under the same id, also those of a machine that did not report this time."""
-    runs: dict[object, list[Snapshot]] = {}
+    # Each machine's runs, the newest first. A restart may move ranks to another host, so the first rank names it.
+    by_machine: dict[object, list[Snapshot]] = {}
     for snapshot in sorted(snapshots, key=_start, reverse=True):
         machine = snapshot.machines[0]
-        runs.setdefault(machine.ranks[:1] or machine.name, []).append(snapshot)
-    own = next(slot for slot in runs.values() if slot[0] is latest)
-    earlier = [_start(snapshot) for snapshot in own if _is_over(snapshot, latest)]
+        by_machine.setdefault(machine.ranks[:1] or machine.name, []).append(snapshot)
+    own_runs = next(runs for runs in by_machine.values() if runs[0] is latest)
+    earlier_starts = [_start(snapshot) for snapshot in own_runs if _is_over(snapshot, latest)]
     kept = []
-    for slot in runs.values():
-        distance = abs(_start(slot[0]) - _start(latest))
-        # Equal counts of runs pair up whatever the clocks say. A share with no ranks may be of an attempt that failed.
-        fits = all(distance <= abs(_start(slot[0]) - start) for start in earlier)
-        alike = bool(slot[0].machines[0].ranks) == bool(latest.machines[0].ranks)
-        if (alike and len(slot) >= len(own)) or (fits and (alike or not _is_over(slot[0], latest))):
-            kept += [snapshot for snapshot in slot if snapshot is slot[0] or not _is_over(snapshot, slot[0])]
+    for runs in by_machine.values():
+        newest = runs[0]
+        distance = abs(_start(newest) - _start(latest))
+        is_nearest = all(distance <= abs(_start(newest) - start) for start in earlier_starts)
+        # A run with no ranks may be of an attempt that failed before they started.
+        got_as_far = bool(newest.machines[0].ranks) == bool(latest.machines[0].ranks)
+        # A machine with as many runs has one of this attempt, whatever its clock says.
+        matches_by_count = got_as_far and len(runs) >= len(own_runs)
+        matches_by_time = is_nearest and (got_as_far or not _is_over(newest, latest))
+        if matches_by_count or matches_by_time:
+            kept += [snapshot for snapshot in runs if not _is_over(snapshot, newest)]
     return kept
 
 
 def _is_over(snapshot: Snapshot, later: Snapshot) -> bool:
-    """Two that ran at once with the same ranks are no attempts, but a mistake that the report should show."""
+    """Return whether a run ended before another began. If they overlap, the report should show both."""
     return (snapshot.taken_at or 0) <= _start(later) and snapshot is not later
 
 
 def _lead(snapshots: Sequence[Snapshot]) -> Snapshot:
-    lead = max(snapshots, key=lambda snapshot: _GRAVITY.index(snapshot.watch.verdict))
+    """Return the snapshot whose verdict stands for the whole job."""
+    lead = max(snapshots, key=lambda snapshot: _SEVERITY.index(snapshot.watch.verdict))
     if lead.watch.verdict != "hang" or lead.watch.state == "deadlocked":
         return lead
     # A machine that only waited was not stuck, if another was still at work when the job was cut short.
@@ -127,7 +133,7 @@ def _lead(snapshots: Sequence[Snapshot]) -> Snapshot:
 
 
 def _named(snapshots: Sequence[Snapshot]) -> list[Machine]:
-    """Give each share a name of its own: one machine may run several supervisors."""
+    """Give each snapshot's machine a name of its own: one machine may run several supervisors."""
     machines = [snapshot.machines[0] for snapshot in snapshots]
     counts = Counter(machine.name for machine in machines)
     numbers: Counter[str] = Counter()
@@ -141,7 +147,8 @@ def _named(snapshots: Sequence[Snapshot]) -> list[Machine]:
 
 def _processes(snapshot: Snapshot, lead: Snapshot) -> Iterator[Process]:
     is_hang = lead.watch.verdict == "hang"
-    skew_s = (lead.taken_at or 0) - (snapshot.taken_at or 0) if is_hang and snapshot.watch.verdict == "hang" else 0
+    taken_together = is_hang and snapshot.watch.verdict == "hang"
+    skew_s = (lead.taken_at or 0) - (snapshot.taken_at or 0) if taken_together else 0
     for process in snapshot.processes:
         if is_hang and snapshot.watch.verdict == "failed":
             # It failed when another machine was ended for the hang.
@@ -172,6 +179,7 @@ def _sources(snapshots: Sequence[Snapshot]) -> dict[str, SourceFile]:
 
 
 def _missing(snapshots: Sequence[Snapshot], machines: Sequence[Machine]) -> Iterator[str]:
+    """Yield a sentence on the machines that left no snapshot, and one on those that stopped reporting."""
     size = min(max(machine.world_size or 0 for machine in machines), _LARGEST_WORLD)
     count = max(machine.count or 0 for machine in machines)
     absent = set(range(size)) - {rank for machine in machines for rank in machine.ranks}
@@ -186,6 +194,8 @@ def _missing(snapshots: Sequence[Snapshot], machines: Sequence[Machine]) -> Iter
         yield f"No report from {several}."
     watches = (snapshot.watch for snapshot in snapshots)
     if lost := [machine for machine, watch in zip(machines, watches, strict=True) if watch.ended_by == "outside"]:
-        names = ", ".join(machine.name for machine in lost[:_NAMES_SHOWN]) + (", …" if lost[_NAMES_SHOWN:] else "")
+        names = ", ".join(machine.name for machine in lost[:_NAMES_SHOWN])
+        if len(lost) > _NAMES_SHOWN:
+            names += ", …"
         ranks = [rank for machine in lost for rank in machine.ranks]
         yield f"{names}{f' ({rank_list(ranks)})' if ranks else ''} stopped reporting: killed, down or cut off."

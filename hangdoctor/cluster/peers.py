@@ -1,6 +1,6 @@
-"""The supervisors of one job tell each other how they stand, through notes in the shared report folder.
+"""The supervisors of one job tell each other how stuck they are, through notes in the shared report folder.
 
-Each judges its own share by its own clock, and a hang is called only when all agree. The folder may be on NFS: a note
+Each judges its own machine by its own clock, and a hang is called only when all agree. The folder may be on NFS: a note
 has one writer and is replaced by a rename, no time of another machine is ever compared, and since any call may hang,
 they are all made on threads that nobody waits for without a deadline.
 """
@@ -25,7 +25,7 @@ from hangdoctor.cluster.identity import machine_of
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.model.base import HangdoctorError, Record
 from hangdoctor.model.cluster import Machine
-from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.model.snapshot import Snapshot, Watch
 from hangdoctor.probe import protocol
 from hangdoctor.store import SNAPSHOT, RunFolder
 
@@ -36,12 +36,12 @@ _ROUND_S, _BEAT_S = 0.5, 2.0
 _READS_PER_S = 100
 _NOTE_BYTES = 1 << 16
 # How long to wait for the others' snapshots: of a hang, and when the job is ending anyway.
-_GATHER_S, _HURRIED_S = 20.0, 3.0
+_GATHER_S, _GATHER_AT_END_S = 20.0, 3.0
 _LOADING_S = 20.0
 
 
 class Standing(IntEnum):
-    """How stuck one share of a job is, by its own evidence."""
+    """How stuck one machine's part of a job is, by its own evidence."""
 
     MOVING = 0
     LOOKS_STUCK = 1
@@ -51,11 +51,15 @@ class Standing(IntEnum):
 
 
 class Note(Record, frozen=True):
+    """What one supervisor writes for the others."""
+
     machine: Machine
+    # Rises with every write, so that the others can tell that its writer lives.
     beat: int = 0
     standing: Standing = Standing.MOVING
+    # How many hangs it has reported.
     hangs: int = 0
-    # The verdict of the snapshot in its run's folder, while that is about the present.
+    # The verdict of the snapshot in its run's folder, until the job progresses again.
     filed: str = ""
 
 
@@ -66,7 +70,7 @@ class _Heard(NamedTuple):
 
 
 class Peers:
-    """The watchdog's methods never block."""
+    """The other machines of a job. `tell`, `agree`, `are_all_heard` and `has_called_hang` never block."""
 
     def __init__(
         self,
@@ -79,60 +83,66 @@ class Peers:
         self.machine: Machine | None = None
         # Without a folder of the user's choice, snapshots still say whose they are, to be copied together later.
         self._shared = folder.chosen
+        # The size of the probe's file of rendezvous marks, when it was last read.
         self._marks = 0
-        self._standing, self._hangs, self._filed = Standing.MOVING, 0, ""
-        self._rose_at = self._read_at = self._written_at = float("-inf")
+        self._standing, self._hangs, self._saved_verdict = Standing.MOVING, 0, ""
+        self._stalled_at = self._read_at = self._written_at = float("-inf")
         self._written: Note | None = None
         self._heard: dict[str, _Heard] = {}
-        self._heeded: set[tuple[str, int]] = set()
+        self._followed_calls: set[tuple[str, int]] = set()
+        # The time of this machine's latest snapshot, and the others' snapshots that go with it.
         self._gathered: tuple[float | None, list[Snapshot]] | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_in_touch, name="peers", daemon=True).start()
+        threading.Thread(target=self._keep_exchanging, name="peers", daemon=True).start()
 
     def tell(self, standing: Standing) -> None:
-        """Say how this share stands."""
+        """Set the standing that this machine's next note will have."""
         if self._standing is Standing.ENDED:
             return
         if standing is Standing.MOVING and self._standing is not standing:
-            self._filed = ""
+            self._saved_verdict = ""
         elif self._standing is Standing.MOVING:
-            self._rose_at = self._clock()
+            self._stalled_at = self._clock()
         if standing is Standing.REPORTED:
             self._hangs += self._standing is not standing
-            self._heeded |= self._calls()
+            self._followed_calls |= self._calls()
         self._standing = standing
 
     def agree(self, standing: Standing) -> bool:
         """Return whether every machine that is heard from is at least this stuck."""
-        if self.machine and self._shared and self._read_at < self._rose_at and self._clock() - self._rose_at < SILENT_S:
+        # Notes that were read before this machine stalled are out of date. A folder that stays silent is given up on.
+        awaits_fresh_notes = self._read_at < self._stalled_at and self._clock() - self._stalled_at < SILENT_S
+        if self.machine and self._shared and awaits_fresh_notes:
             return False
-        return all(note.standing >= standing for note in self._present().values())
+        return all(note.standing >= standing for note in self._live_notes().values())
 
     def are_all_heard(self) -> bool:
-        """Return whether no part of the job is out of sight."""
+        """Return whether every rank or every machine of the job has a live note."""
         if not (own := self.machine):
             return False
-        machines = [own, *(note.machine for note in self._present().values())]
+        machines = [own, *(note.machine for note in self._live_notes().values())]
         ranks = {rank for machine in machines for rank in machine.ranks}
-        return bool((own.world_size and len(ranks) >= own.world_size) or (own.count and len(machines) >= own.count))
+        has_all_ranks = own.world_size and len(ranks) >= own.world_size
+        has_all_machines = own.count and len(machines) >= own.count
+        return bool(has_all_ranks or has_all_machines)
 
     def has_called_hang(self) -> bool:
         """Return whether another machine has reported a hang that this one has not joined in yet."""
-        return bool(self._calls() - self._heeded)
+        return bool(self._calls() - self._followed_calls)
 
     def exchange(self, listen: bool = False) -> None:
         """Write this machine's note and read the others', as far as either is due. Raises OSError, and may hang."""
         self.identify()
-        with self._turn:
+        with self._lock:
             if not (machine := self.machine) or not self._shared:
                 return
             notes = self._folder.path.parent / NOTES / hashlib.sha256(machine.job.encode()).hexdigest()[:16]
             first = self._written is None or self._written.machine.job != machine.job
             due = self._clock() - self._read_at >= len(self._heard) / _READS_PER_S
             self._write(notes, machine)
-            # While this share moves, the others' state changes nothing here.
+            # While this machine progresses, the others' state changes nothing here.
             if first or (due and (listen or self._standing is not Standing.MOVING)):
                 self._read(notes, machine.job, first)
 
@@ -146,11 +156,11 @@ class Peers:
                 self._marks = marks
 
     def stamped(self, snapshot: Snapshot) -> Snapshot:
-        """Return a snapshot that says which share of which job it shows."""
+        """Return a snapshot that says which part of which job it shows."""
         return replace(snapshot, machines=(self.machine,)) if self.machine else snapshot
 
     def joined(self, snapshot: Snapshot, *, ended: bool = False) -> Snapshot:
-        """Offer this share's snapshot to the others, and return it merged with those of theirs that come in time."""
+        """Offer this machine's snapshot to the others, and return it merged with those of theirs that come in time."""
         if ended:
             self.identify()
         snapshot = self.stamped(snapshot)
@@ -163,11 +173,10 @@ class Peers:
         elif snapshot.watch.verdict == "ok":
             return snapshot
         if not self._gathered or self._gathered[0] != snapshot.taken_at:
-            watch = snapshot.watch
-            patience_s = 0.0 if watch.verdict == "ok" else _HURRIED_S if ended or watch.ended_by else _GATHER_S
+            patience_s = _patience_s(snapshot.watch, ended)
             self._gathered = snapshot.taken_at, []
             with contextlib.suppress(OSError):
-                BackgroundCall(lambda: self._gather(snapshot, patience_s)).result(patience_s + _HURRIED_S)
+                BackgroundCall(lambda: self._gather(snapshot, patience_s)).result(patience_s + _GATHER_AT_END_S)
                 self._gathered = snapshot.taken_at, BackgroundCall(lambda: self._load(snapshot)).result(_LOADING_S)
         if snapshot.watch.verdict == "ok" and not self._gathered[1]:
             return snapshot
@@ -178,16 +187,16 @@ class Peers:
         self._standing = Standing.ENDED
         if self._written and self._written.standing is not Standing.ENDED:
             with contextlib.suppress(OSError):
-                BackgroundCall(self.exchange).result(_HURRIED_S)
+                BackgroundCall(self.exchange).result(_GATHER_AT_END_S)
 
-    def _keep_in_touch(self) -> None:
+    def _keep_exchanging(self) -> None:
         while self._standing is not Standing.ENDED:
             time.sleep(_ROUND_S)
             # To the others, a failure here is silence, which makes them wait longer.
             with contextlib.suppress(Exception):
                 self.exchange()
 
-    def _present(self) -> dict[str, Note]:
+    def _live_notes(self) -> dict[str, Note]:
         now = self._clock()
         return {
             name: note
@@ -196,11 +205,14 @@ class Peers:
         }
 
     def _calls(self) -> set[tuple[str, int]]:
-        notes = self._present().items()
+        """Return the hangs that other machines are reporting, as the name of the note and the number of the hang."""
+        notes = self._live_notes().items()
         return {(name, note.hangs) for name, note in notes if note.standing is Standing.REPORTED}
 
     def _write(self, notes: Path, machine: Machine) -> None:
-        note = Note(machine, self._written.beat if self._written else 0, self._standing, self._hangs, self._filed)
+        note = Note(
+            machine, self._written.beat if self._written else 0, self._standing, self._hangs, self._saved_verdict
+        )
         if note == self._written and self._clock() - self._written_at < _BEAT_S:
             return
         note, name = replace(note, beat=note.beat + 1), self._folder.path.name
@@ -226,10 +238,12 @@ class Peers:
     def _gather(self, snapshot: Snapshot, patience_s: float) -> None:
         deadline = time.monotonic() + patience_s
         self._folder.write({SNAPSHOT: msgspec.json.encode(snapshot)})
-        self._filed = snapshot.watch.verdict
+        self._saved_verdict = snapshot.watch.verdict
         while True:
             self.exchange(listen=True)
-            awaited = [note for note in self._present().values() if not note.filed and note.standing < Standing.ENDED]
+            awaited = [
+                note for note in self._live_notes().values() if not note.filed and note.standing < Standing.ENDED
+            ]
             if not awaited or time.monotonic() >= deadline:
                 return
             time.sleep(_ROUND_S / 2)
@@ -237,7 +251,7 @@ class Peers:
     def _load(self, own: Snapshot) -> list[Snapshot]:
         from hangdoctor.cluster.merge import load_share
 
-        filed = {name: note.filed for name, note in self._present().items() if note.filed}
+        filed = {name: note.filed for name, note in self._live_notes().items() if note.filed}
         if own.watch.verdict == "ok" and set(filed.values()) <= {"ok"}:
             return []
         snapshots = []
@@ -245,3 +259,10 @@ class Peers:
             with contextlib.suppress(HangdoctorError):
                 snapshots.append(load_share(self._folder.path.parent / name / SNAPSHOT, len(filed)))
         return [snapshot for snapshot in snapshots if snapshot.machines]
+
+
+def _patience_s(watch: Watch, ended: bool) -> float:
+    """Return how long to wait for the other machines' snapshots."""
+    if watch.verdict == "ok":
+        return 0.0
+    return _GATHER_AT_END_S if ended or watch.ended_by else _GATHER_S

@@ -1,4 +1,4 @@
-"""The seam between the supervisor and the operating system. A new platform is one subclass of HostedJob."""
+"""What differs between operating systems in running a job. A new platform is one subclass of HostedJob."""
 
 import sys
 

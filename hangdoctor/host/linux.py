@@ -18,11 +18,12 @@ _PR_SET_CHILD_SUBREAPER = 36
 _THIS_THREAD = 0x20000000
 # Adopted orphans cannot get lost between two scans.
 _RESCAN_S = 30.0
+_LISTING_S = 2.0
 _AWAITED = RELAYED_SIGNALS | {signal.SIGCHLD}
 
 
 class LinuxJob(HostedJob):
-    """Signals are blocked and read on the main thread, which also works as pid 1, where none has a default action."""
+    """Signals are blocked, and read on the main thread. That also works as pid 1, which has no default actions."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,12 +51,12 @@ class LinuxJob(HostedJob):
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         # Children that hangdoctor inherited, such as the tee of `> >(tee log)`, are not the job's.
-        self._elders = _pids()
+        self._earlier_pids = _pids()
         reader, writer = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                self._become(command, environment)
+                self._exec(command, environment)
             except OSError as error:
                 os.write(writer, bytes([error.errno or errno.EINVAL]))
             finally:
@@ -66,13 +67,13 @@ class LinuxJob(HostedJob):
         if failure:
             os.waitpid(self.pid, 0)
             raise OSError(failure[0], os.strerror(failure[0]))
-        # The job has inherited any closed stream as closed. Here, no file of ours may take its place.
+        # The job got a closed standard stream as it was. In hangdoctor, fill it, or a later file would take its number.
         while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(spare, True)
         os.close(spare)
         self._sentinel = SignalSentinel()
 
-    def _become(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def _exec(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         for number in (signal.SIGPIPE, signal.SIGXFSZ, *({signal.SIGINT} - self.ignored)):
             signal.signal(number, signal.SIG_DFL)
         signal.signal(signal.SIGCHLD, self._sigchld or signal.SIG_DFL)
@@ -105,7 +106,10 @@ class LinuxJob(HostedJob):
         with contextlib.suppress(OSError):
             broadcast = self._sentinel.saw(number)
             # Only this thread reaps, so the pid cannot have been reused.
-            if self.returncode is None and not (broadcast and os.getpgid(self.pid) == os.getpgrp()):
+            if self.returncode is not None:
+                return
+            job_has_it = broadcast and os.getpgid(self.pid) == os.getpgrp()
+            if not job_has_it:
                 os.kill(self.pid, number)
 
     def _reap(self, on_end: Callable[[], None]) -> None:
@@ -127,15 +131,16 @@ class LinuxJob(HostedJob):
             listed = threading.Event()
             self._requests.append(listed)
             signal.pthread_kill(self._main_thread, signal.SIGCHLD)
-            listed.wait(2)
+            listed.wait(_LISTING_S)
         return [self.pid, *self._orphans] if self.returncode is None else self._orphans
 
     def _list_orphans(self) -> None:
         requests = [self._requests.pop() for _ in range(len(self._requests))]
         pids = _pids()
-        self._elders &= pids
+        self._earlier_pids &= pids
         known = {self._sentinel.pid, self.pid if self.returncode is None else None}
-        self._orphans = sorted(pid for pid in pids - self._elders if _is_child(pid, _THIS_THREAD) and pid not in known)
+        candidates = pids - self._earlier_pids - known
+        self._orphans = sorted(pid for pid in candidates if _is_child(pid, _THIS_THREAD))
         self._orphans_expire = time.monotonic() + _RESCAN_S
         for listed in requests:
             listed.set()
@@ -143,7 +148,7 @@ class LinuxJob(HostedJob):
     def close(self) -> None:
         self._sentinel.close()
         # A py-spy that is still running belongs to another thread.
-        for pid in _pids() - self._elders:
+        for pid in _pids() - self._earlier_pids:
             if _is_child(pid, 0) and not _is_child(pid, _THIS_THREAD):
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)

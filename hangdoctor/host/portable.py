@@ -17,7 +17,7 @@ from hangdoctor.host.base import RELAYED_SIGNALS, RESCAN_S, HostedJob
 
 
 class PortableJob(HostedJob):
-    """With no witness, a signal to the whole process group reaches the job twice, unless the keyboard sent it."""
+    """A signal to the whole process group reaches the job twice, unless the keyboard sent it: see SignalSentinel."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class PortableJob(HostedJob):
         for number in RELAYED_SIGNALS:
             signal.signal(number, relay)
         threading.Thread(target=wait, daemon=True).start()
-        # Handlers run between waits: an untimed one is not interrupted on Windows, nor when another thread is hit.
+        # Handlers run between waits. A signal ends no untimed wait on Windows, or when another thread receives it.
         while not self._released.wait(0.1):
             pass
 

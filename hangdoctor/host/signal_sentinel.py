@@ -13,8 +13,9 @@ import signal
 import sys
 import time
 
-# A sender that walks the process tree reaches the witness a little after hangdoctor.
+# A sender that walks the process tree reaches the sentinel a little after hangdoctor.
 _PATIENCE_S = 0.1
+_POLL_S = 0.002
 _COMMANDS = (["cat"], [sys.executable, "-ISc", "import os; os.read(0, 1)"])
 
 
@@ -22,9 +23,10 @@ class SignalSentinel:
     """Use it on a thread that blocks the signals in question, since the process inherits that mask."""
 
     def __init__(self) -> None:
-        # The witness reads this pipe, so it goes when hangdoctor goes, however that happens.
+        # The sentinel reads this pipe, so it exits when hangdoctor does, however that happens.
         self._reader, self._writer = os.pipe()
-        self._owed: set[int] = set()
+        # Broadcasts that a replaced sentinel received, and that hangdoctor has yet to handle.
+        self._unhandled: set[int] = set()
         self.pid = self._spawn()
 
     def saw(self, number: int) -> bool:
@@ -32,21 +34,21 @@ class SignalSentinel:
         if self.pid is None:
             self.pid = self._spawn()
             return False
-        owed = number in self._owed
-        self._owed.discard(number)
-        deadline = time.monotonic() + (0 if owed else _PATIENCE_S)
+        seen_earlier = number in self._unhandled
+        self._unhandled.discard(number)
+        deadline = time.monotonic() + (0 if seen_earlier else _PATIENCE_S)
         while number not in _pending(self.pid):
             if time.monotonic() >= deadline:
-                return owed
-            time.sleep(0.002)
-        # A pending signal cannot be cleared from outside, so a new witness takes over, with no gap between the two.
-        spent, self.pid = self.pid, self._spawn()
-        self._owed |= _pending(spent) & signal.sigpending()
-        _dismiss(spent)
+                return seen_earlier
+            time.sleep(_POLL_S)
+        # A pending signal cannot be cleared from outside, so a new sentinel takes over, with no gap between the two.
+        used, self.pid = self.pid, self._spawn()
+        self._unhandled |= _pending(used) & signal.sigpending()
+        _end(used)
         return True
 
     def close(self) -> None:
-        _dismiss(self.pid)
+        _end(self.pid)
 
     def _spawn(self) -> int | None:
         streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
@@ -64,7 +66,7 @@ def _pending(pid: int | None) -> set[int]:
     return set()
 
 
-def _dismiss(pid: int | None) -> None:
+def _end(pid: int | None) -> None:
     if pid is not None:
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)

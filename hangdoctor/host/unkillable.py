@@ -1,4 +1,4 @@
-"""Why SIGKILL has not ended a process on Linux. People reboot over these."""
+"""Why SIGKILL has not ended a process on Linux, and what would, short of a reboot."""
 
 import contextlib
 import os

@@ -33,7 +33,7 @@ def unload(shell: Any) -> None:
 
 
 class _Cells:
-    """IPython's events, turned into tasks. It never asks the sidecar to end anything."""
+    """Turns IPython's events into tasks for the sidecar, which is never asked to end anything."""
 
     def __init__(self, shell: Any, client: SidecarClient) -> None:
         self._shell, self._client = shell, client
@@ -57,13 +57,15 @@ class _Cells:
         self._client.close()
 
     def visit(self, tree: ast.AST) -> ast.AST:
-        """Hand over new cells, unchanged. Only an AST transformer runs after a cell is named and before it starts."""
+        """Send the source of new cells to the sidecar. No other hook runs between a cell's naming and its start."""
         name_of = getattr(self._shell.compile, "format_code_name", lambda file: None)
         for file, entry in linecache.cache.copy().items():
-            if file not in self._sent and len(entry) == 4 and entry[1] is None and self._client.active:
+            # An entry is (size, mtime, lines, path), and one with no mtime is in no file.
+            if len(entry) == 4 and entry[1] is None and file not in self._sent and self._client.active:
                 self._sent.add(file)
+                shown_as = " ".join(name_of(file) or [file])
                 with contextlib.suppress(OSError):
-                    self._client.mailbox.add_source(file, " ".join(name_of(file) or [file]), "".join(entry[2]))
+                    self._client.mailbox.add_source(file, shown_as, "".join(entry[2]))
         return tree
 
     def _begin(self, _: object = None) -> None:

@@ -1,4 +1,4 @@
-"""hangdoctor's voice. A thread does the writing, so a full or broken stderr never holds up a report or a kill."""
+"""hangdoctor's messages. A thread writes them, so a full or broken stderr never holds up a report or a kill."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Console:
             self.warn(f"{consequence} ({describe(error)})")
 
     def drain(self) -> None:
-        """Wait until all is written, or the reader has had its chance."""
+        """Wait until all is written, or at most `_DRAIN_S`."""
         if self._writer:
             written = threading.Event()
             self._pending.put(lambda _: written.set())
@@ -63,7 +63,7 @@ class Console:
 
 
 def line(text: str) -> str:
-    """Return one line of hangdoctor's, in which a file name cannot steer the terminal or a CI runner."""
+    """Return a message as one line, escaped so that a file name in it cannot control a terminal or a CI runner."""
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     return f"hangdoctor: {shown.replace('##[', '## [')}\n"
 

@@ -19,6 +19,9 @@ from hangdoctor.redact import mask_arguments, mask_message
 # A process with much memory or a GPU takes seconds to go even after SIGKILL.
 _KILL_PATIENCE_S = 5.0
 _POLL_S = 0.05
+# An interrupted command is still working if it uses this much CPU time in each interval.
+_WORK_INTERVAL_S, _WORKING_CPU_S = 1.0, 0.1
+_COMMAND_LIMIT = 100
 
 
 class Teardown(NamedTuple):
@@ -29,7 +32,7 @@ class Teardown(NamedTuple):
 
 
 def members(roots: Callable[[], list[int]]) -> list[psutil.Process]:
-    """Return the live roots and descendants, parents first. Their signals cannot reach a process that reuses a pid."""
+    """Return the live roots and descendants, parents first. psutil will not signal one whose pid has been reused."""
     children: dict[int, list[psutil.Process]] = defaultdict(list)
     everyone = {}
     for pid in psutil.pids():
@@ -39,7 +42,7 @@ def members(roots: Callable[[], list[int]]) -> list[psutil.Process]:
     # Asked last, so that a process whose parent died during the listing is an orphan by now.
     found = [everyone[pid] for pid in roots() if pid in everyone]
     for process in found:
-        found += [child for child in children.pop(process.pid, []) if not _only_names_as_parent(child, process)]
+        found += [child for child in children.pop(process.pid, []) if not _has_stale_parent(child, process)]
     return [process for process in dict.fromkeys(found) if _alive(process)]
 
 
@@ -86,18 +89,18 @@ def tear_down(
 
 
 def wait_while_working(job: HostedJob, at_most_s: float, hurried: Callable[[], bool]) -> None:
-    """Give an interrupted command a second to leave by itself, and longer while it works, as on a checkpoint."""
+    """Give an interrupted command a second to exit by itself, and longer while it works, as on a checkpoint."""
     deadline = time.monotonic() + at_most_s
     with contextlib.suppress(psutil.Error):
         command = psutil.Process(job.pid)
         used_s = sum(command.cpu_times()[:2])
-        while not job.ended.wait(1) and time.monotonic() < deadline and not hurried():
+        while not job.ended.wait(_WORK_INTERVAL_S) and time.monotonic() < deadline and not hurried():
             before_s, used_s = used_s, sum(command.cpu_times()[:2])
-            if used_s - before_s < 0.1 and command.status() != psutil.STATUS_DISK_SLEEP:
+            if used_s - before_s < _WORKING_CPU_S and command.status() != psutil.STATUS_DISK_SLEEP:
                 return
 
 
-def _only_names_as_parent(child: psutil.Process, parent: psutil.Process) -> bool:
+def _has_stale_parent(child: psutil.Process, parent: psutil.Process) -> bool:
     """On Windows an orphan keeps its dead parent's pid, which a process of the job may have been given since."""
     try:
         return psutil.WINDOWS and child.create_time() < parent.create_time()
@@ -106,7 +109,7 @@ def _only_names_as_parent(child: psutil.Process, parent: psutil.Process) -> bool
 
 
 def _with_devices(survivors: tuple[Survivor, ...]) -> tuple[Survivor, ...]:
-    """Say which survivors keep a GPU from the next job."""
+    """Add to each survivor's reason the GPU that it still holds, if any."""
     from hangdoctor.collect.gpu.driver import Driver
 
     held = Driver().holdings([survivor.pid for survivor in survivors])
@@ -129,6 +132,7 @@ def _alive(process: psutil.Process) -> bool:
 def _survivor(process: psutil.Process, refused: bool) -> Survivor:
     command = ""
     with contextlib.suppress(psutil.Error):
-        command = mask_message(" ".join(mask_arguments(process.cmdline())) or process.name(), 100)
+        words = mask_arguments(process.cmdline())
+        command = mask_message(" ".join(words) or process.name(), _COMMAND_LIMIT)
     reason = f"it belongs to another user: sudo kill -9 {process.pid}" if refused else why_alive(process.pid)
     return Survivor(process.pid, command, reason)

@@ -1,1 +1,1 @@
-"""`hangdoctor run`: starts the job, passes signals on, and sees to its end."""
+"""`hangdoctor run`: starts the job, passes signals on, and ends it when asked to."""

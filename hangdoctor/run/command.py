@@ -27,11 +27,11 @@ def job_command(words: Sequence[str], *, module: bool, verbatim: bool, python: s
 
 
 def meant_python() -> str:
-    """Return the interpreter that the user has in mind: the one that typing `python` gives, with two exceptions."""
-    # `some/python -m hangdoctor` names it.
+    """Return the interpreter for a script: `python` on PATH, unless the way hangdoctor was started names another."""
+    # `some/python -m hangdoctor` names that Python.
     if os.path.basename(sys.argv[0]) == "__main__.py":
         return sys.executable
-    # So does `.venv/bin/hangdoctor` with no environment active, unless it is installed apart from torch, as by pipx.
+    # `.venv/bin/hangdoctor` with no environment active names .venv's, unless that lacks torch, as one of pipx does.
     folders = [os.path.realpath(folder) for folder in os.get_exec_path()]
     reached_by_path = os.path.realpath(os.path.dirname(sys.executable)) not in folders
     if reached_by_path and not os.environ.get("VIRTUAL_ENV") and _has_torch():

@@ -27,11 +27,16 @@ if TYPE_CHECKING:
 STARVED_SHARE, SLOW_BATCH_S = 0.3, 0.005
 # A short wait costs no py-spy call. A long one is sampled each tick at first, then rarely.
 _PATIENCE_S, _EAGER_SAMPLES, _LATER_EVERY_S, _MOST_SAMPLES = 1.0, 40, 30.0, 200
+# Stacks are given up on after this many failures in a row.
 _FAILURES = 5
 _DEADLINE_S = 2.0
 # A longer gap between ticks is a suspension, which is not the dataset's fault.
 _LONGEST_TICK_S = 3.0
 _FIRST_ADVICE_S, _ADVICE_EVERY_S = 120.0, 600.0
+# Beyond this many tallies, those of processes that have ended are dropped.
+_MOST_TALLIES = 1024
+# A deep stack keeps this many frames at each end.
+_END_FRAMES = 12
 _FETCHER = "/_utils/fetch.py"
 
 # Function, file and line, innermost first.
@@ -68,7 +73,7 @@ class _Tally:
 
 
 class LoaderSampler:
-    """Call `tick` after each `Channel.pulse`. It never pauses the job, and costs next to nothing while that is fed."""
+    """Call `tick` after the channel's counters were read. It never pauses the job, and is cheap unless one starves."""
 
     def __init__(self, channel: Channel | None, clock: Callable[[], float] = time.monotonic) -> None:
         self._channel, self._clock = channel, clock
@@ -90,7 +95,7 @@ class LoaderSampler:
         if due:
             _, pid, index, meter = min(due)
             self._sample(pid, index, meter, now)
-        if len(self._tallies) > 1024:
+        if len(self._tallies) > _MOST_TALLIES:
             self._tallies = {key: tally for key, tally in self._tallies.items() if key[0] in meters}
 
     def advice_is_due(self) -> bool:
@@ -115,7 +120,8 @@ class LoaderSampler:
         return _with_sources(snapshot, loaders, Sources())
 
     def _is_starved(self, tally: _Tally, meter: Meter, now: float, elapsed: float) -> bool:
-        total = meter.waited_s + (now - meter.waiting_since if meter.waiting_since else 0.0)
+        open_wait_s = now - meter.waiting_since if meter.waiting_since else 0.0
+        total = meter.waited_s + open_wait_s
         waited, batches = total - tally.waited_s, meter.batches - tally.batches
         tally.waited_s, tally.batches = total, meter.batches
         starved = waited >= max(STARVED_SHARE * elapsed, SLOW_BATCH_S * batches)
@@ -149,6 +155,7 @@ class LoaderSampler:
         tally.attempts += 1
         if tally.failures < _FAILURES:
             thread = list(states)[tally.attempts % len(states)]
+            # Counted first, and reset below if the read succeeds.
             tally.failures += 1
             with contextlib.suppress(pyspy.NoStacks):
                 frames = _fetching_stack(self._channel, *thread)
@@ -183,24 +190,29 @@ def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
         depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(_FETCHER)), None)
         if depth is not None:
             inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]
-            return tuple(inside if len(inside) <= 24 else inside[:12] + inside[-12:])
+            return tuple(inside if len(inside) <= 2 * _END_FRAMES else inside[:_END_FRAMES] + inside[-_END_FRAMES:])
     return ()
 
 
 def _with_sources(snapshot: Snapshot, loaders: list[Loader], sources: Sources) -> Snapshot:
+    """Return the snapshot with the loaders, and with the source text of every frame that they hold."""
     used: list[Frame] = []
 
-    def one(frame: Frame) -> Frame:
+    def with_text(frame: Frame) -> Frame:
         used.append(frame)
         source = sources.frame(frame.function, frame.file, frame.line, False).source
         return replace(frame, function=printable(frame.function), file=printable(frame.file), source=source)
 
     def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(map(one, frames))
+        return tuple(map(with_text, frames))
 
     def complete(loader: Loader) -> Loader:
         changes = [
-            replace(change, frame=change.frame and one(change.frame), reader=change.reader and one(change.reader))
+            replace(
+                change,
+                frame=change.frame and with_text(change.frame),
+                reader=change.reader and with_text(change.reader),
+            )
             for change in loader.changes
         ]
         if starvation := loader.starvation:

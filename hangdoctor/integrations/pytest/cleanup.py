@@ -44,7 +44,7 @@ class Leftovers:
             _stop_pools(set(tops()))
             tear_down(tops, self._client.settings.grace)
             for package in filter(None, map(sys.modules.get, _PACKAGES)):
-                # This reaps them. torch would take a zombie for news at the next SIGCHLD.
+                # This reaps them. torch would raise for a zombie worker at the next SIGCHLD.
                 package.active_children()
         finally:
             if self._child_handler:
@@ -52,14 +52,14 @@ class Leftovers:
                 self._child_handler = None
 
 
-def _stop_pools(doomed: set[int]) -> None:
-    """A pool would replace its workers as fast as they are ended, and then hang at exit."""
+def _stop_pools(to_end: set[int]) -> None:
+    """Terminate the pools of these workers. A pool would replace them as fast as they end, and then hang at exit."""
     kinds = tuple(module.Pool for name in _PACKAGES if (module := sys.modules.get(f"{name}.pool")))
-    for pool in gc.get_objects() if kinds and doomed else ():
+    for pool in gc.get_objects() if kinds and to_end else ():
         # `isinstance` would run the `__class__` of every proxy object in the process.
         workers = getattr(pool, "_pool", ()) if issubclass(type(pool), kinds) else ()
-        if workers and all(getattr(worker, "pid", None) in doomed for worker in workers):
-            # It blocks for ever if a dead worker took its lock along, but has stopped replacing them by then.
+        if workers and all(getattr(worker, "pid", None) in to_end for worker in workers):
+            # It blocks for ever if a worker died holding its lock, but has stopped replacing workers by then.
             stopping = threading.Thread(target=pool.terminate, name="hangdoctor", daemon=True)
             stopping.start()
             stopping.join(_POOL_S)

@@ -106,7 +106,7 @@ class Guard:
     def _finish(self, config: pytest.Config) -> None:
         main = sys.modules.get("__main__")
         program = getattr(getattr(main, "__spec__", None), "name", None) or os.path.basename(sys.argv[0])
-        # After `pytest.main()` the process is somebody else's.
+        # Only a process that exits with pytest is watched to its end. One that called `pytest.main()` goes on.
         if hasattr(config, "workerinput") or program.removesuffix(".exe") in ("pytest", "pytest.__main__", "py.test"):
             settings = self._client.settings
             if self._hung:
@@ -161,13 +161,13 @@ class Guard:
 
     def _begin(self, label: str, settings: Settings) -> None:
         if not self._under_debugger():
-            self._listen()
+            self._install_handler()
             self._client.begin(label, "interrupt", settings, self._since)
 
     def _between(self, label: str, settings: Settings | None = None) -> None:
-        """Guard a stretch in which nothing can fail but the run."""
+        """Guard a stretch outside any test, where a hang ends the whole run."""
         if (self._everything or self._hung) and not self._under_debugger():
-            self._listen()
+            self._install_handler()
             self._client.begin(label, "exit", settings)
 
     def _end(self, node: pytest.Item | pytest.Collector) -> Notice | None:
@@ -182,7 +182,7 @@ class Guard:
     def _under_debugger(self) -> bool:
         return self._debugging or "pydevd" in sys.modules
 
-    def _listen(self) -> None:
+    def _install_handler(self) -> None:
         # Checked for every task, since a test may have replaced the handler.
         if _INTERRUPT and (current := getsignal(_INTERRUPT)) != self._on_signal:
             # Off the main thread there can be no handler.

@@ -102,7 +102,7 @@ class SidecarClient:
 
 
 def _warn(text: str) -> None:
-    """Print one line of hangdoctor's."""
+    """Print a warning on stderr."""
     from hangdoctor.monitor.console import line
 
     if sys.stderr:

@@ -24,7 +24,7 @@ _SERVERS = (".resource_tracker import main", ".forkserver import main")
 
 
 def mark() -> Mark:
-    """Return the present moment. It is taken for every test, so it lists no processes."""
+    """Return the present moment. It must be cheap, since it is taken for every test."""
     if sys.platform != "linux":
         return time.time(), 0
     now = time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -59,7 +59,7 @@ def probed(folder: str | os.PathLike[str]) -> list[int]:
 
 
 def orphans(root: int, known: Iterable[int]) -> list[int]:
-    """Return the known processes that neither the root nor another known process leads to any more."""
+    """Return the known processes that no longer descend from the root or from another known process."""
     family = {root, *known}
     found = []
     for pid in family - {root}:
@@ -71,9 +71,9 @@ def orphans(root: int, known: Iterable[int]) -> list[int]:
 
 
 def started_since(since: Mark, root: int, known: Iterable[int], variable: tuple[str, str]) -> list[int]:
-    """Return the tops of the process trees that the root started after a mark, also those that it lost.
+    """Return the tops of the process trees that the root started after a mark, orphans included.
 
-    A lost process is recognised by being `known` to the probe, or by an environment variable that it inherited.
+    An orphan is recognised by being `known` to the probe, or by an environment variable that it inherited.
     """
     candidates = []
     with contextlib.suppress(psutil.Error):
@@ -81,8 +81,8 @@ def started_since(since: Mark, root: int, known: Iterable[int], variable: tuple[
             with contextlib.suppress(psutil.Error):
                 serves = any(server in word for word in child.cmdline() for server in _SERVERS)
                 candidates += child.children() if serves else [child]
-    heirs = [p.pid for p in psutil.process_iter(["environ"]) if variable in (p.info["environ"] or {}).items()]
-    for pid in orphans(root, [*known, *heirs]):
+    inheritors = [p.pid for p in psutil.process_iter(["environ"]) if variable in (p.info["environ"] or {}).items()]
+    for pid in orphans(root, [*known, *inheritors]):
         with contextlib.suppress(psutil.Error):
             candidates.append(psutil.Process(pid))
     return [process.pid for process in candidates if began_after(process, since)]
@@ -98,4 +98,5 @@ def began_after(process: psutil.Process, since: Mark) -> bool:
     except psutil.Error:
         return False
     # Linux rounds a start down to a tick. Within the mark's own tick, the order of pids decides.
-    return process.pid > last_pid if abs(began + _TICK_S / 2 - moment) < _TICK_S else began > moment
+    in_same_tick = abs(began + _TICK_S / 2 - moment) < _TICK_S
+    return process.pid > last_pid if in_same_tick else began > moment

@@ -1,4 +1,4 @@
-"""What the sidecar knows about a snapshot and the collector cannot: cells, prompts, the remains of earlier tests."""
+"""Adjusts a snapshot with what only the sidecar knows: cell names, prompts, and threads left by earlier tests."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def with_cell_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
 
 
 def stranded(snapshot: Snapshot, since: descendants.Mark) -> set[ThreadPlace]:
-    """Return where the threads that a hung test started stand. Nothing can end them, so later tests find them there."""
+    """Return the places of the threads that a hung test started. They cannot be ended, so later tests meet them."""
     found = set()
     for process in snapshot.processes:
         for thread in process.threads:
@@ -50,10 +50,10 @@ def stranded(snapshot: Snapshot, since: descendants.Mark) -> set[ThreadPlace]:
     return found
 
 
-def without(snapshot: Snapshot, stands: set[ThreadPlace]) -> Snapshot:
+def without(snapshot: Snapshot, places: set[ThreadPlace]) -> Snapshot:
     """Return the snapshot less the threads that have not moved from those places."""
     processes = (
-        replace(process, threads=tuple(one for one in process.threads if _place(process.pid, one) not in stands))
+        replace(process, threads=tuple(one for one in process.threads if _place(process.pid, one) not in places))
         for process in snapshot.processes
     )
     return replace(snapshot, processes=tuple(processes))

@@ -98,7 +98,7 @@ def test_machine_that_has_ended_still_gives_its_evidence(folder):
 
 def test_folder_that_hangs_delays_the_report_only_so_long(folder, monkeypatch):
     monkeypatch.setattr(protocol, "_GATHER_S", 0.1)
-    monkeypatch.setattr(protocol, "_HURRIED_S", 0.1)
+    monkeypatch.setattr(protocol, "_GATHER_AT_END_S", 0.1)
     waiting = folder.join(0)
     # Opening a FIFO blocks as a dead mount does.
     trap = next(folder.path.glob(f"{NOTES}/*")) / "trap"
