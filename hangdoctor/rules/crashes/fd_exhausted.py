@@ -45,7 +45,7 @@ def _finding(graph: WaitGraph, incident: Incident, basis: Basis) -> Finding:
     if counts:
         tensors = max(counts, key=counts.__getitem__) == _TENSORS
     else:
-        tensors = "torch" in incident.text or "ancdata" in incident.text or find(stack, Place.PASSES_DESCRIPTOR)
+        tensors = "torch" in incident.text or "ancdata" in incident.text or bool(find(stack, Place.PASSES_DESCRIPTOR))
     if tensors and seen.keeper:
         name, function, length = seen.keeper
         evidence.append(f"`{name}` in {function} keeps {length} items with such tensors.")
