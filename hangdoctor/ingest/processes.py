@@ -11,19 +11,22 @@ from msgspec.structs import replace
 
 from hangdoctor.ingest import limits
 from hangdoctor.ingest.failures import Scope, failure_of
-from hangdoctor.ingest.frames import (
-    bare_name,
-    is_child_process,
-    is_helper,
-    is_in,
-    is_launcher,
-    is_side_thread,
-    seems_to_wait,
-)
 from hangdoctor.ingest.parsers.log_messages import collective_in
 from hangdoctor.ingest.prefixes import Writer
 from hangdoctor.ingest.records import Dump, Notice, Trace
 from hangdoctor.ingest.recovered import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
+from hangdoctor.libraries.apparent_waits import seems_to_wait
+from hangdoctor.libraries.frames import find, is_at
+from hangdoctor.libraries.process_kinds import (
+    child_target,
+    frames_before_start,
+    is_child_process,
+    is_helper_process,
+    is_launcher,
+    is_side_thread,
+    start_method,
+)
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective, Ending, Failure
@@ -171,7 +174,7 @@ class ProcessSorter:
     def _add_stack(self, trace: Trace, writer: Writer, interrupt: Trace) -> None:
         links = chain_of(trace)
         frames = _whole_stack(interrupt, links[links.index(interrupt) + 1 :])
-        if trace.heading == "ignored" or (frames and _is_exit(frames[-1])):
+        if trace.heading == "ignored" or (frames and is_at(frames[-1], Place.EXITS)):
             draft = self._main(writer)
             # A second Ctrl-C, which only shows the cleaning up after the first.
             if draft.main_thread:
@@ -224,7 +227,9 @@ def _remember(items: list[Failure] | list[Collective], item: Failure | Collectiv
 def _role(frames: Sequence[Frame]) -> Role:
     if is_child_process(frames):
         return "child"
-    return "launcher" if is_launcher(frames) else "helper" if is_helper(frames) else "main"
+    if is_launcher(frames):
+        return "launcher"
+    return "helper" if is_helper_process(frames) else "main"
 
 
 def _name(links: list[Trace]) -> str:
@@ -237,10 +242,6 @@ def _places(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
 
 def _user_place(frames: Sequence[Frame]) -> tuple[str, int] | None:
     return next(((frame.file.rpartition("/")[2], frame.line) for frame in frames if frame.user), None)
-
-
-def _is_exit(frame: Frame) -> bool:
-    return is_in(frame, "threading.py", "_shutdown") or is_in(frame, "util.py", "_exit_function")
 
 
 def _whole_stack(interrupt: Trace, later: list[Trace]) -> list[Frame]:
@@ -266,13 +267,7 @@ def _main_of(dump: Dump) -> Thread | None:
 def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
     main = draft.main_thread
     frames = main.frames if main else next((f.frames for f in draft.failures if f.scope == "process"), ())
-    start = next((at for at, frame in enumerate(frames) if is_in(frame, "process.py", "_bootstrap")), len(frames))
-    # Outside `_bootstrap`, a forked child still has the frames of the parent that started it.
-    outer = frames[start + 1 :]
-    forked = any(frame.file.endswith("popen_fork.py") for frame in outer)
-    spawned = any(is_in(frame, "spawn.py", "spawn_main") for frame in frames)
-    served = any(frame.file.endswith("multiprocessing/forkserver.py") for frame in outer)
-    inner = [frame for frame in frames[:start] if not frame.native and not is_in(frame, "process.py", "run")]
+    method = start_method(frames)
     return Process(
         pid=pid,
         parent=parent,
@@ -282,10 +277,10 @@ def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
         state="gone" if draft.ending and not draft.threads else "unknown",
         threads=tuple(draft.threads),
         rank=draft.writer.rank if draft.role != "launcher" else None,
-        start_method="fork" if forked else "forkserver" if served else "spawn" if spawned else "",
-        target=bare_name(inner[-1]) if inner and start < len(frames) and not _is_exit(inner[-1]) else "",
-        started_from=outer if forked else (),
-        exiting=any(map(_is_exit, frames)),
+        start_method=method,
+        target=child_target(frames),
+        started_from=frames_before_start(frames) if method == "fork" else (),
+        exiting=find(frames, Place.EXITS) is not None,
         ending=None if draft.threads else draft.ending,
         failures=tuple(draft.failures),
         collectives=tuple(draft.collectives),

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from hangdoctor.ingest.encoding import utf8_blocks
+from hangdoctor.ingest.frames import mark_libraries
 from hangdoctor.ingest.parsers.dumps import DumpReader, read_json_dumps
 from hangdoctor.ingest.parsers.log_messages import NoticeReader
 from hangdoctor.ingest.parsers.rich_tracebacks import BoxReader, NotebookReader, PytestReader
@@ -52,6 +53,7 @@ def read_texts(texts: Iterable[tuple[BinaryIO, str]]) -> Snapshot:
     for file, (stream, name) in enumerate(texts):
         for passage in sift(utf8_blocks(stream, name, evidence.gaps), name, evidence.gaps):
             _read_passage(unwrapper.lines(passage, file), evidence, has_json=b'"owns_gil"' in passage)
+    mark_libraries(evidence)
     relevant = select(evidence)
     sorter = ProcessSorter(relevant)
     verdict, gaps = judge(relevant, sorter.drafts)

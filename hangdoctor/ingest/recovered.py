@@ -6,8 +6,10 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from hangdoctor.ingest.frames import bare_name, is_in
 from hangdoctor.ingest.records import Dump, Evidence, Notice, Trace
+from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.registry import INTERRUPTS
+from hangdoctor.libraries.spec import Place
 
 # Lines of progress that show that the job went on: after an error that something caught, and after a death, which
 # the batches already on their way outlast.
@@ -47,7 +49,7 @@ def chain_of(trace: Trace, limit: int = 50) -> list[Trace]:
 def is_interrupt(trace: Trace) -> bool:
     """Return whether the exception came from outside, so that its stack shows where the job stood."""
     kind = trace.type.rpartition(".")[2]
-    return kind in ("KeyboardInterrupt", "SignalException") or is_test_timeout(trace)
+    return kind in INTERRUPTS or is_test_timeout(trace)
 
 
 def is_test_timeout(trace: Trace) -> bool:
@@ -57,7 +59,7 @@ def is_test_timeout(trace: Trace) -> bool:
 
 def is_from_feeder(trace: Trace) -> bool:
     """Return whether a queue's feeder thread printed the traceback, as it does for an item that it drops."""
-    return bool(trace.frames) and is_in(trace.frames[-1], "queues.py", "_feed")
+    return bool(trace.frames) and is_at(trace.frames[-1], Place.FEEDS_QUEUE)
 
 
 def is_uncaught(trace: Trace) -> bool:
@@ -66,7 +68,7 @@ def is_uncaught(trace: Trace) -> bool:
 
 
 def _starts_at_top(trace: Trace) -> bool:
-    return bool(trace.frames) and bare_name(trace.frames[-1]) in ("<module>", "_run_module_as_main")
+    return bool(trace.frames) and is_at(trace.frames[-1], Place.STARTS_PROGRAM)
 
 
 def select(evidence: Evidence) -> Relevant:

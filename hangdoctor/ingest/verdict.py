@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from hangdoctor.ingest.frames import seems_to_wait
 from hangdoctor.ingest.processes import Draft
 from hangdoctor.ingest.records import Dump
 from hangdoctor.ingest.recovered import Relevant, is_test_timeout, is_uncaught
+from hangdoctor.libraries.apparent_waits import seems_to_wait
+from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.snapshot import Thread, Verdict
 from hangdoctor.redact import mask_message
 
@@ -83,4 +85,4 @@ def _waits(thread: Thread) -> bool:
 def _in_backward(thread: Thread) -> bool:
     """Return whether the thread is in `backward`, where one of several ranks waits for the others."""
     frame = next((frame for frame in thread.frames if not frame.native), None)
-    return frame is not None and not frame.user and frame.function.endswith("backward")
+    return frame is not None and is_at(frame, Place.BACKWARD)

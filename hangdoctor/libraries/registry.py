@@ -10,6 +10,7 @@ from hangdoctor.libraries.known import (
     accelerate,
     asyncio,
     datasets,
+    deepspeed,
     filelock,
     futures,
     ipython,
@@ -18,6 +19,7 @@ from hangdoctor.libraries.known import (
     logging,
     multiprocessing,
     numpy,
+    others,
     pytest,
     python,
     rich,
@@ -40,6 +42,7 @@ _MODULES = (
     accelerate,
     asyncio,
     datasets,
+    deepspeed,
     filelock,
     futures,
     ipython,
@@ -48,6 +51,7 @@ _MODULES = (
     logging,
     multiprocessing,
     numpy,
+    others,
     pytest,
     python,
     rich,
@@ -99,3 +103,7 @@ EFFECTS: dict[str, Effect] = {
 PLAIN_DATA = _globs(library.plain_data for library in LIBRARIES)
 DEVICE_CALLS = {site: words for library in LIBRARIES for site, words in library.device_calls.items()}
 RANK_NAMES = _names(library.rank_names for library in LIBRARIES)
+OWN_PATH = re.compile("|".join(part for library in LIBRARIES for part in library.own_paths))
+COMMON_NAMES = {name: _globs([modules]) for library in LIBRARIES for name, modules in library.common_names.items()}
+WITHOUT_CALLBACKS = _names(library.without_callbacks for library in LIBRARIES)
+INTERRUPTS = _names(library.interrupts for library in LIBRARIES)

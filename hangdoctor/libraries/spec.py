@@ -77,6 +77,17 @@ class Place(Enum):
     EXIT_BARRIER = auto()
     PEER_COPY = auto()
     REPLICATES_MODEL = auto()
+    # What tells a process's kind, or a wait, from its stack alone.
+    STARTS_SPAWNED_CHILD = auto()
+    # Under spawn and forkserver: imports the main module, unpickles the Process and runs it.
+    PREPARES_CHILD = auto()
+    CALLS_TARGET = auto()
+    # The main function of a process that serves the job and runs none of its code.
+    HELPER_PROCESS = auto()
+    LAUNCHES_RANKS = auto()
+    CREATES_GROUP = auto()
+    # As the innermost frame, it is most likely in a native call that blocks. It is not in `waits`, as it also computes.
+    BLOCKS_NATIVELY = auto()
 
 
 @dataclass(frozen=True)
@@ -126,3 +137,11 @@ class Library:
     device_calls: Mapping[str, str] = field(default_factory=dict)
     # Its attributes and functions that tell a process its rank.
     rank_names: str = ""
+    # Parts of paths that are its own wherever they lie, such as in a checkout, as regular expressions.
+    own_paths: tuple[str, ...] = ()
+    # Its import names that users give their own packages too: name -> the modules that show it to be in use.
+    common_names: Mapping[str, str] = field(default_factory=dict)
+    # Those of its packages that hardly ever call the user's code, so that what they call is another library.
+    without_callbacks: str = ""
+    # The bare names of its exceptions that a signal raises, so that their traceback shows where the job stood.
+    interrupts: str = ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -12,12 +11,11 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from hangdoctor.libraries.known.torch_cuda import DEVICE_FILE
 from hangdoctor.model.cluster import Gpu
 from hangdoctor.model.snapshot import Process
 
 DEADLINE_S = 5.0
-# NVML alone opens the other /dev/nvidia* files too; only CUDA opens this one. The second is WSL's.
-_CUDA_FILE = re.compile(r".*/dev/(?:nvidia-uvm|dxg)")
 # Run with -c, so that neither this folder nor the job's shadows the standard library.
 _PROGRAM = (
     "import sys; sys.path = [p for p in sys.path if p]; import runpy; runpy.run_path(sys.argv[1], {}, '__main__')"
@@ -33,7 +31,7 @@ class Device(msgspec.Struct):
 
 def uses_cuda(targets: Iterable[str]) -> bool:
     """Return whether a process's open files show that it, or the parent that forked it, has started CUDA."""
-    return any(map(_CUDA_FILE.fullmatch, targets))
+    return any(map(DEVICE_FILE.fullmatch, targets))
 
 
 class Driver:

@@ -7,10 +7,13 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from hangdoctor.ingest.frames import bare_name
 from hangdoctor.ingest.parsers.tracebacks import exception_line
 from hangdoctor.ingest.prefixes import Line
 from hangdoctor.ingest.records import Evidence, Notice, Trace
+from hangdoctor.libraries.frames import find, function_of
+from hangdoctor.libraries.known.torch_distributed import BACKWARD_COLLECTIVE
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective, Ending
 
 # By Linux's numbers, whatever machine reads the log.
@@ -148,10 +151,13 @@ def collective_in(trace: Trace) -> Collective | None:
         return replace(_timed_out(found), frames=tuple(trace.frames))
     if not (found := _GLOO.search(trace.message)):
         return None
-    # gloo's message names no operation, so the stack has to.
-    names = [bare_name(frame) for frame in trace.frames if frame.file.endswith("distributed_c10d.py")]
-    if any(name in ("init_process_group", "new_group") for name in names):
+    if find(trace.frames, Place.CREATES_GROUP):
         return None
-    in_backward = any(not frame.user and bare_name(frame) == "backward" for frame in trace.frames)
-    operation = _operation(names[0]) if names else "allreduce" if in_backward else ""
-    return Collective(operation, frames=tuple(trace.frames), timed_out=bool(found["timeout"]))
+    return Collective(_operation_on(trace.frames), frames=tuple(trace.frames), timed_out=bool(found["timeout"]))
+
+
+def _operation_on(frames: list[Frame]) -> str:
+    """Return the collective that a stack is in. gloo's messages do not name it."""
+    if call := find(frames, Place.COLLECTIVE_API):
+        return _operation(function_of(call))
+    return BACKWARD_COLLECTIVE if find(frames, Place.BACKWARD) else ""

@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections import deque
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal
 
-from hangdoctor.ingest.frames import bare_name, is_in, python_frame
+from hangdoctor.ingest.frames import python_frame
 from hangdoctor.ingest.prefixes import Line
 from hangdoctor.ingest.records import Evidence, Trace, push
+from hangdoctor.libraries.frames import function_of, is_at
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 
 # A forum's Markdown swallows `<module>`, and a paste that lost its breaks has the source on the same line.
@@ -34,12 +37,45 @@ _INDIRECT_CALL = re.compile(r"\(\*|^(?:for|with|exec|import|from) |\bnext\(|\[\w
 _PATIENCE = 60
 _MESSAGE_LINES = 6
 _MAX_OPEN = 64
+_OUTERMOST_PLACES = (Place.STARTS_PROGRAM, Place.STARTS_THREAD, Place.BOOTSTRAPS_CHILD)
+
+
+class _Fit(IntEnum):
+    """How well a frame continues a traceback, when several are being printed at once. The highest takes it."""
+
+    REPEATS_LAST_FRAME = -4
+    REPEATS_EARLIER_FRAME = 1
+    NOT_CALLED = 2
+    FIRST_FRAME = 4
+    NO_SOURCE_TO_TELL = 6
+    MAY_BE_CALLED = 8
+    CALLED_BY_NAME = 12
+    FOLLOWED_BEFORE = 16
+    FIRST_AND_OUTERMOST = 20
+
+
+# An exception line does not say whose it is, so a traceback that got one may still go on. It only loses a tie.
+_ENDED_PENALTY = 1
 
 
 def exception_line(text: str) -> tuple[str, str] | None:
     """Return the type and message if the line can only be the end of a traceback."""
     match = _EXCEPTION.match(text)
     return (match[1], match[2] or "") if match and _EXCEPTION_NAME.search(match[1]) else None
+
+
+def _calls_by_name(caller: Frame, frame: Frame) -> bool:
+    # A spawned child's first line is that of `python -c`, which has no source to show.
+    if caller.file == "<string>" and is_at(frame, Place.STARTS_SPAWNED_CHILD):
+        return True
+    return f"{function_of(frame)}(" in caller.source
+
+
+def _begins_another(last: Frame, frame: Frame) -> bool:
+    """Return whether a frame is the first of a child's traceback, and cannot follow the last frame of an open one."""
+    # Only a stack that is printed whole has frames outside a child's bootstrap.
+    starts_child = is_at(last, Place.FORKS_CHILD) or is_at(last, Place.PREPARES_CHILD)
+    return is_at(frame, Place.BOOTSTRAPS_CHILD) and not starts_child
 
 
 @dataclass(eq=False)
@@ -144,16 +180,16 @@ class TracebackReader:
         return opened
 
     def _add(self, frame: Frame, line: Line) -> None:
-        owner = max(reversed(self._open), key=lambda each: self._fit(each, frame), default=None)
+        owner = max(reversed(self._open), key=lambda each: self._score(each, frame), default=None)
         # A paste may begin below the first lines of some tracebacks.
-        if owner is None or (owner.trace.frames and self._is_new(owner, frame)):
+        if owner is None or (owner.trace.frames and _begins_another(owner.trace.frames[-1], frame)):
             owner = self._start(line)
         trace = owner.trace
         if trace.frames:
             self._edges.add((trace.frames[-1].file, trace.frames[-1].line, frame.function))
-        elif is_in(frame, "process.py", "_bootstrap"):
+        elif is_at(frame, Place.BOOTSTRAPS_CHILD):
             trace.heading, trace.name = "process", self._next_name("process")
-        elif is_in(frame, "threading.py", "_bootstrap_inner", "__bootstrap_inner"):
+        elif is_at(frame, Place.STARTS_THREAD):
             trace.heading, trace.name = "thread", self._next_name("thread")
         push(trace.frames, frame)
         trace.position, owner.touched, owner.indent = line.position, self._count, line.indent
@@ -165,33 +201,31 @@ class TracebackReader:
             self._want_source.append(owner)
         self._ambiguous, self._message_lines = len(self._want_source) > 1, 0
 
-    def _is_new(self, best: _Open, frame: Frame) -> bool:
-        # A stack that is printed whole has a child's first frame below those of its start.
-        whole = bare_name(best.trace.frames[-1]) in ("_launch", "_main")
-        return is_in(frame, "process.py", "_bootstrap") and not whole
-
     def _next_name(self, kind: str) -> str:
         return self._names[kind].popleft() if self._names[kind] else ""
 
-    def _fit(self, candidate: _Open, frame: Frame) -> float:
-        """Return how well the frame continues the traceback."""
-        name = bare_name(frame)
+    def _score(self, candidate: _Open, frame: Frame) -> int:
+        fit = self._fit(candidate, frame)
+        ended = candidate.trace.frames and candidate.trace.type
+        return fit - _ENDED_PENALTY if ended else fit
+
+    def _fit(self, candidate: _Open, frame: Frame) -> _Fit:
         if not candidate.trace.frames:
-            return 5 if name in ("_bootstrap", "_bootstrap_inner", "<module>", "_run_module_as_main") else 1
+            outermost = any(is_at(frame, place) for place in _OUTERMOST_PLACES)
+            return _Fit.FIRST_AND_OUTERMOST if outermost else _Fit.FIRST_FRAME
         last = candidate.trace.frames[-1]
         if (last.file, last.line) == (frame.file, frame.line):
-            return -1
-        called = f"{name}(" in last.source or (last.file, name) == ("<string>", "spawn_main")
+            return _Fit.REPEATS_LAST_FRAME
+        called = _calls_by_name(last, frame)
         if (frame.file, frame.line) in candidate.places and not called:
-            fit = 0.25
-        elif (last.file, last.line, frame.function) in self._edges:
-            fit = 4.0
-        elif called:
-            fit = 3.0
-        else:
-            fit = 2.0 if _INDIRECT_CALL.search(last.source) else 1.5 if not last.source else 0.5
-        # An exception line does not say whose it is, so a traceback that got one may still go on.
-        return fit - 0.25 * bool(candidate.trace.type)
+            return _Fit.REPEATS_EARLIER_FRAME
+        if (last.file, last.line, frame.function) in self._edges:
+            return _Fit.FOLLOWED_BEFORE
+        if called:
+            return _Fit.CALLED_BY_NAME
+        if _INDIRECT_CALL.search(last.source):
+            return _Fit.MAY_BE_CALLED
+        return _Fit.NOT_CALLED if last.source else _Fit.NO_SOURCE_TO_TELL
 
     def _body(self, line: Line) -> bool:
         text = line.text.lstrip("| ")

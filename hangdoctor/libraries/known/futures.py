@@ -34,4 +34,5 @@ LIBRARY = Library(
     },
     workers={Role.POOL_WORKER: EXECUTOR_TARGET},
     self_contained="concurrent.futures._base:Future concurrent.futures._base:Future.*",
+    own_paths=("/lib/concurrent/futures/",),
 )

@@ -82,6 +82,11 @@ LIBRARY = Library(
         Place.TAKES_SHARED_LOCK: _in("synchronize", "__enter__"),
         Place.WAITS_ON_CONDITION: _in("synchronize", "wait"),
         Place.SHARED_WAIT: "multiprocessing*:* selectors:*",
+        Place.STARTS_SPAWNED_CHILD: _in("spawn", "spawn_main"),
+        Place.PREPARES_CHILD: _in("spawn", "_main"),
+        Place.CALLS_TARGET: _in("process", "run"),
+        Place.HELPER_PROCESS: f"{_in('*_tracker', 'main')} {_in('forkserver', 'main')}",
+        Place.BLOCKS_NATIVELY: f"{_in('pool', '_help_stuff_finish')} {_in('popen_*', '_launch')}",
     },
     roles={
         Role.POOL_WORKER: _in("pool", "worker"),
@@ -95,6 +100,7 @@ LIBRARY = Library(
     helper_programs=("resource_tracker import main",),
     self_contained="multiprocessing.synchronize:* multiprocessing.sharedctypes:Synchronized* "
     "multiprocessing.queues:Queue* multiprocessing.queues:JoinableQueue* multiprocessing.queues:SimpleQueue*",
+    own_paths=("/lib/multiprocessing/",),
 )
 
 # A Manager proxy's method, by what it waits for in the Manager's process.

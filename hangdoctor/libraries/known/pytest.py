@@ -9,4 +9,5 @@ LIBRARY = Library(
     roles={Role.HELPER: "execnet.gateway_base:_thread_receiver"},
     # The handler that hangdoctor's sidecar calls, once it has reported the hang.
     self_contained="hangdoctor.integrations.*:*",
+    own_paths=(r"(?:^|/)pytest$",),
 )

@@ -11,6 +11,12 @@ KeyboardInterrupt"""
 _OS = """getpid getppid getuid getcwd getloadavg getenv cpu_count times uname stat lstat fstat statvfs listdir access
 fspath fsync fdatasync urandom sched_getaffinity mkdir makedirs replace rename remove unlink utime waitpid _Environ*"""
 
+# The parts of the standard library that are folders, in any supported version.
+STANDARD_PACKAGES = frozenset(
+    """asyncio collections concurrent ctypes email encodings http importlib json logging multiprocessing pathlib re
+    sqlite3 unittest urllib xml xmlrpc zipfile""".split()  # noqa: SIM905
+)
+
 
 def _each(modules: str, names: str) -> str:
     return " ".join(f"{module}:{name}" for module in modules.split() for name in names.split())
@@ -61,4 +67,9 @@ LIBRARY = Library(
     datetime.* re.Pattern re.Match enum.Enum pathlib.*PurePath os._Environ os.stat_result _random.Random mmap.mmap
     _io.StringIO _io.BytesIO _csv.* itertools.count member_descriptor getset_descriptor wrapper_descriptor
     _collections._tuplegetter collections._tuplegetter _abc._abc_data""",
+    # What is left of the folder before a package, in a path that was cut by hand or leads into an egg.
+    aliases={r"(?:site|dist)-packages\.": "", r".*\.egg\.": ""},
+    # The first is for Windows, where Python may lie in any folder.
+    own_paths=(r"/lib/(?:threading|queue|selectors|subprocess|runpy|socket|ssl)\.py$", r"^(?:site|dist)-packages/"),
+    interrupts="KeyboardInterrupt",
 )

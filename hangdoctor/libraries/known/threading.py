@@ -43,7 +43,8 @@ LIBRARY = Library(
     },
     places={
         Place.EXITS: "threading:_shutdown threading:_exitfunc",
-        Place.STARTS_THREAD: "threading:_bootstrap threading:_bootstrap_inner threading:__bootstrap",
+        Place.STARTS_THREAD: "threading:_bootstrap threading:_bootstrap_inner threading:__bootstrap"
+        " threading:__bootstrap_inner",
         Place.WAITS_ON_CONDITION: "threading:wait threading:_acquire_restore",
         Place.RUNS_TIMER: "threading:run",
     },

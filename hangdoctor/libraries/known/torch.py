@@ -12,6 +12,8 @@ AUTOGRAD_THREAD_PREFIX = "pt_autograd"
 NO_GRADIENT_BLOCKS = frozenset({"no_grad", "inference_mode"})
 # The shared objects of GNU's, Intel's and LLVM's OpenMP.
 OPENMP = re.compile(r"lib[gi]?omp")
+# These tell a checkout of torch from a folder of the user's that is named `torch`.
+_SUBPACKAGES = r"(?:utils[./]data|nn[./](?:modules|parallel)|distributed|multiprocessing|autograd|cuda)"
 
 LIBRARY = Library(
     packages="torch",
@@ -23,9 +25,13 @@ LIBRARY = Library(
         Place.DATA_PARALLEL: "torch.nn.parallel.data_parallel:*",
         Place.JOINS_REPLICAS: "torch.nn.parallel.parallel_apply:parallel_apply",
         Place.RUNS_REPLICA: _REPLICA,
+        Place.HELPER_PROCESS: "torch._inductor.compile_worker.__main__:*",
     },
     roles={Role.REPLICA: _REPLICA, Role.HELPER: "torch._inductor.compile_worker*:*"},
     helper_programs=("/compile_worker/",),
     # jemalloc comes with pyarrow and with some builds of torch.
     inert_threads="jemalloc_bg_thd",
+    # A checkout's module names start with what is left of its full path.
+    aliases={rf"(?:[.~]|\w:)(?:.*\.)?torch(?=\.{_SUBPACKAGES}\b)": "torch"},
+    own_paths=(f"/torch/{_SUBPACKAGES}/",),
 )

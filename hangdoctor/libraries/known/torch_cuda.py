@@ -14,12 +14,15 @@ _PEER_COPIES = [
 # A tensor's methods that wait for its device.
 SYNCHRONISING_METHODS = frozenset({"item", "cpu", "cuda", "to", "tolist", "nonzero", "synchronize", "pin_memory"})
 DRIVER = re.compile(r"libcuda(?:rt)?[.-]")
+# A process that has started CUDA has this open. NVML alone opens the other /dev/nvidia* files too. The second is WSL's.
+DEVICE_FILE = re.compile(r".*/dev/(?:nvidia-uvm|dxg)")
 
 LIBRARY = Library(
     packages="",
     places={
         Place.PEER_COPY: " ".join(_PEER_COPIES),
         Place.REPLICATES_MODEL: "torch.nn.parallel.comm:broadcast_coalesced",
+        Place.BLOCKS_NATIVELY: "torch.cuda*:synchronize torch.accelerator:synchronize",
     },
     inert_threads="cuda-EvtHandlr cuda[0-9a-f][0-9a-f][0-9a-f]*",
     device_calls={

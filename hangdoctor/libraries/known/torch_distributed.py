@@ -43,6 +43,13 @@ WORK_CLASS = re.compile(r"torch\..*\.Work")
 # The kernel name of the thread that moves gloo's data starts so, and that of the threads which run its collectives.
 GLOO_TRANSPORT_PREFIX = "gloo_tcp"
 GLOO_WORKER_PREFIX = "pt_gloo_runloop"
+# The environment variables that a launcher gives each rank.
+RANK_VARIABLE, WORLD_SIZE_VARIABLE = "RANK", "WORLD_SIZE"
+ADDRESS_VARIABLES = ("MASTER_ADDR", "MASTER_PORT")
+# The parameters of `init_process_group` that stand in for the first two.
+RANK_PARAMETER, WORLD_SIZE_PARAMETER = "rank", "world_size"
+# What DDP runs during backward().
+BACKWARD_COLLECTIVE = "allreduce"
 
 LIBRARY = Library(
     packages="",
@@ -56,9 +63,15 @@ LIBRARY = Library(
         # Before torch 1.0 it was in the package's own module.
         Place.RENDEZVOUS: f"{_C10D}:init_process_group torch.distributed:init_process_group {_AGENT}:_rendezvous",
         Place.EXIT_BARRIER: f"{_AGENT}:_exit_barrier",
+        Place.LAUNCHES_RANKS: "torch.distributed.launch*:* torch.distributed.run:*",
+        Place.CREATES_GROUP: f"{_C10D}:init_process_group {_C10D}:new_group",
+        Place.BLOCKS_NATIVELY: f"{_DDP}:_sync_* torch.distributed.utils:_sync_* torch.distributed.utils:_verify_param* "
+        "torch.distributed.rendezvous:* torch.distributed.elastic.rendezvous.*:*rendezvous*",
     },
     roles={Role.LAUNCHER: f"{_AGENT}:_invoke_run", Role.HELPER: "torch.distributed.elastic*:*"},
     inert_threads="pt_tcpstore* pt_nccl* gloo_tcp*",
     polling_threads="pt_tcpstore* pt_nccl* NCCL* gloo_tcp*",
     rank_names="get_rank",
+    own_paths=(r"(?:^|/)torchrun$",),
+    interrupts="SignalException",
 )
