@@ -1,8 +1,12 @@
 """However a text was saved, prefixed or quoted, it says the same."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 import re
+import zipfile
 
 import pytest
 
@@ -34,6 +38,7 @@ WAYS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "leading-nuls": lambda text: "\0" * 50 + text,
     "cp1252": lambda text: f"café\n{text}".encode("cp1252"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip-utf-16": lambda text: gzip.compress(text.encode("utf-16")),
@@ -120,6 +125,20 @@ def test_secrets_are_masked():
 def test_what_is_no_text_is_refused_by_name(content, said):
     with pytest.raises(HangdoctorError, match=f"job.log .*{said}"):
         read(content)
+
+
+def zipped(content):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("job.log"), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("pack", [zipped, lzma.compress, bz2.compress])
+@pytest.mark.parametrize("text", [JOIN, steps(5000)], ids=["short", "long"])
+def test_another_archive_is_refused_with_advice(pack, text):
+    with pytest.raises(HangdoctorError, match="Unpack it"):
+        read(pack(text.encode()))
 
 
 def test_a_gzip_file_that_is_cut_short_is_read_as_far_as_it_goes():
