@@ -1,89 +1,78 @@
-"""What a class's source says about an attribute that changed in a worker: where, how, and whether anything cares."""
+"""What a class's source says about an attribute that changed in a worker: which line writes it, and how it is used."""
 
 from __future__ import annotations
 
 import ast
-import os
 import re
-import tokenize
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from hangdoctor.collect.dataloader.readers import Usage, find_reader
+from hangdoctor.collect.dataloader.syntax import ADDS, REMOVES, Function, last_name, tree_of
 from hangdoctor.model.dataloader import Change
 from hangdoctor.model.frames import Frame, is_user_file
-from hangdoctor.source.ast_facts import parse
 
-_MAX_BYTES = 2 << 20
-_ADDS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "update"}
-_REMOVES = {"clear", "discard", "pop", "popitem", "popleft", "remove", "fill", "fill_", "zero_"}
 _BUILDERS = {"__init__", "__post_init__", "__setstate__", "__getstate__"}
 _ENTRIES = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _REPORTS = re.compile(r"print|log\w*|debug|info|warn\w*|error|exception|write|format")
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Role = Literal["add", "accumulate", "assign", "overwrite", "reset", "steer", "watch"]
+# Writes: `add` an entry, `accumulate` on the old value, `assign` on first use, `overwrite`, or `reset` by removing.
+# Reads: `steer` what the dataset returns, or only `watch`, as logs and checks do.
+_Kind = Literal["add", "accumulate", "assign", "overwrite", "reset", "steer", "watch"]
 
 
 class _Use(NamedTuple):
-    role: _Role
+    kind: _Kind
     frame: Frame
 
 
-def explain_change(change: Change, attribute: str, classes: Sequence[tuple[str, str]], scripts: list[str]) -> Change:
-    """Return the change with the facts from the classes, given as (file, name), and from the scripts that use them."""
+class _Method(NamedTuple):
+    file: str
+    owner: str
+    node: Function
+
+
+def explain_change(change: Change, attribute: str, classes: Sequence[tuple[str, str]], usage: Usage) -> Change:
+    """Return the change with what the source of its owner's classes, given as (file, name), says about it."""
     classes = [(file.replace("\\", "/"), name) for file, name in classes]
-    methods = [(file, name, method) for file, name in classes for method in _methods(file, name)]
-    fetching = _fetching_methods([method for _, _, method in methods])
-    uses = [
-        use
-        for file, name, method in methods
-        if method.name in fetching
-        for use in _uses(method, {attribute, attribute.removeprefix(f"_{name.lstrip('_')}")}, file, name)
-    ]
-    order = ("add", "accumulate") if change.grown else ("accumulate", "add")
-    found = next((use for role in (*order, "overwrite", "assign") for use in uses if use.role == role), None)
-    roles = {use.role for use in uses}
-    files = dict.fromkeys([*scripts, *(file for file, _ in classes)])
-    names = {name for _, name in classes}
-    # Calling `dataset.summary()` reads it too.
-    views = {attribute} | {
-        method.name
-        for file, name, method in methods
-        if method.name not in fetching | _BUILDERS
-        and (own := {use.role for use in _uses(method, {attribute}, file, name)})
-        and own <= {"steer", "watch"}
-    }
+    methods = [_Method(file, name, node) for file, name in classes for node in _methods(file, name)]
+    fetching = _fetching_methods([method.node for method in methods])
+    uses = [use for method in methods if method.node.name in fetching for use in _uses(method, attribute)]
+    kinds = {use.kind for use in uses}
+    write = _main_write(uses, change)
+    # Calling `dataset.summary()` reads the attribute too.
+    getters = {m.node.name for m in methods if m.node.name not in fetching | _BUILDERS and _only_reads(m, attribute)}
+    checkpointed = any(method.node.name == "state_dict" for method in methods)
     return replace(
         change,
-        frame=found.frame if found else None,
-        accumulates=found is not None and found.role == "accumulate",
-        managed=bool(roles & {"reset", "overwrite"}) or any(method.name == "state_dict" for _, _, method in methods),
-        steers="steer" in roles,
-        reader=next((reader for file in files for reader in _readers(file, views, names)), None),
+        frame=write.frame if write else None,
+        accumulates=write is not None and write.kind == "accumulate",
+        managed=checkpointed or "reset" in kinds or "overwrite" in kinds,
+        steers="steer" in kinds,
+        reader=find_reader({attribute, *getters}, classes, usage),
     )
 
 
-@lru_cache(maxsize=4)
-def _tree(file: str) -> ast.Module | None:
-    try:
-        if not os.path.isfile(file) or os.path.getsize(file) > _MAX_BYTES:
-            return None
-        with tokenize.open(file) as text:
-            return parse(text.read())
-    except (OSError, SyntaxError, ValueError):
-        return None
+def _main_write(uses: list[_Use], change: Change) -> _Use | None:
+    """Return the write that best explains the change: one that adds entries, if entries were added."""
+    likeliest = ("add", "accumulate") if change.grown else ("accumulate", "add")
+    return next((use for kind in (*likeliest, "overwrite", "assign") for use in uses if use.kind == kind), None)
 
 
-def _methods(file: str, name: str) -> list[_Function]:
-    tree = _tree(file)
+def _only_reads(method: _Method, attribute: str) -> bool:
+    kinds = {use.kind for use in _uses(method, attribute)}
+    return bool(kinds) and kinds <= {"steer", "watch"}
+
+
+def _methods(file: str, name: str) -> list[Function]:
+    tree = tree_of(file)
     classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name == name] if tree else []
-    return [node for owner in classes for node in owner.body if isinstance(node, _Function)]
+    return [node for owner in classes for node in owner.body if isinstance(node, Function)]
 
 
-def _fetching_methods(methods: list[_Function]) -> set[str]:
-    """Return the names of those that fetching can reach. A setter or `clear_cache` is for the main process to call."""
+def _fetching_methods(methods: list[Function]) -> set[str]:
+    """Return the names of the methods that fetching a sample can reach. The others are for the main process."""
     names = {method.name for method in methods} - _BUILDERS
     reached = names & _ENTRIES or names
     while True:
@@ -94,7 +83,10 @@ def _fetching_methods(methods: list[_Function]) -> set[str]:
         reached |= mentioned
 
 
-def _uses(method: _Function, attributes: set[str], file: str, owner: str) -> Iterator[_Use]:
+def _uses(source: _Method, attribute: str) -> Iterator[_Use]:
+    file, owner, method = source
+    # `self.__count` is stored as `_Owner__count`.
+    attributes = {attribute, attribute.removeprefix(f"_{owner.lstrip('_')}")}
     parameters = [*method.args.posonlyargs, *method.args.args]
     this = parameters[0].arg if parameters else ""
 
@@ -118,10 +110,10 @@ def _uses(method: _Function, attributes: set[str], file: str, owner: str) -> Ite
         if isinstance(node, ast.Name) and not isinstance(chain[1], ast.Subscript | ast.Attribute):
             continue
         builds_on_itself = sum(map(is_attribute, ast.walk(chain[-1]))) > 1
-        role = _role(chain, builds_on_itself, is_lazy=_is_lazy_setup(chain[-1], parents))
+        kind = _kind(chain, builds_on_itself, is_lazy=_is_lazy_setup(chain[-1], parents))
         frame = Frame(f"{owner}.{method.name}", file, node.lineno, is_user_file(file))
-        yield _Use(role, frame)
-        if _last_name(chain[1]) == "setdefault" and not isinstance(chain[-1], ast.Expr):
+        yield _Use(kind, frame)
+        if last_name(chain[1]) == "setdefault" and not isinstance(chain[-1], ast.Expr):
             yield _Use("steer", frame)
 
 
@@ -133,7 +125,7 @@ def _chain(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> list[ast.AST]:
     return chain
 
 
-def _role(chain: list[ast.AST], builds_on_itself: bool, is_lazy: bool) -> _Role:
+def _kind(chain: list[ast.AST], builds_on_itself: bool, is_lazy: bool) -> _Kind:
     statement = chain[-1]
     # Past subscripts: `self.cache[split][index]`.
     depth = 0
@@ -152,8 +144,10 @@ def _role(chain: list[ast.AST], builds_on_itself: bool, is_lazy: bool) -> _Role:
             # `self.buffer = self.buffer[size:]` drops entries.
             return "reset" if isinstance(value, ast.Subscript | ast.ListComp | ast.DictComp) else "accumulate"
         return "assign" if is_lazy else "overwrite"
-    if isinstance(outer, ast.Attribute) and outer.attr in _ADDS | _REMOVES:
-        return "reset" if outer.attr in _REMOVES else "accumulate" if builds_on_itself else "add"
+    if isinstance(outer, ast.Attribute) and outer.attr in ADDS | REMOVES:
+        if outer.attr in REMOVES:
+            return "reset"
+        return "accumulate" if builds_on_itself else "add"
     return "steer" if _steers(chain, builds_on_itself) else "watch"
 
 
@@ -166,12 +160,12 @@ def _steers(chain: list[ast.AST], builds_on_itself: bool) -> bool:
     statement = chain[-1]
     if builds_on_itself and isinstance(statement, ast.Assign):
         return False
-    if any(isinstance(node, ast.Call) and _REPORTS.fullmatch(_last_name(node.func)) for node in chain):
+    if any(isinstance(node, ast.Call) and _REPORTS.fullmatch(last_name(node.func)) for node in chain):
         return False
     if any(isinstance(node, ast.JoinedStr) for node in chain):
         return False
     if isinstance(statement, ast.If):
-        # Every so many calls, or past a limit: housekeeping, unless the branch decides a value.
+        # A test such as `count % 100 == 0` is for logging or clean-up, and so is one whose branch sets no value.
         periodic = any(isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod) for node in chain)
         return not periodic and any(_decides(node) for node in statement.body)
     return isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.For) or any(
@@ -181,51 +175,10 @@ def _steers(chain: list[ast.AST], builds_on_itself: bool) -> bool:
 
 
 def _is_seeding(call: ast.Call) -> bool:
-    return _last_name(call.func) in ("seed", "manual_seed", "shuffle", "set_epoch")
+    return last_name(call.func) in ("seed", "manual_seed", "shuffle", "set_epoch")
 
 
 def _decides(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign):
         return any(isinstance(target, ast.Name) for target in statement.targets)
     return isinstance(statement, ast.Return) and statement.value is not None
-
-
-def _last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
-def _readers(file: str, attributes: set[str], classes: set[str]) -> Iterator[Frame]:
-    """Yield the lines outside the classes that read the attribute of what is plainly one of their instances."""
-    tree = _tree(file)
-    if tree is None:
-        return
-    instances = {"dataset"} | {
-        _last_name(target)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) and _last_name(node.value.func) in classes
-        for target in node.targets
-    }
-    pending: list[tuple[ast.AST, str]] = [(tree, "<module>")]
-    for node, function in pending:
-        if _runs_in_workers(node, classes):
-            continue
-        if isinstance(node, ast.Attribute) and node.attr in _ADDS | _REMOVES:
-            continue
-        reads = isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.ctx, ast.Load)
-        if reads and isinstance(node, ast.Attribute) and _last_name(node.value) in instances - {""}:
-            yield Frame(function, file, node.lineno, is_user_file(file))
-        inner = node.name if isinstance(node, _Function) else function
-        pending += [(child, inner) for child in ast.iter_child_nodes(node)]
-
-
-def _runs_in_workers(node: ast.AST, classes: set[str]) -> bool:
-    if isinstance(node, ast.ClassDef):
-        methods = {method.name for method in node.body if isinstance(method, _Function)}
-        return node.name in classes or bool(methods & {"__getitem__", "__iter__", "__call__"})
-    if not isinstance(node, _Function):
-        return False
-    return "collate" in node.name or any(_last_name(call.func) == "get_worker_info" for call in _calls(node))
-
-
-def _calls(node: ast.AST) -> Iterator[ast.Call]:
-    return (child for child in ast.walk(node) if isinstance(child, ast.Call))

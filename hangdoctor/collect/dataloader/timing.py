@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from hangdoctor.collect.dataloader.mutations import explain_change
+from hangdoctor.collect.dataloader.readers import Usage
 from hangdoctor.collect.probe_reader.counter_file import Meter
 from hangdoctor.collect.probe_reader.history import ProcessRecords
 from hangdoctor.model.base import Record
@@ -60,6 +61,8 @@ class _Changed(Record, frozen=True):
     grown: int
     samples: int
     classes: tuple[tuple[str, str], ...]
+    # The first line of each function that the worker's collate_fn is made of.
+    frames: tuple[Frame, ...] = ()
 
 
 def read_loaders(all_records: Sequence[ProcessRecords]) -> dict[tuple[int, int], Loader]:
@@ -164,14 +167,17 @@ def _start(epoch: _Epoch, all_records: dict[int, ProcessRecords]) -> WorkerStart
 
 def _changes(workers: list[ProcessRecords], settings: _Settings) -> tuple[Change, ...]:
     largest: dict[str, _Changed] = {}
+    collate: dict[tuple[str, int], None] = {}
     for worker in workers:
         for path, changed in worker.log.keyed("changed", _Changed).items():
+            collate.update(dict.fromkeys((frame.file, frame.line) for frame in changed.frames))
             if path not in largest or changed.grown > largest[path].grown:
                 largest[path] = changed
-    scripts = [frame.file for frame in settings.frames + settings.started_from if frame.user]
-    return tuple(
-        explain_change(
-            Change(path, max(changed.grown, 0), changed.samples), changed.attribute, changed.classes, scripts
-        )
-        for path, changed in list(largest.items())[:_CHANGES_KEPT]
-    )
+    scripts = tuple(frame.file for frame in settings.frames + settings.started_from if frame.user)
+    made_at = next(((frame.file, frame.line) for frame in settings.frames if frame.user), None)
+    changes = []
+    for path, changed in list(largest.items())[:_CHANGES_KEPT]:
+        change = Change(path, max(changed.grown, 0), changed.samples)
+        usage = Usage(changed.owner, scripts, made_at, frozenset(collate))
+        changes.append(explain_change(change, changed.attribute, changed.classes, usage))
+    return tuple(changes)

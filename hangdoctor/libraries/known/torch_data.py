@@ -7,6 +7,10 @@ from hangdoctor.model.waits import Op, ResourceType, Role
 _MODULES = "*torch* *dataloader* worker pin_memory *_utils.worker *_utils.pin_memory"
 # A worker catches these natively, only to exit.
 WORKER_SIGNALS = frozenset({"SIGTERM"})
+# The DataLoader's first parameter, and the attribute in which it and `Subset` keep it.
+DATASET_ATTRIBUTE = "dataset"
+# It returns something only in a worker.
+WORKER_INFO_FUNCTION = "get_worker_info"
 
 
 def _in_loader(functions: str) -> str:

@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 _OWNERS = 16
 _LOOKED_AT = 64
 _SMALL_ARRAY_BYTES = 1 << 18
+_MAX_CALLABLE_PARTS = 32
 _FUNCTION = type(lambda: None)
+_METHOD = type((lambda: None).__get__(0))
 
 
 def _users_classes(owner: object) -> list[tuple[str, str]]:
@@ -106,11 +108,37 @@ def _is_data(value: object, depth: int = 0) -> bool:
     return record and all(_is_data(item, depth + 1) for _, item in attributes(value)[:8])
 
 
+def _functions_of(collate: object) -> stacks.Stack:
+    """Return where each function of the user's begins that a callable is made of."""
+    places = []
+    parts: list[Any] = [collate]
+    for part in parts:
+        if is_exactly(part, _FUNCTION):
+            code = part.__code__
+            if not stacks.is_library(code.co_filename):
+                places.append(stacks.place(code, code.co_firstlineno))
+        parts += _parts_of(part)[: _MAX_CALLABLE_PARTS - len(parts)]
+    return places
+
+
+def _parts_of(thing: Any) -> list[object]:
+    if is_exactly(thing, _FUNCTION):
+        # A decorator keeps the function that it wraps in its closure.
+        return [attempt(getattr, cell, "cell_contents") for cell in thing.__closure__ or ()]
+    if is_exactly(thing, _METHOD):
+        return [thing.__func__]
+    if is_exactly(thing, known_class("functools", "partial")):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    calls = [space["__call__"] for space in namespaces(thing) if is_exactly(space.get("__call__"), _FUNCTION)]
+    return [*calls, *(value for _, value in attributes(thing))] if calls else []
+
+
 class _State:
     """The dataset's attributes as they were before the first fetch."""
 
-    def __init__(self, dataset: object) -> None:
+    def __init__(self, dataset: object, collate: object = None) -> None:
         self.owners = _owners(dataset)
+        self._collate_places = attempt(_functions_of, collate) or []
         self.samples = 0
         self._prints = {(path, name): _print(value) for path, owner in self.owners for name, value in attributes(owner)}
 
@@ -123,7 +151,8 @@ class _State:
                     self._prints[path, name] = now
                 elif now is not None and now != before and _is_data(value):
                     fields = {"owner": path, "attribute": name, "grown": now[0] - before[0], "samples": self.samples}
-                    event_log.record("changed", {**fields, "classes": _users_classes(owner)}, f"{path}.{name}")
+                    fields.update(classes=_users_classes(owner), frames=self._collate_places)
+                    event_log.record("changed", fields, f"{path}.{name}")
 
 
 # Empty until this process's first fetcher is made. A persistent worker makes one for each epoch.
@@ -135,10 +164,10 @@ def _in_worker() -> bool:
     return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None) is not None
 
 
-def _before_fetcher(_: object, dataset: object, *__: object) -> None:
+def _before_fetcher(_: object, dataset: object, __: object = None, collate: object = None, *___: object) -> None:
     if not _state and _in_worker() and event_log.path():
         event_log.record("worker", {"at": time(), **(attempt(_scheduling) or {})})
-        _state.append(attempt(_State, dataset))
+        _state.append(attempt(_State, dataset, collate))
 
 
 def _scheduling() -> dict[str, float]:
