@@ -15,7 +15,7 @@ _SEE_CHECK = "`hangdoctor check` has the remedy"
 
 
 class Blindness(NamedTuple):
-    """What one process did not show."""
+    """What was read of one process, from which its gaps follow."""
 
     view: KernelView
     stacks: Stacks
@@ -39,13 +39,15 @@ def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]
 
 
 def _loss(process: Blindness, obstacle: str) -> tuple[str, str] | None:
+    """Return what could not be seen of a process, and why."""
     stacks, refused = process.stacks, process.memory_refused
     if stacks.silent:
         reason = "stopped" if process.view.state in ("stopped", "traced", "frozen") else "the GIL is held"
         cure = obstacle if refused else f"{stacks.failure}; {_SEE_CHECK}"
         return "Current lines", f"no answer ({reason}), so threads stand as last seen or at their `def`. {cure}"
     if refused:
-        return "System calls, timeouts and native locks" if stacks.threads else "Stacks and system calls", obstacle
+        what = "System calls, timeouts and native locks" if stacks.threads else "Stacks and system calls"
+        return what, obstacle
     if stacks.failure and not stacks.threads and (process.is_python or sys.platform != "linux"):
         return "No Python stacks", f"{stacks.failure}; {_SEE_CHECK}"
     if stacks.failure and stacks.threads and sys.platform == "linux":

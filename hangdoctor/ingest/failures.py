@@ -1,4 +1,4 @@
-"""Words an exception from text as the probe records one, so that the rules need not know where it came from."""
+"""Converts an exception in text to the form that the probe records, so that the rules treat both alike."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from hangdoctor.ingest.frames import python_frame
 from hangdoctor.ingest.parsers.tracebacks import FRAME
 from hangdoctor.ingest.records import Trace
 from hangdoctor.ingest.recovered import chain_of
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure
 from hangdoctor.model.resources import Circumstances
 from hangdoctor.redact import mask_message
@@ -21,18 +22,22 @@ def failure_of(trace: Trace, scope: Scope, thread_name: str = "") -> Failure:
     """Return an exception with its causes in its message, and the stack of a worker's error that it passes on."""
     links = chain_of(trace, _CAUSES + 1)
     causes = "".join(f" [caused by {_name(link)}: {_message(link)}]" for link in links[-2::-1])
-    if trace.original:
-        original = trace.original.frames
-    else:
-        # pytest shows the worker's traceback as lines of the message.
-        lines = trace.message.splitlines()
-        found = [(FRAME.match(line), source) for line, source in pairwise(lines)]
-        original = [python_frame(at[3] or "", at[1], int(at[2]), source) for at, source in reversed(found) if at]
+    original = trace.original.frames if trace.original else _frames_in(trace.message)
     circumstances = Circumstances(tuple(original)) if original else None
     message = _message(trace) + causes
     return Failure(
         scope, _name(trace), message, tuple(trace.frames), thread_name=thread_name, circumstances=circumstances
     )
+
+
+def _frames_in(message: str) -> list[Frame]:
+    """Return the stack in a message, innermost first. pytest shows a worker's traceback as lines of the message."""
+    frames = []
+    for line, source in pairwise(message.splitlines()):
+        if found := FRAME.match(line):
+            file, number, function, _ = found.groups()
+            frames.append(python_frame(function or "", file, int(number), source))
+    return frames[::-1]
 
 
 def _name(trace: Trace) -> str:

@@ -1,4 +1,4 @@
-"""Sifts a log of any size down to the passages that can hold evidence.
+"""Reduces a log of any size to the passages that can hold evidence.
 
 Parsing lines in Python manages a few megabytes a second, and searching for fixed bytes hundreds. So only the blocks
 around a marker are parsed, with the start and the end of the log.
@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain
 
 from hangdoctor.ingest import limits
 
-# Each costs a pass over the log. Some lack their first letter, to match it in either case.
+# Each costs a pass over the log.
 _MARKERS = (
     b"most recent call",
     b", line ",
@@ -33,6 +33,7 @@ _MARKERS = (
 # In blocks: what is kept at either end, and how far a stack may run on from its last marker.
 _ENDS = 32
 _REACH = 8
+_LONGEST_MARKER = max(map(len, _MARKERS))
 
 
 def sift(blocks: Iterable[bytes], name: str, gaps: list[str]) -> Iterator[bytes]:
@@ -53,9 +54,21 @@ def sift(blocks: Iterable[bytes], name: str, gaps: list[str]) -> Iterator[bytes]
             dropped = True
     if dropped:
         gaps.append(f"{name} holds more stacks and errors than are read: those in its middle were left out.")
-    # Consecutive blocks have the same distance between their place in the log and their place here.
-    for _, run in groupby(enumerate(chain(head, tail)), lambda item: item[1][0] - item[0]):
-        yield b"".join(block for _, (_, block) in run)
+    yield from _joined(chain(head, tail))
+
+
+def _joined(numbered: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
+    """Yield each run of blocks that have consecutive numbers as one passage."""
+    run: list[bytes] = []
+    expected = 0
+    for index, block in numbered:
+        if run and index != expected:
+            yield b"".join(run)
+            run = []
+        run.append(block)
+        expected = index + 1
+    if run:
+        yield b"".join(run)
 
 
 def _cost(block: bytes) -> int:
@@ -67,10 +80,11 @@ def _near_markers(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     marked, previous = -_REACH, b""
     for index, block in enumerate(blocks):
         # With the end of the block before, for a marker that lies across the cut.
-        if any(map((previous[-32:] + block).__contains__, _MARKERS)):
+        if any(map((previous[-_LONGEST_MARKER:] + block).__contains__, _MARKERS)):
             marked = index
         since = index - marked
-        if index < _ENDS or since <= 1 or (since <= _REACH and not skipped and b".py" in previous):
+        stack_goes_on = since <= _REACH and not skipped and b".py" in previous
+        if index < _ENDS or since <= 1 or stack_goes_on:
             if skipped:
                 yield skipped[-1]
                 skipped.clear()

@@ -12,7 +12,7 @@ from hangdoctor.ingest import limits
 
 
 class Writer(NamedTuple):
-    """Whoever wrote a line, as far as its file and its prefix tell."""
+    """The process that wrote a line, as far as its file and its prefix tell."""
 
     file: int = 0
     label: str = ""
@@ -56,20 +56,23 @@ _PREFIX = re.compile(
 )
 _FRAME_START = re.compile(r'(?:\((?:Python|C)\) )?File "[^"]{1,500}", line \d')
 # Where a line of a traceback begins in the middle of another: two writers at once, or a paste that lost its breaks.
-_GLUE = re.compile(
+_JOINED_LINE = re.compile(
     r'(?<!\(Python\) )(?<!\(C\) )(?=File "[^"]{1,500}", line \d)'
     r"|(?<!Original )(?<!Group )(?=Traceback \(most recent call last\):)|(?=Process [\w:-]{1,60}-[\d:]+:)"
     r"|(?=During handling of the above|The above exception was the|Original Traceback \()"
 )
-_GLUED_END = re.compile(
+_JOINED_EXCEPTION = re.compile(
     r" (?=(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): |KeyboardInterrupt\b)|(?<= KeyboardInterrupt) "
 )
 _JSON_STRING = re.compile(r'(?:"\w+": ?)?(".*"),?')
 _JSON_TEXTS = ("log", "message", "msg", "MESSAGE", "textPayload", "text", "exc_info", "exception", "stack_trace")
 _PLAIN = str.maketrans({"\xa0": " ", "\t": "    ", "“": '"', "”": '"', "‘": "'", "’": "'"})  # noqa: RUF001
-# What may be such a prefix, unlike a progress bar, a heading or a line of code that a frame was glued to.
-_SHAPE = re.compile(r"(?!.*(?:Traceback|%\||\w\(.*\)$)|Process |\|$).{0,200}[]:|)>\dA-Z-]")
-_MAX_SHAPES = 8
+# What may be an unknown prefix before `File "..."`. A progress bar, a heading or a line of code may not.
+_POSSIBLE_PREFIX = re.compile(r"(?!.*(?:Traceback|%\||\w\(.*\)$)|Process |\|$).{0,200}[]:|)>\dA-Z-]")
+_MAX_LEARNT = 8
+_MAX_PREFIXES_PER_LINE = 8
+# The pieces of a long line overlap by this much, so that an error message is whole in one of them.
+_OVERLAP = 400
 
 
 class Unwrapper:
@@ -78,7 +81,7 @@ class Unwrapper:
     def __init__(self) -> None:
         self._position = 0
         # Prefixes that no pattern above knows, learnt from what stands before `File "..."`.
-        self._shapes: dict[str, re.Pattern[str]] = {}
+        self._learnt: dict[str, re.Pattern[str]] = {}
 
     def lines(self, passage: bytes, file: int) -> Iterator[Line]:
         """Yield the lines that are not blank."""
@@ -88,7 +91,7 @@ class Unwrapper:
 
     def _unwrapped(self, text: str, file: int) -> Iterator[Line]:
         label, rank, arrows, at = "", None, 0, 0
-        for _ in range(8):
+        for _ in range(_MAX_PREFIXES_PER_LINE):
             if not (prefix := _PREFIX.match(text, at)):
                 break
             at = prefix.end()
@@ -100,23 +103,23 @@ class Unwrapper:
                 rank = int(prefix[prefix.lastgroup])
         # A rank is the same writer whether or not a collector's label stands before it.
         writer = Writer(file, label if rank is None else "", rank)
-        for part in _parts(self._without_shape(text[at:].rstrip())):
+        for part in _parts(self._without_learnt_prefix(text[at:].rstrip())):
             if content := part.strip():
                 self._position += 1
                 yield Line(content, writer, self._position, len(part) - len(part.lstrip()), arrows)
 
-    def _without_shape(self, text: str) -> str:
-        for shape in self._shapes.values():
-            if known := shape.match(text):
+    def _without_learnt_prefix(self, text: str) -> str:
+        for learnt in self._learnt.values():
+            if known := learnt.match(text):
                 return text[known.end() :]
         frame = _FRAME_START.search(text, 0, 800) if ", line " in text else None
         before = text[: frame.start()] if frame else ""
-        if not before.endswith("  ") or not _SHAPE.fullmatch(prefix := before.strip()):
+        if not before.endswith("  ") or not _POSSIBLE_PREFIX.fullmatch(prefix := before.strip()):
             return text
         pattern = re.sub(r"(?:\\ )+", " +", re.sub(r"\d+", r"\\d+", re.escape(prefix)))
-        if len(self._shapes) >= _MAX_SHAPES:
-            del self._shapes[next(iter(self._shapes))]
-        self._shapes[pattern] = re.compile(f" *{pattern}(?: |$)")
+        if len(self._learnt) >= _MAX_LEARNT:
+            del self._learnt[next(iter(self._learnt))]
+        self._learnt[pattern] = re.compile(f" *{pattern}(?: |$)")
         return text[len(before) - 2 :]
 
 
@@ -150,13 +153,16 @@ def _plain(text: str) -> str:
 def _parts(text: str) -> list[str]:
     parts = [text]
     if ", line " in text or "Traceback (" in text or "Process " in text:
-        parts = _GLUE.split(text)
+        parts = _JOINED_LINE.split(text)
         if len(parts) > 1 and not parts[0].strip():
             parts[:2] = [parts[0] + parts[1]]
         if len(parts) > 1:
-            parts = [piece for part in parts for piece in _GLUED_END.split(part, maxsplit=2)]
+            parts = [piece for part in parts for piece in _JOINED_EXCEPTION.split(part, maxsplit=2)]
     if len(text) <= limits.LINE_LENGTH or '"owns_gil"' in text:
         return parts
-    # The pieces overlap, so that an error message is whole in one of them.
-    step = limits.LINE_LENGTH - 400
-    return [part[at : at + limits.LINE_LENGTH] for part in parts for at in range(0, max(1, len(part) - 400), step)]
+    return [piece for part in parts for piece in _pieces(part)]
+
+
+def _pieces(text: str) -> list[str]:
+    starts = range(0, max(1, len(text) - _OVERLAP), limits.LINE_LENGTH - _OVERLAP)
+    return [text[start : start + limits.LINE_LENGTH] for start in starts]

@@ -13,7 +13,7 @@ from hangdoctor.ingest import limits
 from hangdoctor.ingest.failures import Scope, failure_of
 from hangdoctor.ingest.parsers.log_messages import collective_in
 from hangdoctor.ingest.prefixes import Writer
-from hangdoctor.ingest.records import Dump, Notice, Trace
+from hangdoctor.ingest.records import Dump, LogMessage, Trace
 from hangdoctor.ingest.recovered import Relevant, chain_of, is_from_feeder, is_interrupt, is_uncaught
 from hangdoctor.libraries.apparent_waits import seems_to_wait
 from hangdoctor.libraries.frames import find, is_at
@@ -33,18 +33,18 @@ from hangdoctor.model.history import Collective, Ending, Failure
 from hangdoctor.model.snapshot import Process, Thread
 from hangdoctor.redact import mask_message
 
-Role = Literal["main", "child", "helper", "launcher"]
+ProcessKind = Literal["main", "child", "helper", "launcher"]
 
 _MAX_FAILURES = 50
 _LOCAL_RANK = re.compile(r"--local[-_]rank[= ](\d{1,6})\b")
 
 
 @dataclass(eq=False)
-class Draft:
+class ProcessDraft:
     """A process while its evidence is gathered."""
 
     writer: Writer
-    role: Role = "main"
+    kind: ProcessKind = "main"
     pid: int | None = None
     parent: int | None = None
     name: str = ""
@@ -54,7 +54,7 @@ class Draft:
     failures: list[Failure] = field(default_factory=list)
     collectives: list[Collective] = field(default_factory=list)
     ending: Ending | None = None
-    # Whether its main thread stood elsewhere in the dump before the last, if there was one.
+    # Whether its main thread moved between its last two dumps; None with fewer than two.
     moved: bool | None = None
 
     @property
@@ -67,10 +67,10 @@ class ProcessSorter:
     """The processes of a text."""
 
     def __init__(self, relevant: Relevant) -> None:
-        self.drafts: list[Draft] = []
-        self._mains: dict[Writer, Draft] = {}
-        self._dumped: dict[object, Draft] = {}
-        self._launcher: Draft | None = None
+        self.drafts: list[ProcessDraft] = []
+        self._mains: dict[Writer, ProcessDraft] = {}
+        self._dumped: dict[object, ProcessDraft] = {}
+        self._launcher: ProcessDraft | None = None
         for dump in relevant.dumps:
             self._add_dump(dump)
         traces = [
@@ -82,10 +82,10 @@ class ProcessSorter:
         for trace in sorted(traces, key=lambda trace: trace.position):
             self._add_trace(trace)
         # torchrun's summary has the global rank of a process that its first line names by the local one.
-        ranks = {notice.pid: notice.rank for notice in relevant.notices if notice.pid}
-        self._timed_out = {notice.collective for notice in relevant.notices if notice.kind == "crash"}
-        for notice in relevant.notices:
-            self._add_notice(notice, ranks.get(notice.pid or 0, notice.rank))
+        ranks = {logged.pid: logged.rank for logged in relevant.log_messages if logged.pid}
+        self._timed_out = {logged.collective for logged in relevant.log_messages if logged.kind == "crash"}
+        for logged in relevant.log_messages:
+            self._add_log_message(logged, ranks.get(logged.pid or 0, logged.rank))
         if sum(max(1, len(draft.threads)) for draft in self.drafts) > limits.MAX_THREADS:
             raise HangdoctorError(
                 f"The text holds more than {limits.MAX_THREADS:,} threads, which is past the limit. "
@@ -94,7 +94,7 @@ class ProcessSorter:
 
     def processes(self) -> tuple[Process, ...]:
         """Return the processes, each child under the main process that it most likely belongs to."""
-        pids: dict[Draft, int] = {}
+        pids: dict[ProcessDraft, int] = {}
         taken: set[int] = set()
         for number, draft in enumerate(self.drafts, 1):
             # Processes in different containers may have the same pid.
@@ -104,24 +104,25 @@ class ProcessSorter:
         only = next(iter(self._mains.values())) if len(self._mains) == 1 else None
         for draft in self.drafts:
             parent = None
-            if draft.role in ("child", "helper"):
+            if draft.kind in ("child", "helper"):
                 parent = latest.get(draft.writer, only)
-            elif draft.role == "main":
+            elif draft.kind == "main":
                 latest[draft.writer], parent = draft, self._launcher
-            named = draft.parent if draft.parent in taken and draft.parent != pids[draft] else None
-            processes.append(_finished(draft, pids[draft], named or (pids[parent] if parent else None)))
+            stated = draft.parent if draft.parent in taken and draft.parent != pids[draft] else None
+            inferred = pids[parent] if parent else None
+            processes.append(_finished(draft, pids[draft], stated or inferred))
         return tuple(processes)
 
-    def _new(self, writer: Writer, frames: Sequence[Frame] = ()) -> Draft:
-        draft = Draft(writer, _role(frames))
+    def _new(self, writer: Writer, frames: Sequence[Frame] = ()) -> ProcessDraft:
+        draft = ProcessDraft(writer, _kind(frames))
         self.drafts.append(draft)
-        if draft.role == "launcher":
+        if draft.kind == "launcher":
             self._launcher = self._launcher or draft
-        elif draft.role == "main":
+        elif draft.kind == "main":
             self._mains.setdefault(writer, draft)
         return draft
 
-    def _main(self, writer: Writer) -> Draft:
+    def _main(self, writer: Writer) -> ProcessDraft:
         return self._mains.get(writer) or self._new(writer)
 
     def _add_dump(self, dump: Dump) -> None:
@@ -131,13 +132,13 @@ class ProcessSorter:
         writer = dump.writer
         if writer.rank is None and (local := _LOCAL_RANK.search(" ".join(dump.command))):
             writer = writer._replace(rank=int(local[1]))
-        # A forked child has its parent's thread ident.
+        # Without a pid, the main thread's ident tells processes apart, but a forked child has its parent's.
         key = (pid, writer[1:]) if pid else (writer, main and main.ident, is_child_process(frames))
         draft = self._dumped.get(key)
         if draft is None:
             draft = self._dumped[key] = self._new(writer, frames)
         elif before := draft.main_thread:
-            draft.moved = _places(before.frames) != _places(frames)
+            draft.moved = _lines(before.frames) != _lines(frames)
         draft.pid, draft.parent, draft.command, draft.python = pid, dump.parent, dump.command, dump.python
         draft.threads = [replace(thread, main=thread is main, interrupted=False) for thread in dump.threads]
         if dump.fatal:
@@ -152,23 +153,25 @@ class ProcessSorter:
             self._add_stack(trace, writer, interrupt or trace)
             return
         scope: Scope = "log"
-        if is_from_feeder(trace) or trace.heading == "thread":
-            draft, scope = self._main(writer), "feeder" if is_from_feeder(trace) else "thread"
+        if is_from_feeder(trace):
+            draft, scope = self._main(writer), "feeder"
+        elif trace.heading == "thread":
+            draft, scope = self._main(writer), "thread"
         elif is_uncaught(trace) or is_child_process(trace.frames) or links[0].rank is not None:
-            draft, scope = self._free_process(writer, trace.frames), "process"
+            draft, scope = self._process_for(writer, trace.frames), "process"
             draft.name, draft.ending = _name(links), Ending(status=1)
         else:
             draft = self._main(writer)
         for link in links:
             self._fail(draft, link, scope if link is trace else "log", _name(links) if scope == "thread" else "")
 
-    def _free_process(self, writer: Writer, frames: list[Frame]) -> Draft:
-        """Return the process for a main thread's traceback: its writer's, unless that has had one."""
+    def _process_for(self, writer: Writer, frames: list[Frame]) -> ProcessDraft:
+        """Return the writer's main process if this traceback can be of its main thread, else a new process."""
         main = self._mains.get(writer)
-        if main is None or _role(frames) != "main" or main.ending:
+        if main is None or _kind(frames) != "main" or main.ending:
             return self._new(writer, frames)
         thread = main.main_thread
-        same = thread is None or (not thread.interrupted and _user_place(thread.frames) == _user_place(frames))
+        same = thread is None or (not thread.interrupted and _user_line(thread.frames) == _user_line(frames))
         return main if same else self._new(writer, frames)
 
     def _add_stack(self, trace: Trace, writer: Writer, interrupt: Trace) -> None:
@@ -181,7 +184,7 @@ class ProcessSorter:
                 return
             draft.ending = None
         else:
-            draft = self._free_process(writer, frames)
+            draft = self._process_for(writer, frames)
         draft.name = _name(links)
         for link in links[: links.index(interrupt)]:
             self._fail(draft, link, "log")
@@ -190,27 +193,26 @@ class ProcessSorter:
         thread = replace(known, frames=tuple(frames), interrupted=bool(interrupt.type), state=state)
         draft.threads = [thread, *(other for other in draft.threads if not other.main)]
 
-    def _fail(self, draft: Draft, trace: Trace, scope: Scope, thread: str = "") -> None:
+    def _fail(self, draft: ProcessDraft, trace: Trace, scope: Scope, thread: str = "") -> None:
         _remember(draft.failures, failure_of(trace, scope, thread))
         if collective := collective_in(trace):
             draft.collectives = [collective]
 
-    def _add_notice(self, notice: Notice, rank: int | None) -> None:
-        if notice.kind == "stop" or (
-            notice.kind == "echo" and notice.collective and notice.collective in self._timed_out
-        ):
+    def _add_log_message(self, logged: LogMessage, rank: int | None) -> None:
+        repeats_timeout = logged.kind == "aftermath" and logged.collective and logged.collective in self._timed_out
+        if logged.kind == "stop" or repeats_timeout:
             return
-        writer = notice.writer if rank is None else Writer(notice.writer.file, "", rank)
-        if writer.rank is None and writer not in self._mains and not notice.collective:
+        writer = logged.writer if rank is None else Writer(logged.writer.file, "", rank)
+        if writer.rank is None and writer not in self._mains and not logged.collective:
             # A scheduler's or the kernel's line is about the job, and no sign of one more process.
             writer = next(iter(self._mains), writer)
         draft = self._main(writer)
-        if notice.message:
-            _remember(draft.failures, Failure("log", message=mask_message(notice.message)))
-        if notice.pid:
-            draft.pid = draft.pid or notice.pid
-            draft.ending = draft.ending if draft.threads else notice.ending
-        if new := notice.collective:
+        if logged.message:
+            _remember(draft.failures, Failure("log", message=mask_message(logged.message)))
+        if logged.pid:
+            draft.pid = draft.pid or logged.pid
+            draft.ending = draft.ending if draft.threads else logged.ending
+        if new := logged.collective:
             old = next((known for known in draft.collectives if known.sequence == new.sequence), None)
             if old is not None:
                 draft.collectives.remove(old)
@@ -224,7 +226,7 @@ def _remember(items: list[Failure] | list[Collective], item: Failure | Collectiv
         del items[:-_MAX_FAILURES]
 
 
-def _role(frames: Sequence[Frame]) -> Role:
+def _kind(frames: Sequence[Frame]) -> ProcessKind:
     if is_child_process(frames):
         return "child"
     if is_launcher(frames):
@@ -236,11 +238,11 @@ def _name(links: list[Trace]) -> str:
     return mask_message(next((link.name for link in links if link.name), ""), 100)
 
 
-def _places(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
+def _lines(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
     return [(frame.file, frame.line) for frame in frames if not frame.native]
 
 
-def _user_place(frames: Sequence[Frame]) -> tuple[str, int] | None:
+def _user_line(frames: Sequence[Frame]) -> tuple[str, int] | None:
     return next(((frame.file.rpartition("/")[2], frame.line) for frame in frames if frame.user), None)
 
 
@@ -264,7 +266,7 @@ def _main_of(dump: Dump) -> Thread | None:
     return next((thread for thread in mains if not thread.name or len(dump.threads) == 1), None)
 
 
-def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
+def _finished(draft: ProcessDraft, pid: int, parent: int | None) -> Process:
     main = draft.main_thread
     frames = main.frames if main else next((f.frames for f in draft.failures if f.scope == "process"), ())
     method = start_method(frames)
@@ -276,7 +278,7 @@ def _finished(draft: Draft, pid: int, parent: int | None) -> Process:
         python=draft.python,
         state="gone" if draft.ending and not draft.threads else "unknown",
         threads=tuple(draft.threads),
-        rank=draft.writer.rank if draft.role != "launcher" else None,
+        rank=draft.writer.rank if draft.kind != "launcher" else None,
         start_method=method,
         target=child_target(frames),
         started_from=frames_before_start(frames) if method == "fork" else (),

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from hangdoctor.ingest.encoding import utf8_blocks
 from hangdoctor.ingest.frames import mark_libraries
 from hangdoctor.ingest.parsers.dumps import DumpReader, read_json_dumps
-from hangdoctor.ingest.parsers.log_messages import NoticeReader
+from hangdoctor.ingest.parsers.log_messages import LogMessageReader
 from hangdoctor.ingest.parsers.rich_tracebacks import BoxReader, NotebookReader, PytestReader
 from hangdoctor.ingest.parsers.tracebacks import TracebackReader
 from hangdoctor.ingest.prefilter import sift
@@ -21,6 +21,9 @@ from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Snapshot, Watch
 from hangdoctor.redact import printable
 
+# In a log whose lines are numbered, each number looks like the prefix of another rank.
+_MAX_WRITERS = 4096
+
 
 class _Readers:
     """Offers each line of one writer to the readers in turn, until one takes it."""
@@ -29,13 +32,13 @@ class _Readers:
         tracebacks = TracebackReader(evidence)
         listings = NotebookReader(tracebacks), BoxReader(tracebacks), PytestReader(tracebacks)
         self._stacks = (DumpReader(evidence), *listings, tracebacks)
-        self._notices = NoticeReader(evidence)
+        self._log_messages = LogMessageReader(evidence)
 
     def feed(self, line: Line) -> None:
         for reader in self._stacks:
             if reader.feed(line):
                 return
-        self._notices.feed(line)
+        self._log_messages.feed(line)
 
     def close(self) -> None:
         for reader in self._stacks:
@@ -78,8 +81,7 @@ def _read_passage(lines: Iterable[Line], evidence: Evidence, has_json: bool) -> 
     readers: dict[Writer, _Readers] = {}
     for line in lines:
         if line.writer not in readers:
-            # A log whose every line starts with another number has that many writers, and none of them is real.
-            if len(readers) >= 4096:
+            if len(readers) >= _MAX_WRITERS:
                 readers.pop(next(reversed(readers))).close()
             readers[line.writer] = _Readers(evidence)
         readers[line.writer].feed(line)

@@ -22,8 +22,8 @@ class Trace:
     frames: list[Frame] = field(default_factory=list)
     type: str = ""
     message: str = ""
-    # What the line above it said. `logged`: a logger wrote it. `retried`: and said that the job goes on.
-    # `top`: it ended a notebook's cell or a test.
+    # What the line above it said. `process`, `thread`: it ended a child or a thread. `ignored`: Python ignored it.
+    # `logged`: a logger wrote it. `retried`: the job said that it goes on. `top`: it ended a notebook's cell or a test.
     heading: Literal["", "process", "thread", "ignored", "logged", "retried", "top"] = ""
     name: str = ""
     rank: int | None = None
@@ -44,21 +44,21 @@ class Dump:
     parent: int | None = None
     command: tuple[str, ...] = ()
     python: str = ""
-    # Whether a timer took it, and the fatal error that did otherwise.
+    # Whether a timeout caused the dump, or else the fatal error that caused it.
     timed: bool = False
     fatal: str = ""
 
 
 @dataclass(eq=False)
-class Notice:
+class LogMessage:
     """A line in which torch, a launcher, a scheduler or the kernel reports trouble."""
 
     writer: Writer
     position: int
     message: str
-    # `crash`: it ended the job. `echo`: it follows from an end, whatever that was. `wait`: the job says that it waits.
-    # `stop`: the job was ended from outside. `detail`: it only adds to others.
-    kind: Literal["crash", "echo", "wait", "stop", "detail"]
+    # `crash`: the error that ended the job. `aftermath`: it reports that a process ended, but not why.
+    # `wait`: the job says that it waits. `stop`: the job was ended from outside. `detail`: no trouble by itself.
+    kind: Literal["crash", "aftermath", "wait", "stop", "detail"]
     rank: int | None = None
     pid: int | None = None
     ending: Ending | None = None
@@ -71,7 +71,7 @@ class Evidence:
 
     traces: list[Trace] = field(default_factory=list)
     dumps: list[Dump] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+    log_messages: list[LogMessage] = field(default_factory=list)
     # By file: the positions of lines that show the job at work, and of those that say it has finished.
     progress: dict[int, list[int]] = field(default_factory=dict)
     finished: dict[int, int] = field(default_factory=dict)

@@ -6,14 +6,14 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from hangdoctor.ingest.records import Dump, Evidence, Notice, Trace
+from hangdoctor.ingest.records import Dump, Evidence, LogMessage, Trace
 from hangdoctor.libraries.frames import is_at
 from hangdoctor.libraries.registry import INTERRUPTS
 from hangdoctor.libraries.spec import Place
 
-# Lines of progress that show that the job went on: after an error that something caught, and after a death, which
-# the batches already on their way outlast.
+# How many lines of progress must follow an error to show that the job went on.
 _AFTER_CAUGHT = 2
+# More are needed after a worker's death, because batches that were already fetched are still trained on.
 _AFTER_DEATH = 20
 
 
@@ -28,14 +28,15 @@ class Relevant:
     # Tracebacks that stop before their exception.
     cut: list[Trace] = field(default_factory=list)
     dumps: list[Dump] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+    log_messages: list[LogMessage] = field(default_factory=list)
+    # How many errors and dumps were set aside.
     survived: int = 0
 
     @property
     def shows_trouble(self) -> bool:
         """Whether anything is left to explain."""
-        notices = any(notice.kind != "detail" for notice in self.notices)
-        return bool(self.interrupts or self.crashes or self.cut or self.dumps or notices)
+        reported = any(logged.kind != "detail" for logged in self.log_messages)
+        return bool(self.interrupts or self.crashes or self.cut or self.dumps or reported)
 
 
 def chain_of(trace: Trace, limit: int = 50) -> list[Trace]:
@@ -72,59 +73,72 @@ def _starts_at_top(trace: Trace) -> bool:
 
 
 def select(evidence: Evidence) -> Relevant:
-    """Return the evidence that the job did not leave behind."""
-
-    def went_on(item: Trace | Dump | Notice, lines: int, until: int | None = None) -> bool:
-        progress = evidence.progress.get(item.writer.file, [])
-        end = len(progress) if until is None else bisect_right(progress, until)
-        finished = until is None and evidence.finished.get(item.writer.file, 0) > item.position
-        return finished or end - bisect_right(progress, item.position) >= lines
-
+    """Return the evidence that the job did not recover from."""
     found = Relevant()
-    inner = {link for trace in evidence.traces for link in (trace.context, trace.original) if link}
-    traces = [trace for trace in evidence.traces if trace not in inner]
-    for trace in traces:
-        # A warning may just happen to be the last line before a crash.
-        caught = trace.heading == "retried" and trace.frames and not _starts_at_top(trace)
-        if trace.heading in ("logged", "retried") and not caught and not went_on(trace, _AFTER_CAUGHT):
-            trace.heading = ""
-    # Output that was buffered comes after a traceback, so only a later end shows that one belongs to an earlier run.
-    last_end = {t.writer.file: t.position for t in traces if t.type and (is_uncaught(t) or is_interrupt(t))}
-    exited = {notice.writer.file: notice.position for notice in evidence.notices if notice.kind == "echo"}
-    for trace in traces:
-        file = trace.writer.file
-        if any(map(is_interrupt, chain_of(trace))):
-            if not went_on(trace, _AFTER_DEATH, until=last_end.get(file, 0)):
-                found.interrupts.append(trace)
-        elif trace.heading == "ignored" or trace.type == "SystemExit":
-            continue
-        elif not trace.type:
-            if trace.frames and not went_on(trace, _AFTER_CAUGHT):
-                found.cut.append(trace)
-        elif is_uncaught(trace):
-            rerun = evidence.finished.get(file, 0) > trace.position > exited.get(file, 0)
-            if rerun or went_on(trace, _AFTER_DEATH, until=last_end[file]):
-                found.survived += 1
-            else:
-                found.crashes.append(trace)
-        elif trace.heading in ("process", "thread") or is_from_feeder(trace):
-            (found.deaths if went_on(trace, _AFTER_DEATH) else found.crashes).append(trace)
-        elif chain_of(trace)[0].heading == "retried" or went_on(trace, _AFTER_CAUGHT):
-            found.survived += 1
-        else:
-            found.crashes.append(trace)
+    _sort_traces(evidence, found)
     if found.interrupts:
         # Other cells and other tests are other jobs.
         found.crashes = [trace for trace in found.crashes if trace.heading != "top"]
     for dump in evidence.dumps:
         # A dump from outside may be pasted above the log; faulthandler's stands where it was taken.
-        if dump.tool == "faulthandler" and went_on(dump, _AFTER_DEATH if dump.fatal else _AFTER_CAUGHT):
+        if dump.tool == "faulthandler" and _went_on(evidence, dump, _AFTER_DEATH if dump.fatal else _AFTER_CAUGHT):
             found.survived += 1
         elif dump.threads or dump.fatal:
             found.dumps.append(dump)
-    for notice in evidence.notices:
-        if not went_on(notice, _AFTER_CAUGHT if notice.kind == "wait" else _AFTER_DEATH):
-            found.notices.append(notice)
-        elif notice.kind == "crash":
+    for logged in evidence.log_messages:
+        if not _went_on(evidence, logged, _AFTER_CAUGHT if logged.kind == "wait" else _AFTER_DEATH):
+            found.log_messages.append(logged)
+        elif logged.kind == "crash":
             found.survived += 1
     return found
+
+
+def _went_on(evidence: Evidence, item: Trace | Dump | LogMessage, lines: int, until: int | None = None) -> bool:
+    """Return whether so many lines of progress follow an item. With no `until`, the job's finishing counts too."""
+    file = item.writer.file
+    if until is None and evidence.finished.get(file, 0) > item.position:
+        return True
+    progress = evidence.progress.get(file, [])
+    end = len(progress) if until is None else bisect_right(progress, until)
+    return end - bisect_right(progress, item.position) >= lines
+
+
+def _last_of_chains(evidence: Evidence) -> list[Trace]:
+    """Return the traces that no other one holds, without the headings that only happen to stand above them."""
+    inner = {link for trace in evidence.traces for link in (trace.context, trace.original) if link}
+    traces = [trace for trace in evidence.traces if trace not in inner]
+    for trace in traces:
+        # A warning may just happen to be the last line before a crash.
+        caught = trace.heading == "retried" and trace.frames and not _starts_at_top(trace)
+        if trace.heading in ("logged", "retried") and not caught and not _went_on(evidence, trace, _AFTER_CAUGHT):
+            trace.heading = ""
+    return traces
+
+
+def _sort_traces(evidence: Evidence, found: Relevant) -> None:
+    traces = _last_of_chains(evidence)
+    # Buffered output comes after the traceback that ended a run, so progress counts only if another end follows it.
+    last_end = {t.writer.file: t.position for t in traces if t.type and (is_uncaught(t) or is_interrupt(t))}
+    exited = {logged.writer.file: logged.position for logged in evidence.log_messages if logged.kind == "aftermath"}
+    for trace in traces:
+        file = trace.writer.file
+        if any(map(is_interrupt, chain_of(trace))):
+            if not _went_on(evidence, trace, _AFTER_DEATH, until=last_end.get(file, 0)):
+                found.interrupts.append(trace)
+        elif trace.heading == "ignored" or trace.type == "SystemExit":
+            continue
+        elif not trace.type:
+            if trace.frames and not _went_on(evidence, trace, _AFTER_CAUGHT):
+                found.cut.append(trace)
+        elif is_uncaught(trace):
+            rerun = evidence.finished.get(file, 0) > trace.position > exited.get(file, 0)
+            if rerun or _went_on(evidence, trace, _AFTER_DEATH, until=last_end[file]):
+                found.survived += 1
+            else:
+                found.crashes.append(trace)
+        elif trace.heading in ("process", "thread") or is_from_feeder(trace):
+            (found.deaths if _went_on(evidence, trace, _AFTER_DEATH) else found.crashes).append(trace)
+        elif chain_of(trace)[0].heading == "retried" or _went_on(evidence, trace, _AFTER_CAUGHT):
+            found.survived += 1
+        else:
+            found.crashes.append(trace)

@@ -1,8 +1,8 @@
-"""Decides what a text shows: a hang, a crash, a moment that says nothing, or no trouble at all."""
+"""Decides what a text shows: a hang, a crash, too little to tell, or no trouble at all."""
 
 from __future__ import annotations
 
-from hangdoctor.ingest.processes import Draft
+from hangdoctor.ingest.processes import ProcessDraft
 from hangdoctor.ingest.records import Dump
 from hangdoctor.ingest.recovered import Relevant, is_test_timeout, is_uncaught
 from hangdoctor.libraries.apparent_waits import seems_to_wait
@@ -17,24 +17,23 @@ LOOKED_FOR = (
 )
 
 
-def judge(relevant: Relevant, drafts: list[Draft]) -> tuple[Verdict, list[str]]:
+def judge(relevant: Relevant, drafts: list[ProcessDraft]) -> tuple[Verdict, list[str]]:
     """Return the verdict, and what the reader of the report should know about its limits."""
     gaps = []
     if survived := relevant.survived + (0 if relevant.shows_trouble else len(relevant.deaths)):
         gaps.append(f"Left aside: {survived} error(s) or stack dump(s) after which the job went on.")
     if not relevant.shows_trouble:
         return "ok", [LOOKED_FOR, *gaps]
-    kinds = {notice.kind for notice in relevant.notices}
-    gaps += [
-        f"The job was ended from outside: {mask_message(n.message)}" for n in relevant.notices if n.kind == "stop"
-    ][-1:]
+    kinds = {logged.kind for logged in relevant.log_messages}
+    if stops := [logged for logged in relevant.log_messages if logged.kind == "stop"]:
+        gaps.append(f"The job was ended from outside: {mask_message(stops[-1].message)}")
     if relevant.cut:
         gaps.append("A traceback stops before its error. Pass the text up to its last line.")
     if _is_stuck(relevant, drafts) and not _crashed_after_dumps(relevant):
         return "hang", gaps
     if relevant.crashes or "crash" in kinds or any(dump.fatal for dump in relevant.dumps):
         return "failed", gaps
-    if "echo" in kinds and "stop" not in kinds and not relevant.interrupts:
+    if "aftermath" in kinds and "stop" not in kinds and not relevant.interrupts:
         return "failed", gaps
     return "hang" if "wait" in kinds else "unknown", gaps
 
@@ -44,38 +43,44 @@ def _crashed_after_dumps(relevant: Relevant) -> bool:
     if relevant.interrupts:
         return False
     ends = [trace.position for trace in relevant.crashes if is_uncaught(trace)]
-    timeouts = [notice.position for notice in relevant.notices if notice.kind == "crash" and notice.collective]
+    timeouts = [logged.position for logged in relevant.log_messages if logged.kind == "crash" and logged.collective]
     fatal = [dump for dump in relevant.dumps if dump.fatal]
-    # `timeout -s ABRT` is a way to get a dump; an abort that follows an error is part of a crash.
+    # C++ prints `what():` for an uncaught exception. An abort that follows an error is part of a crash.
     errors = relevant.crashes or any(
-        notice.message.startswith("what") or notice.collective for notice in relevant.notices
+        logged.message.startswith("what") or logged.collective for logged in relevant.log_messages
     )
     if fatal and (errors or not all(map(_is_requested, fatal))):
         return True
-    return max([*ends, *timeouts], default=0) > max((dump.position for dump in relevant.dumps), default=-1)
+    last_crash = max([*ends, *timeouts], default=0)
+    last_dump = max((dump.position for dump in relevant.dumps), default=-1)
+    return last_crash > last_dump
 
 
 def _is_requested(dump: Dump) -> bool:
+    """Return whether the abort seems to have been sent to get a dump, as `timeout -s ABRT` does."""
     return dump.fatal == "Aborted" and any(t.interrupted and seems_to_wait(t.frames) for t in dump.threads)
 
 
-def _is_stuck(relevant: Relevant, drafts: list[Draft]) -> bool:
+def _is_stuck(relevant: Relevant, drafts: list[ProcessDraft]) -> bool:
     if any(map(is_test_timeout, relevant.interrupts)):
         return True
-    # Workers wait all day in a healthy job, and so does a launcher.
-    shown = [draft for draft in drafts if draft.threads and draft.role != "helper"]
-    mains = [draft for draft in shown if draft.role == "main"] or [d for d in shown if d.role == "child"] or shown
+    # Workers and launchers wait in a healthy job too, so they count only if no main process is shown.
+    shown = [draft for draft in drafts if draft.threads and draft.kind != "helper"]
+    mains = [draft for draft in shown if draft.kind == "main"]
+    children = [draft for draft in shown if draft.kind == "child"]
+    judged = mains or children or shown
     timed = any(dump.timed for dump in relevant.dumps)
-    for draft in mains:
-        threads = [draft.main_thread] if draft.main_thread else draft.threads
-        if draft.moved is False or (draft.moved is None and timed):
-            return True
-        if not draft.moved and all(_waits(thread) or (len(mains) > 1 and _in_backward(thread)) for thread in threads):
-            return True
+    return any(_stands_still(draft, timed, has_peers=len(judged) > 1) for draft in judged)
+
+
+def _stands_still(draft: ProcessDraft, timed: bool, has_peers: bool) -> bool:
+    threads = [draft.main_thread] if draft.main_thread else draft.threads
+    if draft.moved is None:
+        return timed or all(_waits(thread) or (has_peers and _in_backward(thread)) for thread in threads)
+    if draft.moved:
         # A loop that polls is caught on a different line each time.
-        if draft.moved and all(seems_to_wait(thread.frames) for thread in threads) and timed:
-            return True
-    return False
+        return timed and all(seems_to_wait(thread.frames) for thread in threads)
+    return True
 
 
 def _waits(thread: Thread) -> bool:

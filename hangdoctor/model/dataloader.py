@@ -43,7 +43,7 @@ class Change(Record, frozen=True):
     """An attribute that was seen to change in a worker, and what its class's source says about it."""
 
     path: str
-    # Entries that one worker had added after so many samples. None are for a number or an array that changed.
+    # Entries that one worker had added after so many samples. 0 for a number or an array that changed.
     grown: int = 0
     samples: int = 0
     # The line that changes it.
@@ -82,7 +82,7 @@ class Starvation(Record, frozen=True):
 
 
 class Loader(Record, frozen=True):
-    """The loaders that one line of one process made alike. Times are what the consumer waited, in seconds."""
+    """All loaders with equal settings that one line of one process made. Times are the consumer's waits in seconds."""
 
     pid: int
     dataset: str
@@ -103,7 +103,7 @@ class Loader(Record, frozen=True):
     repeats: int = 0
     batches: int = 0
     waited_s: float = 0.0
-    # The parts of that spent on each worker's first batch of an epoch, on ending epochs, and on the longest other wait.
+    # Parts of `waited_s`: each worker's first batch of an epoch, the ends of epochs, and the longest other wait.
     opening_s: float = 0.0
     closing_s: float = 0.0
     longest_s: float = 0.0

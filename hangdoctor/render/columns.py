@@ -73,7 +73,7 @@ def folded_stack(stack: Stack, width: int, limit: int) -> list[Text]:
     """Return a stack, innermost first, in at most `limit` rows of frames."""
     runs = outline.frame_runs(stack)
     if any(frame.user for frame in stack.frames):
-        # The library frames under the user's first call are only the way in.
+        # The library frames under the user's first call only start the thread or the program.
         runs = runs if runs[-1][0].user else runs[:-1]
     else:
         runs = [(frame,) for frame in stack.frames]
@@ -111,7 +111,8 @@ def _whole_frame(frame: StackFrame) -> Text:
 
 
 def _stack_title(stack: Stack, width: int, pids: str) -> list[Text]:
-    lines = paragraph(f"{stack.who}{f' ({pids})' if pids else ''}: {stack.doing}".rstrip(": "), width, "  ", "", "   ")
+    who = f"{stack.who} ({pids})" if pids else stack.who
+    lines = paragraph(f"{who}: {stack.doing}".rstrip(": "), width, "  ", hanging="   ")
     for line in lines:
         line.stylize(CAUSE_STYLE if stack.part == "cause" else "dim" if stack.idle else "bold")
     return lines

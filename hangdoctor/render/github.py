@@ -23,7 +23,8 @@ def annotation(report: Report, workspace: str | os.PathLike[str] | None) -> str:
         properties["file"] = path
         if location.line > 0:
             properties["line"] = str(location.line)
-    properties["title"] = f"hangdoctor: {f'{finding.rule} ({finding.confidence})' if finding else report.verdict}"
+    title = f"{finding.rule} ({finding.confidence})" if finding else report.verdict
+    properties["title"] = f"hangdoctor: {title}"
     lines = [report.headline]
     if finding:
         lines += [finding.summary, *(f"Fix: {fix.text} {fix.code}".rstrip() for fix in finding.fixes[:1])]
@@ -42,7 +43,7 @@ def step_summary(report: Report) -> str:
     page = markdown.render(report).encode()
     if len(page) <= _SUMMARY_BYTES:
         return f"\n{page.decode()}"
-    # Whole lines only: half a code span would let the job's text out.
+    # Whole lines only: in half a code span, the job's text would be read as Markdown.
     kept = page[:_SUMMARY_BYTES].rpartition(b"\n")[0].decode()
     return f"\nThis report is cut short; report.html has all of it.\n\n{kept}\n"
 

@@ -17,7 +17,7 @@ _CHARACTER_WIDTH = 7.3
 
 @dataclass
 class Box:
-    """A node. The texts are still the job's own."""
+    """A node of the graph. Its texts come from the job, and are not escaped yet."""
 
     title: str
     doing: str = ""
@@ -51,7 +51,7 @@ def draw(report: Report) -> Drawing | None:
     """Return the graph, or None if nothing is known to wait for anything."""
     boxes = _from_stacks(report)
     chain = next((finding.chain for finding in outline.causes(report)), ()) or report.chain
-    # A cause that is no thread, such as a dead process, may be known to the chain alone.
+    # A cause that is no thread, such as a dead process, may be in the chain but in no stack.
     if not boxes or (any(step.cause for step in chain) and not any(box.cause for box in boxes.values())):
         boxes = _from_chain(chain)
     if not boxes:
@@ -97,7 +97,7 @@ def _from_chain(chain: Sequence[Step]) -> dict[int, Box]:
 
 
 def _rows(boxes: dict[int, Box]) -> list[list[int]]:
-    """Return the boxes by their distance from one that nothing waits for. A bare cycle starts anywhere."""
+    """Return the boxes by their distance from one that nothing waits for. A cycle with no way in starts anywhere."""
     awaited = {target for key, box in boxes.items() for target in box.waits_for if target != key}
     levels: dict[int, int] = {}
     for starts in [[key for key in boxes if key not in awaited], *([key] for key in boxes)]:

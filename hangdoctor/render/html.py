@@ -28,7 +28,7 @@ def render(report: Report) -> str:
         report=report,
         taken=f"{taken:%Y-%m-%d %H:%M:%S} UTC" if taken else "",
         marked={(location.file, location.line) for finding in report.findings for location in finding.locations},
-        # Without a finding, the end of a wait chain is a lead and no more.
+        # Without a finding, the end of a wait chain is not known to be the cause.
         cause_label="root cause" if outline.causes(report) else "chain end",
         graph=graph,
         outline=outline,

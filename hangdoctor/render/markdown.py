@@ -1,4 +1,4 @@
-"""The report for a bug tracker. Text from the job is code or inert words: it never links, mentions or formats."""
+"""The report for a bug tracker. Text from the job is escaped, so that it never links, mentions or formats."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Decides what leads a report and what is folded away, so that every format tells the same story."""
+"""Decides what leads a report and what is folded away, so that all formats agree."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -39,7 +39,7 @@ def other_locations(finding: Finding) -> list[Location]:
 
 
 def ranked_stacks(report: Report) -> list[tuple[int, Stack]]:
-    """Return the stacks with their positions, the most telling first."""
+    """Return the stacks with their positions, causes first and idle bystanders last."""
     return sorted(
         enumerate(report.stacks),
         key=lambda item: (_PART_ORDER[item[1].part], item[1].idle, not any(frame.user for frame in item[1].frames)),
@@ -69,7 +69,7 @@ def parents(chain: Sequence[Step]) -> list[int | None]:
 
 
 def shorten_chain(chain: Sequence[Step], limit: int) -> list[Step]:
-    """Return about `limit` steps: the way to the first cause, then the others in order."""
+    """Return about `limit` steps: the path to the first cause, then the others in order."""
     kept: set[int] = set()
     cause = next((index for index, step in enumerate(chain) if step.cause), None)
     if cause is not None:

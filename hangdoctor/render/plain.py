@@ -1,4 +1,4 @@
-"""Keeps text from a job plain, and words the small things that all formats share."""
+"""Escapes text that comes from a job, and formats the places, counts and pids that all formats show."""
 
 import re
 import shlex

@@ -17,7 +17,15 @@ from hangdoctor.render.plain import code_line, command_line, counted, inert, vis
 LOG_WIDTH = 100
 _NARROWEST, _WIDEST = 40, 120
 # How much of each list the short report shows.
-_STEPS, _LOCATIONS, _EVIDENCE, _FIXES, _FINDINGS, _GAPS, _STACKS, _FRAMES, _SURVIVORS = 10, 3, 4, 3, 3, 4, 5, 5, 5
+_STEPS = 10
+_LOCATIONS = 3
+_EVIDENCE = 4
+_FIXES = 3
+_FINDINGS = 3
+_GAPS = 4
+_STACKS = 5
+_FRAMES = 5
+_SURVIVORS = 5
 # Further stacks are left out once the stacks take this many lines.
 _STACK_LINES = 12
 _HEADLINE_STYLES = {"hang": CAUSE_STYLE, "failed": CAUSE_STYLE, "ok": "bold green"}
@@ -177,7 +185,8 @@ class _Page:
     def _more(self, footer: Sequence[str]) -> _Block:
         hints = [f"More: hangdoctor explain {visible(finding.rule)}" for finding in self.report.findings[:1]]
         if self.abridged:
-            saved = next((os.path.dirname(line[8:]) for line in footer if line.startswith("Report: ")), None)
+            reports = [line.removeprefix("Report: ") for line in footer if line.startswith("Report: ")]
+            saved = os.path.dirname(reports[0]) if reports else None
             folder = "" if not saved or saved.startswith(".hangdoctor") else f" {shlex.quote(visible(saved))}"
             hints.append("In full: add --all" if saved is None else f"In full: hangdoctor report --all{folder}")
         together = "    ".join(hints)

@@ -7,6 +7,8 @@ from hangdoctor.model.report import Moment, Report
 
 LEFT, RIGHT, TOP = 56, 880, 14
 _PLOT_HEIGHT, _BARE_HEIGHT = 110, 22
+_MAX_TICKS = 8
+_DAY_S = 86400
 # Round steps of a clock, in seconds.
 _STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 
@@ -50,7 +52,8 @@ def chart(report: Report) -> Chart | None:
     baseline = TOP + (_PLOT_HEIGHT if peak else _BARE_HEIGHT)
     points = [*report.progress, (start + span, report.progress[-1][1])] if peak else []
     curve = " ".join(f"{x(at)},{baseline - count / peak * _PLOT_HEIGHT:.1f}" for at, count in points)
-    step = next((step for step in _STEPS if span / step <= 8), 86400 * (1 + span // (8 * 86400)))
+    whole_days = _DAY_S * (1 + span // (_MAX_TICKS * _DAY_S))
+    step = next((step for step in _STEPS if span / step <= _MAX_TICKS), whole_days)
     ticks = [(x(start + index * step), _duration(index * step)) for index in range(int(span / step) + 1)]
     moments = sorted(report.timeline, key=lambda moment: moment.at)
     events = [Event(x(moment.at), _duration(moment.at - start), moment) for moment in moments]

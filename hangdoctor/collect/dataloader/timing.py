@@ -16,6 +16,7 @@ from hangdoctor.model.frames import Frame
 
 _EPOCHS_KEPT = 100
 _CHANGES_KEPT = 12
+_FRAMES_KEPT = 3
 
 
 class _Settings(Record, frozen=True):
@@ -49,7 +50,7 @@ class _Workers(Record, frozen=True):
     pids: tuple[int, ...]
 
 
-class _Moment(Record, frozen=True):
+class _Timestamp(Record, frozen=True):
     at: float
     cpu_s: float = 0.0
     queued_s: float = 0.0
@@ -103,8 +104,8 @@ def _loader(
         pid=records.pid,
         dataset=settings.dataset,
         run_s=round(max((records.ended_at or time.time()) - records.started_at, meter.waited_s), 3),
-        made_at=_telling(settings.frames),
-        iterated_at=_telling(settings.started_from),
+        made_at=_user_lines(settings.frames),
+        iterated_at=_user_lines(settings.started_from),
         workers=settings.workers,
         iterable=settings.iterable,
         persistent=settings.persistent,
@@ -126,27 +127,27 @@ def _loader(
     )
 
 
-def _telling(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-    return tuple(frame for frame in frames if frame.user)[:3] or frames[:1]
+def _user_lines(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    return tuple(frame for frame in frames if frame.user)[:_FRAMES_KEPT] or frames[:1]
 
 
 def _typical_start(epochs: list[_Epoch], all_records: dict[int, ProcessRecords]) -> WorkerStart | None:
     starts = [start for epoch in epochs if epoch.repeat and (start := _start(epoch, all_records))]
     if not starts:
         return None
-    middle = {name: median(getattr(start, name) for start in starts) for name in WorkerStart.__struct_fields__}
-    return WorkerStart(
-        **{name: round(value, 4) for name, value in middle.items()} | {"sent_bytes": starts[-1].sent_bytes}
-    )
+    medians = {name: round(median(getattr(s, name) for s in starts), 4) for name in WorkerStart.__struct_fields__}
+    medians["sent_bytes"] = starts[-1].sent_bytes
+    return WorkerStart(**medians)
 
 
 def _start(epoch: _Epoch, all_records: dict[int, ProcessRecords]) -> WorkerStart | None:
     workers = [all_records[pid] for pid in epoch.pids if pid in all_records and all_records[pid].started_at >= epoch.at]
     ready, imports, sending, setup = [], [], [], []
     for worker in workers:
-        running, fetching = worker.log.one("identity", _Moment), worker.log.one("worker", _Moment)
+        running, fetching = worker.log.one("identity", _Timestamp), worker.log.one("worker", _Timestamp)
         if running and fetching:
-            imported = worker.log.one("imported", _Moment)
+            # Only a spawned worker imports modules and is sent the dataset.
+            imported = worker.log.one("imported", _Timestamp)
             ready.append(fetching)
             imports.append(imported.at - worker.started_at if imported else 0.0)
             sending.append(running.at - imported.at + epoch.pickling_s / len(epoch.pids) if imported else 0.0)

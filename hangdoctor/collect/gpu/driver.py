@@ -35,7 +35,7 @@ def uses_cuda(targets: Iterable[str]) -> bool:
 
 
 class Driver:
-    """Asks the driver, but never again while an earlier question is stuck in it."""
+    """Queries the GPU driver in a child process. While one query is stuck, no other is started."""
 
     def __init__(self, deadline_s: float = DEADLINE_S) -> None:
         self._deadline_s = deadline_s
@@ -43,18 +43,18 @@ class Driver:
         self.gap = ""
 
     def added_to(self, processes: Sequence[Process]) -> list[Process]:
-        """Return the processes with their devices. A job that has not started CUDA costs no question."""
+        """Return the processes with their devices. The driver is queried only if one has started CUDA."""
         self.gap = ""
         users = {process.pid for process in processes if process.cuda}
         devices = self.devices() if users else []
-        # In a pid namespace the driver's pids are not ours, and any device in use may be the one.
-        named = any(users & device.memory.keys() for device in devices)
-        return [replace(p, gpus=_gpus(p.pid, devices, named)) if p.cuda else p for p in processes]
+        # In a pid namespace the driver reports the host's pids. Then none matches, and each process gets every device.
+        pids_match = any(users & device.memory.keys() for device in devices)
+        return [replace(p, gpus=_gpus(p.pid, devices, pids_match)) if p.cuda else p for p in processes]
 
     def holdings(self, pids: Collection[int]) -> dict[int, str]:
         """Return the devices that some processes still hold, in words."""
         devices = self.devices() if pids else []
-        return {pid: ", ".join(map(_in_words, gpus)) for pid in pids if (gpus := _gpus(pid, devices, named=True))}
+        return {pid: ", ".join(map(_in_words, gpus)) for pid in pids if (gpus := _gpus(pid, devices, pids_match=True))}
 
     def devices(self) -> list[Device]:
         """Return the devices, or none, with the reason in `gap`."""
@@ -90,6 +90,6 @@ def _in_words(gpu: Gpu) -> str:
     return f"GPU {gpu.index}" + (f" ({gpu.memory >> 20} MiB)" if gpu.memory else "")
 
 
-def _gpus(pid: int, devices: Sequence[Device], named: bool) -> tuple[Gpu, ...]:
-    own = (device for device in devices if pid in device.memory or not named)
+def _gpus(pid: int, devices: Sequence[Device], pids_match: bool) -> tuple[Gpu, ...]:
+    own = (device for device in devices if pid in device.memory or not pids_match)
     return tuple(Gpu(device.index, device.utilisation, device.memory.get(pid)) for device in own)

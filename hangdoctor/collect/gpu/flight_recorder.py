@@ -26,7 +26,7 @@ class _Entry(Record, frozen=True):
 
 
 class FlightRecorder:
-    """A whole dump holds the job's GIL for a moment, so it is taken once, of a rank that has stood for two samples."""
+    """Reads a rank's record once, after two samples without progress, because reading it holds the job's GIL."""
 
     def __init__(self, channel: Channel | None, sources: Sources) -> None:
         self._channel, self._sources = channel, sources
@@ -42,12 +42,16 @@ class FlightRecorder:
         moved = {pid for pid, position in self._positions.items() if earlier.get(pid, position) != position}
         still = (self._positions.keys() & earlier.keys()) - moved
         self._open = {pid: known for pid, known in self._open.items() if pid in still}
-        if due := [p.pid for p in processes if p.pid in still - self._open.keys() and any(map(_stands, p.threads))]:
+        unread = still - self._open.keys()
+        if due := [p.pid for p in processes if p.pid in unread and any(map(_has_not_moved, p.threads))]:
             for pid, entries in ask(self._channel, "collectives", dict.fromkeys(due), list[_Entry]).items():
                 self._open[pid] = None if entries is None else tuple(map(self._collective, entries))
-        return [_moving(process) if process.pid in moved else self._standing(process) for process in processes]
+        return [
+            _marked_as_moved(process) if process.pid in moved else self._with_collectives(process)
+            for process in processes
+        ]
 
-    def _standing(self, process: Process) -> Process:
+    def _with_collectives(self, process: Process) -> Process:
         known = self._open.get(process.pid)
         return process if known is None else replace(process, collectives=known, recorded=True)
 
@@ -65,12 +69,12 @@ class FlightRecorder:
         )
 
 
-def _stands(thread: Thread) -> bool:
+def _has_not_moved(thread: Thread) -> bool:
     return bool(thread.frames and thread.activity and not thread.activity.moved)
 
 
-def _moving(process: Process) -> Process:
-    """A loop of collectives is caught at the same line every time, and only their count shows that it goes round."""
+def _marked_as_moved(process: Process) -> Process:
+    """Mark the main thread as moved. A loop of collectives is seen at one line, and only their count changes."""
     threads = (
         replace(thread, activity=replace(thread.activity, moved=True)) if thread.main and thread.activity else thread
         for thread in process.threads

@@ -11,19 +11,19 @@ def devices() -> list[dict[str, object]]:
     """Return each device's utilisation, and the memory of each process that computes on it."""
     import pynvml
 
-    def asked(question: Callable[[Any], Any], handle: Any) -> Any:
-        # MIG devices and some containers refuse single questions.
+    def or_none(query: Callable[[Any], Any], handle: Any) -> Any:
+        # MIG devices and some containers refuse some queries.
         try:
-            return question(handle)
+            return query(handle)
         except pynvml.NVMLError:
             return None
 
     pynvml.nvmlInit()
     found: list[dict[str, object]] = []
     for index in range(pynvml.nvmlDeviceGetCount()):
-        if (handle := asked(pynvml.nvmlDeviceGetHandleByIndex, index)) is not None:
-            rates = asked(pynvml.nvmlDeviceGetUtilizationRates, handle)
-            processes = asked(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
+        if (handle := or_none(pynvml.nvmlDeviceGetHandleByIndex, index)) is not None:
+            rates = or_none(pynvml.nvmlDeviceGetUtilizationRates, handle)
+            processes = or_none(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
             memory = {process.pid: process.usedGpuMemory for process in processes}
             found.append({"index": index, "utilisation": rates.gpu if rates else None, "memory": memory})
     return found

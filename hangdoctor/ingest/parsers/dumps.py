@@ -40,6 +40,8 @@ _PYSTACK_NATIVE = re.compile(r'\(C\) File "[^"]*", line \d+, in (.+?)(?: \(inlin
 _SPY_ALONE = re.compile(r"[\w.<>]+ \(\S+\.py:\d{1,9}\)$")
 _FAULTHANDLER_ALONE = re.compile(r'File "[^"]+", line \d{1,9} in \S+$')
 _LOCALS = ("Arguments:", "Locals:")
+# A thread is over after more lines than this in a row that are none of its frames.
+_MAX_FOREIGN_LINES = 2
 _JSON_THREAD = re.compile(r'\{\s*(?:"pid":\s*\d+,\s*)?"thread_id"')
 
 
@@ -53,7 +55,7 @@ class DumpReader:
         self._thread: Thread | None = None
         self._frames: list[Frame] = []
         self._wants_source = self._in_locals = False
-        self._strays = 0
+        self._foreign_lines = 0
         self._target: int | None = None
         self._lone: Line | None = None
 
@@ -68,11 +70,15 @@ class DumpReader:
         if not (self._thread and self._dump):
             return False
         if self._spy_frame(line) if self._dump.tool == "py-spy" else self._file_frame(line, self._dump):
-            self._dump.position, self._strays = line.position, 0
+            self._dump.position, self._foreign_lines = line.position, 0
             return True
         # Another writer's line may fall inside a dump, but a traceback's frames must not be taken for the dump's.
-        self._strays += not self._in_locals
-        if self._strays > 2 or "Traceback (" in line.text or line.text.startswith(("+++", "~~~", "===", "$ ")):
+        self._foreign_lines += not self._in_locals
+        if (
+            self._foreign_lines > _MAX_FOREIGN_LINES
+            or "Traceback (" in line.text
+            or line.text.startswith(("+++", "~~~", "===", "$ "))
+        ):
             self.close()
         return False
 
@@ -82,7 +88,7 @@ class DumpReader:
             outermost_first = self._dump.tool in ("pystack", "pytest-timeout")
             frames = self._frames[::-1] if outermost_first else self._frames
             self._dump.threads.append(replace(self._thread, frames=tuple(frames)))
-        self._thread, self._frames, self._strays = None, [], 0
+        self._thread, self._frames, self._foreign_lines = None, [], 0
         self._wants_source = self._in_locals = False
 
     def _begin(self, dump: Dump) -> Dump:
@@ -101,7 +107,7 @@ class DumpReader:
     def _open_headless(self, line: Line) -> None:
         """Start a thread at frames that were pasted without the lines above them."""
         if line.text.endswith(")") and _SPY_ALONE.match(line.text):
-            # One such line alone may be a log's message with its place.
+            # One such line alone may be a log message that ends in its file and line, so it takes two.
             if self._lone and self._lone.position == line.position - 1 and self._lone.text != line.text:
                 self._open(Thread(), Dump(line.writer, line.position, "py-spy"))
                 self._spy_frame(self._lone)
@@ -126,7 +132,8 @@ class DumpReader:
             status = header["status"]
             holds, wants = "Has the GIL" in status, "Waiting for the GIL" in status
             thread = Thread(tid=int(header["tid"]), holds_gil=holds, wants_gil=wants)
-            thread = replace(thread, state="running" if holds else "sleeping" if wants else "unknown")
+            if holds or wants:
+                thread = replace(thread, state="running" if holds else "sleeping")
             self._open(thread, Dump(writer, at, "pystack", pid=self._target))
         elif kind == "timer":
             self._begin(Dump(writer, at, "faulthandler", timed=True))
@@ -151,7 +158,7 @@ class DumpReader:
             return self._in_locals and bool(re.match(r"[\w.]+: ", line.text))
         if frame[3] is None and " " in frame[2]:
             return False
-        push(self._frames, _spied(frame[1], frame[2], int(frame[3] or 0)))
+        push(self._frames, _frame_from_spy(frame[1], frame[2], int(frame[3] or 0)))
         self._in_locals = False
         return True
 
@@ -185,7 +192,7 @@ def _spy_thread(header: re.Match[str]) -> Thread:
     )
 
 
-def _spied(function: str, file: str, line: int) -> Frame:
+def _frame_from_spy(function: str, file: str, line: int) -> Frame:
     if _SPY_LIBRARY.search(file) or (not line and not file.endswith((".py", ">"))):
         return native_frame(function, file)
     return python_frame(function, file, line)
@@ -225,7 +232,7 @@ def read_json_dumps(lines: Sequence[Line], evidence: Evidence) -> None:
         seen.add(found.thread_id)
         frames: list[Frame] = []
         for frame in found.frames:
-            push(frames, _spied(frame.name, frame.filename, frame.line))
+            push(frames, _frame_from_spy(frame.name, frame.filename, frame.line))
         dump.threads.append(
             Thread(
                 tuple(frames),

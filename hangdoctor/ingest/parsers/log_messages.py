@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hangdoctor.ingest.parsers.tracebacks import exception_line
 from hangdoctor.ingest.prefixes import Line
-from hangdoctor.ingest.records import Evidence, Notice, Trace
+from hangdoctor.ingest.records import Evidence, LogMessage, Trace
 from hangdoctor.libraries.frames import find, function_of
 from hangdoctor.libraries.known.torch_distributed import BACKWARD_COLLECTIVE
 from hangdoctor.libraries.spec import Place
@@ -39,7 +39,7 @@ _GLOO = re.compile(
 _LAUNCHER = re.compile(r"failed \(exitcode: (-?\d{1,3})\) local_rank: (\d{1,6}) \(pid: (\d{1,9})\)")
 _SUMMARY_RANK = re.compile(r"rank +: (\d{1,6}) \(local_rank: \d+\)$")
 _SUMMARY_EXIT = re.compile(r"exitcode +: (-?\d{1,3}) \(pid: (\d{1,9})\)")
-_KINDS: dict[Literal["crash", "echo", "wait", "stop"], str] = {
+_KINDS: dict[Literal["crash", "aftermath", "wait", "stop"], str] = {
     "crash": (
         r"ERROR: Unexpected (?:bus error|segmentation fault|floating-point exception) encountered in worker"
         r"|DataLoader worker \(pid[^:]{1,200}\) (?:is killed by signal|exited unexpectedly)"
@@ -51,14 +51,16 @@ _KINDS: dict[Literal["crash", "echo", "wait", "stop"], str] = {
         r"|Error while creating shared memory segment|^An attempt has been made to start a new process before"
         r"|\[c10d\] (?:The client socket has timed out after|waitForInput: socket .{0,200}timed out)"
     ),
-    "echo": r"srun: error: .{0,200}: (?:Exited with exit code|Killed|Aborted|Bus error|Segmentation fault)",
+    "aftermath": r"srun: error: .{0,200}: (?:Exited with exit code|Killed|Aborted|Bus error|Segmentation fault)",
     "wait": r"Waiting in store based barrier to initialize process group",
     "stop": r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT|has exceeded the maximum execution time",
 }
-_NOTICE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
+_TROUBLE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
 _PROGRESS = re.compile(
     r"(?i)(?<![a-z])(?:epoch|step|iter(?:ation)?|batch|loss|acc(?:uracy)?)[\"' :=\[#]{1,4}\d|\d ?(?:it/s|s/it)|\d%\|"
 )
+# Characters from the start of a line.
+_PROGRESS_WITHIN = 300
 _FINISHED = re.compile(
     r"(?i)^(?:.{0,80}[ :\]])?(?:training|run|job) (?:is |has )?(?:finished|complete|completed|done)\b"
     r"|^(?:done|finished(?: training)?)[.!]?$|^=+ \d+ passed|`Trainer\.fit` stopped: `max_|\{'train_runtime'"
@@ -72,7 +74,7 @@ def _ending(exit_code: int) -> Ending:
     return Ending(signal=f"SIG{_SIGNALS.get(-exit_code, -exit_code)}")
 
 
-class NoticeReader:
+class LogMessageReader:
     """Reads the lines of one writer that belong to no stack."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -84,7 +86,7 @@ class NoticeReader:
         text = line.text
         if _HINT.search(text) and self._trouble(line):
             return
-        if _PROGRESS.search(text, 0, 300):
+        if _PROGRESS.search(text, 0, _PROGRESS_WITHIN):
             self._evidence.progress.setdefault(line.writer.file, []).append(line.position)
         elif _FINISHED.match(text):
             self._evidence.finished[line.writer.file] = line.position
@@ -93,24 +95,26 @@ class NoticeReader:
         text = line.text
         if (bare := exception_line(text)) and bare[1]:
             self._evidence.traces.append(Trace(line.writer, line.position, type=bare[0], message=bare[1]))
-        elif notice := _collective_notice(line) or self._launcher_notice(line):
-            self._evidence.notices.append(notice)
-        elif found := _NOTICE.search(text):
+        elif logged := _collective_message(line) or self._launcher_message(line):
+            self._evidence.log_messages.append(logged)
+        elif found := _TROUBLE.search(text):
             kind = next(kind for kind in _KINDS if found[kind])
-            self._evidence.notices.append(Notice(line.writer, line.position, text[found.start() :], kind))
+            self._evidence.log_messages.append(LogMessage(line.writer, line.position, text[found.start() :], kind))
         else:
             return False
         return True
 
-    def _launcher_notice(self, line: Line) -> Notice | None:
+    def _launcher_message(self, line: Line) -> LogMessage | None:
         if summary := _SUMMARY_RANK.match(line.text):
             self._summary_rank = int(summary[1])
         elif (ended := _SUMMARY_EXIT.match(line.text)) and self._summary_rank is not None:
             rank, ending = self._summary_rank, _ending(int(ended[1]))
-            return Notice(line.writer, line.position, "", "echo", rank, int(ended[2]), ending)
+            return LogMessage(line.writer, line.position, "", "aftermath", rank, int(ended[2]), ending)
         elif failed := _LAUNCHER.search(line.text):
             ending = _ending(int(failed[1]))
-            return Notice(line.writer, line.position, failed[0], "echo", int(failed[2]), int(failed[3]), ending)
+            return LogMessage(
+                line.writer, line.position, failed[0], "aftermath", int(failed[2]), int(failed[3]), ending
+            )
         return None
 
 
@@ -118,7 +122,7 @@ def _operation(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _collective_notice(line: Line) -> Notice | None:
+def _collective_message(line: Line) -> LogMessage | None:
     """Return what a line of NCCL's watchdog says about its rank's latest collective."""
     if "NCCL" not in line.text and "collective" not in line.text and "PG " not in line.text:
         return None
@@ -129,13 +133,13 @@ def _collective_notice(line: Line) -> Notice | None:
         # The C++ runtime repeats the message without the prefix.
         if found["rank"] and rank is None:
             rank = int(found["rank"])
-        kind: Literal["crash", "echo"] = "echo" if "terminated with exception" in line.text else "crash"
-        return Notice(line.writer, line.position, found[0], kind, rank, collective=_timed_out(found))
+        kind: Literal["crash", "aftermath"] = "aftermath" if "terminated with exception" in line.text else "crash"
+        return LogMessage(line.writer, line.position, found[0], kind, rank, collective=_timed_out(found))
     if found := _STATUS.search(line.text):
         group = found["guid"] or found["id"]
         collective = Collective("", int(found["enqueued"]), group, finished=found["enqueued"] == found["done"])
         rank = int(found["rank"]) if rank is None else rank
-        return Notice(line.writer, line.position, "", "detail", rank, collective=collective)
+        return LogMessage(line.writer, line.position, "", "detail", rank, collective=collective)
     return None
 
 

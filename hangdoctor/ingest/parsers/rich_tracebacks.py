@@ -11,8 +11,8 @@ from hangdoctor.ingest.records import Trace, push
 from hangdoctor.model.frames import Frame
 
 _HEADER = "Traceback (most recent call last)"
-# In lines: how long a listing may go on without a frame.
-_PATIENCE = 400
+_MAX_LINES_BETWEEN_FRAMES = 400
+_MAX_MESSAGE = 8000
 
 
 class _ListingReader:
@@ -21,7 +21,7 @@ class _ListingReader:
     def __init__(self, tracebacks: TracebackReader) -> None:
         self._tracebacks = tracebacks
         self._trace: Trace | None = None
-        self._quiet = 0
+        self._lines_since_frame = 0
 
     def close(self) -> None:
         """Finish the trace that is open."""
@@ -31,20 +31,20 @@ class _ListingReader:
 
     def _begin(self, line: Line) -> Trace:
         self.close()
-        self._trace, self._quiet = self._tracebacks.begin(line), 0
+        self._trace, self._lines_since_frame = self._tracebacks.begin(line), 0
         return self._trace
 
     def _current(self, line: Line) -> Trace | None:
-        self._quiet += 1
-        if self._trace and (self._quiet > _PATIENCE or line.text.endswith(f"{_HEADER}:")):
+        self._lines_since_frame += 1
+        if self._trace and (self._lines_since_frame > _MAX_LINES_BETWEEN_FRAMES or line.text.endswith(f"{_HEADER}:")):
             self.close()
         return self._trace
 
     def _add(self, trace: Trace, frame: Frame) -> None:
         push(trace.frames, frame)
-        self._quiet = 0
+        self._lines_since_frame = 0
 
-    def _mark(self, trace: Trace, source: str, number: int = 0) -> None:
+    def _set_source(self, trace: Trace, source: str, number: int = 0) -> None:
         if trace.frames:
             last = trace.frames[-1]
             trace.frames[-1] = python_frame(last.function, last.file, number or last.line, source)
@@ -78,7 +78,7 @@ class NotebookReader(_ListingReader):
         if not (current := self._current(line)):
             return False
         if marked := self._CURRENT.match(text):
-            self._mark(current, marked[2] or "", int(marked[1]))
+            self._set_source(current, marked[2] or "", int(marked[1]))
         elif text.partition(":")[0] == current.type or exception_line(text):
             kind, _, message = text.partition(":")
             self._tracebacks.end(current, line, kind, message.strip())
@@ -131,7 +131,7 @@ class BoxReader(_ListingReader):
             self._flush(trace)
             self._in_code = bool(row)
             if code and code[1]:
-                self._mark(trace, code[3] or "")
+                self._set_source(trace, code[3] or "")
         elif not self._in_code and "frames hidden" not in row:
             # Frames without source follow each other with no blank row between.
             if self._PLACE.match(self._place):
@@ -159,13 +159,13 @@ class PytestReader(_ListingReader):
         text = line.text
         if text.startswith("___") and self._TITLE.match(text):
             self.close()
-            self._title, self._function, self._source, self._quiet = line, "", "", 0
+            self._title, self._function, self._source, self._lines_since_frame = line, "", "", 0
             return True
         if not self._title:
             return False
-        self._quiet += 1
+        self._lines_since_frame += 1
         # `--tb=native` prints an ordinary traceback, and so does the message of an exception from a worker.
-        if self._SECTION.match(text) or self._quiet > _PATIENCE or text.startswith(_HEADER):
+        if self._SECTION.match(text) or self._lines_since_frame > _MAX_LINES_BETWEEN_FRAMES or text.startswith(_HEADER):
             self.close()
             self._title = None
             return False
@@ -183,7 +183,7 @@ class PytestReader(_ListingReader):
             self.close()
             self._tracebacks.feed(line)
         elif self._trace and self._trace.frames and not self._trace.frames[-1].source:
-            self._mark(self._trace, text)
+            self._set_source(self._trace, text)
         return bool(self._trace or self._source or self._function)
 
     def _test(self, line: Line) -> Trace:
@@ -197,5 +197,5 @@ class PytestReader(_ListingReader):
             named = re.match(r"([\w.]+)(?:$|: ?(.*))", text)
             kind, message = (named[1], named[2] or "") if named else ("AssertionError", text)
             self._tracebacks.end(trace, line, kind, message)
-        elif len(trace.message) < 8000:
+        elif len(trace.message) < _MAX_MESSAGE:
             trace.message += f"\n{text}"

@@ -34,9 +34,11 @@ _CHAINED = ("During handling of the above exception", "The above exception was t
 _DECORATION = re.compile(r"[\^~ ]+$|\.\.\.<\d+ lines?>\.\.\.$|\[Previous line repeated|`{3}|\"{3}$")
 _INDIRECT_CALL = re.compile(r"\(\*|^(?:for|with|exec|import|from) |\bnext\(|\[\w+\]")
 # In lines of one writer: how long a traceback may pause, and how far a message may run on.
-_PATIENCE = 60
+_MAX_PAUSE_LINES = 60
 _MESSAGE_LINES = 6
 _MAX_OPEN = 64
+# So much of the line above a traceback is searched for a log level or a word of retrying.
+_HEADING_LENGTH = 300
 _OUTERMOST_PLACES = (Place.STARTS_PROGRAM, Place.STARTS_THREAD, Place.BOOTSTRAPS_CHILD)
 
 
@@ -101,18 +103,18 @@ class TracebackReader:
         self._rank: int | None = None
         self._last: Trace | None = None
         self._context: Trace | None = None
-        self._carrier: Trace | None = None
+        self._wrapper: Trace | None = None
         self._message_lines = 0
         # A frame and its source line are written apart, so with several waiting, nothing says whose line comes next.
         self._want_source: list[_Open] = []
         self._ambiguous = False
-        # Which frame has followed which: workers print the same stack.
-        self._edges: set[tuple[str, int, str]] = set()
+        # (file, line, function called there). Workers print the same stack, so one traceback helps to sort the next.
+        self._seen_calls: set[tuple[str, int, str]] = set()
 
     def feed(self, line: Line) -> bool:
         """Take the line if it belongs to a traceback."""
         self._count += 1
-        if self._open and self._count - self._open[-1].touched > _PATIENCE:
+        if self._open and self._count - self._open[-1].touched > _MAX_PAUSE_LINES:
             self.close()
         taken = self._structure(line) or self._body(line)
         self._previous = line.text
@@ -127,9 +129,10 @@ class TracebackReader:
     def begin(self, line: Line) -> Trace:
         """Return a new trace, tied to whatever the lines before it announced."""
         trace = Trace(line.writer, line.position, heading=self._heading, rank=self._rank, context=self._context)
-        if not trace.heading and _RETRIED.search(self._previous[:300]):
+        above = self._previous[:_HEADING_LENGTH]
+        if not trace.heading and _RETRIED.search(above):
             trace.heading = "retried"
-        elif not trace.heading and _LOGGED.search(self._previous[:300]):
+        elif not trace.heading and _LOGGED.search(above):
             trace.heading = "logged"
         self._heading, self._rank, self._context, self._message_lines = "", None, None, 0
         self._evidence.traces.append(trace)
@@ -151,7 +154,7 @@ class TracebackReader:
             passed_on = text.startswith("Original") or (self._message_lines and self._previous.endswith("Error:"))
             self._start(line, self._last if passed_on else None)
         elif text.startswith(_CHAINED):
-            self._context, self._message_lines = self._carrier_of(self._last), 0
+            self._context, self._message_lines = self._wrapper_of(self._last), 0
         elif heading := _HEADING.match(text):
             self._message_lines = 0
             if heading.lastgroup in self._names:
@@ -164,18 +167,18 @@ class TracebackReader:
             return False
         return True
 
-    def _carrier_of(self, trace: Trace | None) -> Trace | None:
+    def _wrapper_of(self, trace: Trace | None) -> Trace | None:
         """Return the exception that a chain goes on from: the outer one, where a worker's was printed inside it."""
-        return self._carrier if self._carrier and self._carrier.original is trace else trace
+        return self._wrapper if self._wrapper and self._wrapper.original is trace else trace
 
-    def _start(self, line: Line, carrier: Trace | None = None) -> _Open:
-        """Open a traceback. The carrier is the exception that passes it on, as a DataLoader does for its workers."""
+    def _start(self, line: Line, wrapper: Trace | None = None) -> _Open:
+        """Open a traceback. `wrapper` is the exception whose message holds it, as a DataLoader's holds a worker's."""
         if len(self._open) >= _MAX_OPEN:
             self._open.pop(0).trace.frames.reverse()
             self._want_source = []
         opened = _Open(self.begin(line), self._count)
-        if carrier:
-            carrier.original, self._carrier = opened.trace, carrier
+        if wrapper:
+            wrapper.original, self._wrapper = opened.trace, wrapper
         self._open.append(opened)
         return opened
 
@@ -186,7 +189,7 @@ class TracebackReader:
             owner = self._start(line)
         trace = owner.trace
         if trace.frames:
-            self._edges.add((trace.frames[-1].file, trace.frames[-1].line, frame.function))
+            self._seen_calls.add((trace.frames[-1].file, trace.frames[-1].line, frame.function))
         elif is_at(frame, Place.BOOTSTRAPS_CHILD):
             trace.heading, trace.name = "process", self._next_name("process")
         elif is_at(frame, Place.STARTS_THREAD):
@@ -219,7 +222,7 @@ class TracebackReader:
         called = _calls_by_name(last, frame)
         if (frame.file, frame.line) in candidate.places and not called:
             return _Fit.REPEATS_EARLIER_FRAME
-        if (last.file, last.line, frame.function) in self._edges:
+        if (last.file, last.line, frame.function) in self._seen_calls:
             return _Fit.FOLLOWED_BEFORE
         if called:
             return _Fit.CALLED_BY_NAME

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 
 _OBJECTS = 2000
 _SAMPLE = 8
+_MAX_HOLDINGS = 4
+_MAX_WRAPPERS = 4
 _FUNCTION = type(lambda: None)
-# They reach everything, and are sent by name or not at all.
+# Their objects, such as loggers, lead to most of the process, and are pickled by name or not at all.
 _GLOBAL_MODULES = ("logging", "threading", "multiprocessing", "multiprocess", "concurrent", "asyncio")
 # Sending a tensor takes a descriptor and a shared file, and about as long as pickling so many bytes.
 _BYTES_PER_TENSOR = 20_000
@@ -48,7 +50,7 @@ class Holding:
         return not self._was_shared and self._is_shared()
 
     def matters(self) -> bool:
-        """Return whether it is in training. A transform is a module too, and so is a frozen feature extractor."""
+        """Return whether it is being trained. Transforms and frozen feature extractors are harmless modules."""
         if self._filtered and not self.was_moved():
             return False
         # Whoever called share_memory() means the workers to see the model.
@@ -113,10 +115,11 @@ def holdings(dataset: object) -> list[Holding]:
             inside = _walk(thing, _OBJECTS // 4, (tensor,))
             # Exactly Parameter: a subclass could run code of its own on any attribute.
             parameters = [item for _, item, _ in inside if is_exactly(item, parameter) and item.requires_grad]
-            holding = Holding(path, thing, parameters[:8] + parameters[8:][-8:], filtered)
+            first_and_last = parameters[:_SAMPLE] + parameters[_SAMPLE:][-_SAMPLE:]
+            holding = Holding(path, thing, first_and_last, filtered)
             if parameters or holding.is_optimizer:
                 found.append(holding)
-            if len(found) == 4:
+            if len(found) == _MAX_HOLDINGS:
                 break
     return found
 
@@ -126,9 +129,12 @@ def heaviest(dataset: object) -> dict[str, object]:
     thing: Any = dataset
     best: dict[str, object] = {}
     path = ""
-    for _ in range(4):
+    for _ in range(_MAX_WRAPPERS):
         parts = attributes(thing)
-        weights = [(_weigh(value, [_OBJECTS // (4 * len(parts))], {id(dataset)}), name, value) for name, value in parts]
+        weights = [
+            (_weigh(value, [_OBJECTS // (_MAX_WRAPPERS * len(parts))], {id(dataset)}), name, value)
+            for name, value in parts
+        ]
         if not weights:
             break
         (size, tensors), name, thing = max(weights, key=lambda entry: entry[0][0] + _BYTES_PER_TENSOR * entry[0][1])
@@ -141,6 +147,7 @@ def heaviest(dataset: object) -> dict[str, object]:
 
 
 def _weigh(thing: Any, budget: list[int], seen: set[int]) -> tuple[float, float]:
+    """Return roughly how many bytes a thing's pickle takes, and how many tensors it has."""
     budget[0] -= 1
     if is_a(thing, SCALARS):
         return (len(thing) + 4 if type(thing) in (str, bytes) else 5), 0

@@ -24,14 +24,17 @@ if TYPE_CHECKING:
 # The dataset is searched for a model at the start of so many epochs.
 _SEARCHES = 3
 _REMEMBERED = 256
+# Weak references to the loaders and datasets of earlier epochs, which show that an epoch repeats one.
+_EARLIER_KEPT = 14
+_ITERABLE_KIND = 1
 
 
 class _Loader:
-    """The loaders that one line makes alike. Many jobs make theirs anew for each epoch."""
+    """All loaders with the same settings that one line makes. Many jobs make theirs anew for each epoch."""
 
     def __init__(self, index: int, meter: Any, fields: dict[str, object]) -> None:
         self.index, self.meter, self.fields = index, meter, fields
-        # The meter's two busiest words. Reading them back from it would cost each batch more.
+        # Copies of the two counters that change with each batch. Reading them from the shared meter is slower.
         self.waited = self.delivered = 0.0
         self.earlier: list[Callable[[], object]] = []
         self.holdings: list[dataset_size.Holding] = []
@@ -55,10 +58,11 @@ class _Epoch:
 
     def __init__(self, loader: _Loader, workers: int, fields: dict[str, object]) -> None:
         self.loader, self.meter, self.workers, self.fields = loader, loader.meter, workers, fields
+        # `checkpoint` is the number of the next batch for which `note` must be called.
         self.batches, self.checkpoint, self.opening, self.longest = 0, 1, 0.0, 0.0
 
     def note(self, waited: float) -> None:
-        """Account for one of the few waits that need more than adding up."""
+        """Record a wait that is special: an epoch's opening, the longest so far, or one at a checkpoint."""
         # Each worker's first batch bears the cost of its start.
         opening_batches = max(self.workers, 1)
         if self.batches <= opening_batches:
@@ -112,7 +116,7 @@ def _find_loader(loader: Any) -> _Loader | None:
         "dataset": class_name(settings["dataset"]),
         "workers": int(settings["num_workers"]),
         "batch_size": settings["batch_size"],
-        "iterable": settings.get("_dataset_kind") == 1,
+        "iterable": settings.get("_dataset_kind") == _ITERABLE_KIND,
         "persistent": bool(settings["persistent_workers"]),
     }
     key = (stacks.site(made_at), class_name(settings["sampler"]), *fields.values())
@@ -142,7 +146,7 @@ def _begin_epoch(loader: Any) -> _Epoch | None:
     reused = any(thing is loader for thing in earlier)
     repeat = reused or any(thing is dataset for thing in earlier)
     if not reused:
-        known.earlier = [*known.earlier[-14:], *filter(None, (ref(loader), attempt(ref, dataset)))]
+        known.earlier = [*known.earlier[-_EARLIER_KEPT:], *filter(None, (ref(loader), attempt(ref, dataset)))]
         if repeat:
             known.publish(rebuilt=True)
     known.meter[EPOCHS] += 1
@@ -250,7 +254,7 @@ def _watch_loaders(module: Any) -> None:
 
 
 def _watch_stateful_loaders(module: Any) -> None:
-    # It calls neither of its base class's.
+    # It overrides both methods without calling DataLoader's.
     replace(module.StatefulDataLoader, "__iter__", _wrap_iter)
     observe(module.StatefulDataLoader, "__init__", after=_note_creation)
 

@@ -29,12 +29,13 @@ if TYPE_CHECKING:
     from ..runtime.patching import Patches
 
     # How many entries a container has filled, and a digest of the numbers in it or in a value.
-    Print = tuple[int, object]
+    Fingerprint = tuple[int, object]
 
 _OWNERS = 16
 _LOOKED_AT = 64
 _SMALL_ARRAY_BYTES = 1 << 18
 _MAX_CALLABLE_PARTS = 32
+_MAX_DATA_DEPTH = 3
 _FUNCTION = type(lambda: None)
 _METHOD = type((lambda: None).__get__(0))
 
@@ -52,7 +53,7 @@ def _users_classes(owner: object) -> list[tuple[str, str]]:
 
 
 def _owners(dataset: object) -> list[tuple[str, object]]:
-    """Return the dataset and the objects that it holds, where they are the user's. A library's state is its own."""
+    """Return the dataset and the objects that it holds, where they are the user's. Libraries' objects are left out."""
     seen, queue, owners = {id(dataset)}, [("", dataset)], []
     for path, thing in queue:
         mine = bool(_users_classes(thing))
@@ -62,9 +63,10 @@ def _owners(dataset: object) -> list[tuple[str, object]]:
         if not mine and not class_module(thing).startswith(("torch.utils.data", "torchvision.")):
             continue
         for name, value in attributes(thing):
-            # Of a long list, which is samples, not even the first.
-            listed = type(value) in (list, tuple)
-            children = (list(entries(value, 4)) if len(value) <= _OWNERS else []) if listed else [("", value)]
+            # A long list holds samples, not helper objects, and is skipped.
+            children = [("", value)]
+            if type(value) in (list, tuple):
+                children = list(entries(value, 4)) if len(value) <= _OWNERS else []
             for step, child in children:
                 if len(queue) < 4 * _OWNERS and id(child) not in seen and class_module(child) != "builtins":
                     seen.add(id(child))
@@ -72,7 +74,7 @@ def _owners(dataset: object) -> list[tuple[str, object]]:
     return owners[:_OWNERS]
 
 
-def _print(value: Any) -> Print | None:
+def _fingerprint(value: Any) -> Fingerprint | None:
     if type(value) in (int, float):
         return 0, repr(value)
     if is_exactly(value, known_class("torch", "Tensor")):
@@ -100,7 +102,7 @@ def _is_data(value: object, depth: int = 0) -> bool:
         return base.base is None or class_name(base.base) in ("bytes", "Tensor")
     if class_module(value).startswith("PIL.") or is_a(value, known_class("numpy", "generic")):
         return True
-    if depth == 3:
+    if depth == _MAX_DATA_DEPTH:
         return False
     if container_kind(value):
         return all(_is_data(item, depth + 1) for _, item in first(entries(value, 8), 8))
@@ -140,15 +142,17 @@ class _State:
         self.owners = _owners(dataset)
         self._collate_places = attempt(_functions_of, collate) or []
         self.samples = 0
-        self._prints = {(path, name): _print(value) for path, owner in self.owners for name, value in attributes(owner)}
+        self._fingerprints = {
+            (path, name): _fingerprint(value) for path, owner in self.owners for name, value in attributes(owner)
+        }
 
     def compare(self) -> None:
         for path, owner in self.owners:
             for name, value in attributes(owner):
-                before, now = self._prints.get((path, name)), _print(value)
+                before, now = self._fingerprints.get((path, name)), _fingerprint(value)
                 if before is None:
                     # Set on first use, as handles are. Only what happens to it from here on counts.
-                    self._prints[path, name] = now
+                    self._fingerprints[path, name] = now
                 elif now is not None and now != before and _is_data(value):
                     fields = {"owner": path, "attribute": name, "grown": now[0] - before[0], "samples": self.samples}
                     fields.update(classes=_users_classes(owner), frames=self._collate_places)
@@ -188,6 +192,7 @@ def _watch_fetcher(fetcher: Any, *_: object) -> None:
         nonlocal fetches
         fetches += 1
         state.samples += len(indices) if type(indices) is list else 1
+        # After the 1st, 2nd, 4th, 8th... fetch.
         due = fetches & (fetches - 1) == 0
         try:
             return original(weak(), indices)

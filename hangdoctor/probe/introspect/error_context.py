@@ -1,4 +1,4 @@
-"""What lay behind an exception, seen while it is still there. Costs nothing until one is recorded.
+"""Evidence for the cause of an exception, gathered while its frames still exist. Costs nothing until one is recorded.
 
 It runs none of the job's code, and needs no free descriptor.
 """
@@ -25,29 +25,32 @@ _SHARED_MEMORY = ("shared memory", "/torch_", "Bus error", "No space left", "exi
 _DESCRIPTORS = ("Too many open files", "ancdata", "unable to open shared memory")
 _MAX_DESCRIPTORS = 1 << 17
 _ORIGINAL_FRAMES = 12
-# A look can take 50 ms, and a job may get over the same error many times.
-_looks_left = [20]
+# A container with no more shared tensors than this does not explain why descriptors ran out.
+_HARMLESS_LENGTH = 8
+_MAX_VARIABLES = 500
+# An inspection can take 50 ms, and a job may get over the same error many times.
+_inspections_left = [20]
 
 
 def of(error: BaseException, fatal: bool) -> Fields | None:
-    """Return the fields of a Circumstances record, or None for an exception that points to nothing."""
+    """Return the fields of a Circumstances record, or None if the message names no known kind of trouble."""
     text = " ".join([arg[-20_000:] for arg in error.args if type(arg) is str])
     frames = _frames(error)
-    looks: list[Callable[[str, list[FrameType]], Fields]] = []
+    inspections: list[Callable[[str, list[FrameType]], Fields]] = []
     if "Original Traceback" in text:
-        looks.append(_original_stack)
+        inspections.append(_original_stack)
     if "pickl" in text.lower():
-        looks.append(_unpicklable)
+        inspections.append(_unpicklable)
     if any(sign in text for sign in _SHARED_MEMORY):
-        looks += [_shared_memory, _loader, _file_size_limit]
+        inspections += [_shared_memory, _loader, _file_size_limit]
     if any(sign in text for sign in _DESCRIPTORS):
-        looks += [_descriptors, _keeper]
-    _looks_left[0] -= bool(looks)
-    if _looks_left[0] < 0 and not fatal:
+        inspections += [_descriptors, _largest_shared_collection]
+    _inspections_left[0] -= bool(inspections)
+    if _inspections_left[0] < 0 and not fatal:
         return None
     fields: Fields = {}
-    for look in looks:
-        fields.update(attempt(look, text, frames) or {})
+    for inspect in inspections:
+        fields.update(attempt(inspect, text, frames) or {})
     return fields or None
 
 
@@ -152,15 +155,15 @@ def _kind(target: str) -> str:
     return f"files in {os.path.dirname(target)[-100:]}" if target.startswith("/") else "others"
 
 
-def _keeper(_: str, frames: list[FrameType]) -> Fields:
+def _largest_shared_collection(_: str, frames: list[FrameType]) -> Fields:
     best: tuple[str, str, int] | None = None
     for frame in frames:
         if stacks.is_own(frame.f_code) or stacks.is_library(frame.f_code.co_filename):
             continue
-        for name, value in list(frame.f_locals.items())[:500]:
+        for name, value in list(frame.f_locals.items())[:_MAX_VARIABLES]:
             members = [(f"{name}.{key}", member) for key, member in attributes(value)]
             for path, holder in [(name, value), *members]:
                 length = walk.shared_tensor_collection(holder)
-                if length > (best[2] if best else 8):
+                if length > (best[2] if best else _HARMLESS_LENGTH):
                     best = (path, frame.f_code.co_name, length)
     return {"keeper": best} if best else {}

@@ -1,7 +1,7 @@
 """What an expression such as `self.locks[i]` is, read as it is stored. No property or `__getattr__` is run.
 
 The supervisor sends an expression as nested tuples: `("name", NAME)`, `("constant", KEY)`, `("attribute", OF, NAME)`
-and `("item", OF, KEY)`. Its table of fields is the one that it uses on a process's memory.
+and `("item", OF, KEY)`. It also sends which fields to read from each known class.
 """
 
 from __future__ import annotations

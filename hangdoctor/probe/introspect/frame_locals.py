@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from types import FrameType
 
 _OPTIMIZED, _VARARGS = 0x1, 0x4
+# To a frame's dictionary: the frame's, our variable's, and that of the argument of `getrefcount`.
+_OWN_REFERENCES = 3
 _FRAME = type(sys._getframe())
 # Code that may be using the dictionary that `f_locals` refreshes.
 _USES_LOCALS = frozenset(("locals", "vars", "exec", "eval"))
@@ -41,8 +43,8 @@ def of_stack(frames: list[FrameType]) -> list[dict[str, object]]:
 def _taken(frame: FrameType) -> dict[str, object]:
     kept = frame.f_locals
     variables = dict(kept)
-    # Left filled, it would hold on to all that the job deletes later. Its owners: the frame, `kept`, the argument.
-    if sys.getrefcount(kept) <= 3:
+    # Left filled, the frame's dictionary would keep alive what the job deletes later. Empty it unless the job has it.
+    if sys.getrefcount(kept) <= _OWN_REFERENCES:
         for name in names_in(frame):
             kept.pop(name, None)
     return variables

@@ -27,6 +27,7 @@ FUNCTION = type(lambda: None)
 _SLOTS = {"defaultdict": ("default_factory",), "partial": ("func", "args", "keywords"), "method": ("__self__",)}
 # What a Process has from its parent, and not from the user.
 _INHERITED = ("_config", "_popen")
+_WRAPPER_MODULES = ("multiprocess", "concurrent", "builtins")
 
 
 def _members(thing: object) -> Iterator[tuple[str, object]]:
@@ -38,7 +39,7 @@ def _members(thing: object) -> Iterator[tuple[str, object]]:
 
 
 def _walk(root: object) -> Iterator[tuple[str, object]]:
-    """Yield each object with the way to it, nearest first, and last what a `__getstate__` may have left out."""
+    """Yield each object with its path, nearest first. What a `__getstate__` may have left out comes last."""
     certain: list[tuple[str, object]] = [("", root)]
     doubtful: list[tuple[str, object]] = []
     seen = {id(root)}
@@ -46,11 +47,9 @@ def _walk(root: object) -> Iterator[tuple[str, object]]:
         for path, thing in queue:
             yield path, thing
             filtered = any(is_exactly(namespace.get("__getstate__"), FUNCTION) for namespace in namespaces(thing))
-            # Above the first instance there are only the tuples and the Process that carry it.
-            carrier = container_kind(thing) or class_module(thing).startswith(
-                ("multiprocess", "concurrent", "builtins")
-            )
-            if not carrier and not path.startswith("@"):
+            # A path starts, marked by `@`, at the first object that is not just a tuple or a Process around the data.
+            wrapper = container_kind(thing) or class_module(thing).startswith(_WRAPPER_MODULES)
+            if not wrapper and not path.startswith("@"):
                 path = f"@{class_name(thing)}"
             for step, member in _members(thing):
                 if len(seen) < _OBJECTS and id(member) not in seen and not is_a(member, SCALARS):
@@ -68,7 +67,7 @@ def _is_named(thing: Any, message: str) -> bool:
 
 
 def find_named(root: object, message: str) -> tuple[str, object] | None:
-    """Return the way to the object that a pickling error names, from the first class on it if any, and the object."""
+    """Return the path to the object that a pickling error names, such as `Dataset.transform`, and the object."""
     for path, thing in _walk(root):
         if _is_named(thing, f" {message}"):
             return path.lstrip("@")[-200:], thing

@@ -1,4 +1,4 @@
-"""Where the tasks of a resting asyncio loop are suspended. No thread's stack shows that."""
+"""Where the tasks of an idle asyncio loop are suspended. No thread's stack shows that."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MAX_TASKS, _MAX_DEPTH = 64, 30
+# An idle loop has at most two frames of its selector inside `_run_once`.
+_POLL_DEPTH = 3
 # By type: the attributes for its frame, and for what it awaits.
 _SUSPENDABLE = {"coroutine": ("cr_frame", "cr_await"), "generator": ("gi_frame", "gi_yieldfrom")}
 
 
 def suspended_tasks(stack: list[FrameType]) -> dict[int, list[FrameType]]:
-    """Return the stack of each waiting task of a thread's loop, by the task's id. The one it runs for comes first."""
+    """Return the stack of each waiting task of a thread's loop, by the task's id. The loop's main task is first."""
     names = [frame.f_code.co_name if "asyncio" in frame.f_code.co_filename else "" for frame in stack]
-    if "_run_once" not in names[:3] or not stack[0].f_code.co_name.endswith(("select", "_poll")):
+    if "_run_once" not in names[:_POLL_DEPTH] or not stack[0].f_code.co_name.endswith(("select", "_poll")):
         return {}
     scopes = dict(zip(names, frame_locals.of_stack(stack)))
     loop, awaited = scopes["_run_once"].get("self"), scopes.get("run_until_complete", {}).get("future")

@@ -1,4 +1,4 @@
-"""Reads torch's flight recorder, on the responder's thread, while the rank's own thread waits in a collective."""
+"""Reads torch's flight recorder, on the server thread, while the rank's own thread waits in a collective."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def position(_: object) -> str:
 
 
 def _entries() -> list[dict[str, Any]]:
-    # To name frames, torch imports its compiler: 800 modules, which must not happen on the probe's account.
+    # To name frames, torch imports its compiler: 800 modules, which the probe must not cause.
     with_stacks = "_inductor" in vars(sys.modules["torch"])
     return [entry for trace in _traces(True, with_stacks) for entry in trace.get("entries", ())]
 

@@ -1,4 +1,4 @@
-"""Keeps Python 3.12+ from warning about a fork because of the responder's thread.
+"""Keeps Python 3.12+ from warning about a fork because of the probe's server thread.
 
 Python counts the threads after the fork, when libraries such as OpenBLAS have stopped theirs. So a filter is put first
 for that one warning. It takes itself out again, and repeats the warning if the job has threads of its own.
@@ -14,11 +14,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_FORKER_AND_SERVER = 2
 _muted: list[list[Any]] = []
 
 
 class _Message:
-    """Stands where a filter has a regular expression."""
+    """Takes the place of the regular expression in a warnings filter, so that it runs when the warning is raised."""
 
     pattern = "is multi-threaded, use of fork"
 
@@ -26,7 +27,7 @@ class _Message:
         if self.pattern not in text:
             return False
         unmute()
-        if _thread_count() > 2:
+        if _thread_count() > _FORKER_AND_SERVER:
             sys.modules["_warnings"].warn(text, DeprecationWarning, 2)
         return True
 

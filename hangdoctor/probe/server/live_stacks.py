@@ -1,4 +1,4 @@
-"""The responder's answers about stacks, and about the objects in them. No code of the job's is run."""
+"""The server thread's answers about stacks, and about the objects in them. No code of the job's is run."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _first_thread: dict[int, int] = {}
 
 
 def _with_stacks(handler: Callable[[Stacks, Any], object]) -> Callable[[Any], object]:
-    """Frames are taken anew for each request: one that was kept would keep the job's objects alive."""
+    """Give a handler fresh stacks for each request. A frame that was kept would keep the job's objects alive."""
 
     def answer(argument: Any) -> object:
         # Without the GIL, a running thread's frames cannot be read safely.
@@ -60,7 +60,7 @@ def _walk(frame: FrameType | None) -> list[FrameType]:
 
 
 def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str, object]]:
-    """Return each thread. A frame has its height above the outermost, and which of some names are its variables."""
+    """Return each thread and task, with the innermost `head` and the outermost `tail` of its frames."""
     head, tail, wanted = limits
     known = dict(getattr(sys.modules.get("threading"), "_active", {}))
     threads: list[dict[str, object]] = []
@@ -70,25 +70,25 @@ def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str
         name, tid = (evaluate.stored(known.get(ident), attribute) for attribute in ("_name", "_native_id"))
         # `threading` may leave a forked thread its id from the parent.
         tid = _first_thread.get(ident, tid)
-        frames = [
-            [
-                *stacks.place(frame.f_code, frame.f_lineno),
-                height,
-                [n for n in wanted if n in frame_locals.names_in(frame)],
-            ]
-            for height, frame in kept
-            if not stacks.is_own(frame.f_code)
-        ]
+        frames = [_described(frame, height, wanted) for height, frame in kept if not stacks.is_own(frame.f_code)]
+        if runs_on:
+            name = stack[-1].f_code.co_name
         threads.append(
             {
                 "ident": ident,
                 "tid": tid if type(tid) is int else None,
-                "name": stack[-1].f_code.co_name if runs_on else name if type(name) is str else "",
+                "name": name if type(name) is str else "",
                 "frames": frames,
                 "runs_on": runs_on,
             }
         )
     return threads
+
+
+def _described(frame: FrameType, height: int, wanted: list[str]) -> list[object]:
+    """Return a frame's place, its height above the outermost, and those of the wanted names that are its variables."""
+    names = frame_locals.names_in(frame)
+    return [*stacks.place(frame.f_code, frame.f_lineno), height, [name for name in wanted if name in names]]
 
 
 def _values(found: Stacks, request: tuple[Any, list[Any]]) -> list[object]:

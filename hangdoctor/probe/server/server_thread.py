@@ -28,22 +28,23 @@ if TYPE_CHECKING:
 # By the kind of request. A handler gets plain data and returns what JSON can hold. It must import nothing.
 HANDLERS: dict[str, Callable[[Any], object]] = {}
 
-# The thread is alert only after a request that says that another will follow.
-_IDLE_S, _ALERT_S, _ALERT_FOR_S = 0.25, 0.01, 3.0
-_EXIT_PATIENCE_S = 0.05
+# The thread polls fast only after a request that says that another will follow.
+_SLOW_POLL_S, _FAST_POLL_S, _FAST_FOR_S = 0.25, 0.01, 3.0
+_EXIT_TIMEOUT_S = 0.05
 _PR_SET_NAME = 15
 # The newest Python that py-spy is known to read.
 _NEWEST_READABLE = (3, 14)
 
 
-class _Responder:
+class _Server:
     def __init__(self, stem: str) -> None:
         self.ident: int | None = None
         self.pid = os.getpid()
         self._stem, self._header = stem, counters.page.header
-        self._dismissal, self._end = allocate_lock(), allocate_lock()
-        self._dismissal.acquire()
-        self._end.acquire()
+        # Two locks that are used as events: releasing one sets it.
+        self._stop_request, self._stopped = allocate_lock(), allocate_lock()
+        self._stop_request.acquire()
+        self._stopped.acquire()
 
     def launch(self) -> None:
         # A thread inherits its mask, so no signal can ever pick this one.
@@ -58,26 +59,27 @@ class _Responder:
         finally:
             signals.pthread_sigmask(signals.SIG_SETMASK, mask)
 
-    def dismiss(self, patience_s: float = 0.0) -> None:
-        if self.pid == os.getpid() and self._dismissal.locked():
-            self._dismissal.release()
-            self._end.acquire(True, patience_s)
+    def stop(self, timeout_s: float = 0.0) -> None:
+        if self.pid == os.getpid() and self._stop_request.locked():
+            self._stop_request.release()
+            self._stopped.acquire(True, timeout_s)
 
     def _serve(self) -> None:
-        header, answered, alert_until = self._header, 0, 0.0
+        header, answered, fast_until = self._header, 0, 0.0
         try:
             header[protocol.RESPONDER] = counters.native_id()
             attempt(prctl.prctl, _PR_SET_NAME, protocol.RESPONDER_NAME.encode())
-            while not self._dismissal.acquire(True, _ALERT_S if monotonic() < alert_until else _IDLE_S):
+            while not self._stop_request.acquire(True, _FAST_POLL_S if monotonic() < fast_until else _SLOW_POLL_S):
                 if header[protocol.REQUEST] != answered:
                     answered = header[protocol.REQUEST]
-                    alert_until = monotonic() + _ALERT_FOR_S if attempt(self._answer, answered) else 0.0
+                    more_follow = attempt(self._answer, answered)
+                    fast_until = monotonic() + _FAST_FOR_S if more_follow else 0.0
         except BaseException:
             # Python would print it on the job's stderr.
             pass
         finally:
             header[protocol.RESPONDER] = 0
-            self._end.release()
+            self._stopped.release()
 
     def _answer(self, number: int) -> bool:
         # A collection here would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
@@ -99,8 +101,8 @@ class _Responder:
         return bool(follows)
 
 
-class _Tether:
-    """Ends the responder with the thread that forked. Such a child exits only when its last thread has."""
+class _StopWithThread:
+    """Kept in a thread-local, it stops the server when the thread that forked ends, so that the child can exit."""
 
     def __init__(self) -> None:
         self._pid = os.getpid()
@@ -108,14 +110,14 @@ class _Tether:
     def __del__(self) -> None:
         try:
             if self._pid == os.getpid():
-                # The dismissed responder keeps its place, so that no other starts.
-                _running.setdefault(None, _Responder("")).dismiss()
+                # The stopped server stays in `_running`, so that no other starts.
+                _running.setdefault(None, _Server("")).stop()
         except Exception:
             pass
 
 
 # At most one entry: `setdefault` settles a race between two starts without a lock that a fork could copy.
-_running: dict[None, _Responder] = {}
+_running: dict[None, _Server] = {}
 # The collector's thresholds, while an answer has paused it.
 _paused: list[tuple[int, ...]] = []
 _forker = _local()
@@ -127,29 +129,29 @@ def start() -> None:
     log = event_log.path()
     if _running or log is None or counters.page.header[protocol.EXITING]:
         return
-    responder = _Responder(log.removesuffix(protocol.LOG_SUFFIX))
-    if _running.setdefault(None, responder) is responder:
+    server = _Server(log.removesuffix(protocol.LOG_SUFFIX))
+    if _running.setdefault(None, server) is server:
         attempt(prctl.load)
-        # The job may block with the GIL before the thread has run at all, and its silence must still be noticed.
+        # The job may block with the GIL before the thread has run at all, and the supervisor must still ask.
         counters.page.header[protocol.RESPONDER] = protocol.UNKNOWN_TID
         try:
-            responder.launch()
+            server.launch()
         except RuntimeError:
             # The limit on threads is reached.
             counters.page.header[protocol.RESPONDER] = 0
 
 
 def ident() -> int | None:
-    """Return the responder's thread ident, if there is one."""
-    responder = _running.get(None)
-    return responder.ident if responder else None
+    """Return the server thread's ident, if there is one."""
+    server = _running.get(None)
+    return server.ident if server else None
 
 
-def _start_if_summoned(*_: object) -> None:
+def _start_if_requested(*_: object) -> None:
     if _running or (log := event_log.path()) is None:
         return
-    summons = os.path.join(os.path.dirname(log), protocol.SUMMONS)
-    if sys.version_info[:2] > _NEWEST_READABLE or os.access(summons, os.F_OK):
+    request_file = os.path.join(os.path.dirname(log), protocol.SUMMONS)
+    if sys.version_info[:2] > _NEWEST_READABLE or os.access(request_file, os.F_OK):
         start()
 
 
@@ -161,8 +163,8 @@ def _resume_collector() -> None:
 
 def _stop() -> None:
     # A thread that wakes while Python finalises is ended by force, which can abort the process (bpo-44434).
-    if responder := _running.pop(None, None):
-        responder.dismiss(_EXIT_PATIENCE_S)
+    if server := _running.pop(None, None):
+        server.stop(_EXIT_TIMEOUT_S)
 
 
 def _begin() -> None:
@@ -170,9 +172,9 @@ def _begin() -> None:
     _resume_collector()
     fork_warning.unmute()
     if os.getpid() != _first_pid and getattr(_forker, "pid", None) != os.getpid():
-        _forker.pid, _forker.tether = os.getpid(), _Tether()
+        _forker.pid, _forker.stopper = os.getpid(), _StopWithThread()
     if not _is_about_to_exec():
-        _start_if_summoned()
+        _start_if_requested()
 
 
 def _is_about_to_exec() -> bool:
@@ -197,10 +199,10 @@ lifecycle.ON_BEGIN.append(_begin)
 # The first to register runs last, so a job that hangs in a handler of its own still answers.
 atexit.register(attempt, _stop)
 
-# A summons may come after the start, once py-spy has failed. These are the moments at which a job can begin to hang.
+# The supervisor may ask for the thread after start-up, once py-spy has failed. So look again wherever a hang can begin.
 PATCHES: Patches = {
     "os": _watch_forks,
-    "threading": lambda threading: observe(threading.Thread, "start", before=_start_if_summoned),
-    "multiprocessing.process": lambda module: observe(module.BaseProcess, "start", before=_start_if_summoned),
-    "torch": _start_if_summoned,
+    "threading": lambda threading: observe(threading.Thread, "start", before=_start_if_requested),
+    "multiprocessing.process": lambda module: observe(module.BaseProcess, "start", before=_start_if_requested),
+    "torch": _start_if_requested,
 }
