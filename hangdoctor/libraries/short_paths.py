@@ -13,11 +13,12 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from hangdoctor.libraries import registry
-from hangdoctor.libraries.frames import module_of_file, short_path
+from hangdoctor.libraries.frames import module_of_file
 from hangdoctor.libraries.known.python import STANDARD_PACKAGES
 from hangdoctor.model.frames import Frame, is_user_file
 
 _TOP_NAME = re.compile(r"(\w+)(?:/|\.py$)")
+_SITE_PACKAGES = re.compile(r"^.*/(?:site|dist)-packages/")
 _COMPILED_MODULE = re.compile(r"\.(?:so|pyd)$")
 # By a package's top name: the top names of other code that it is seen with. Code with a full path has an empty name.
 _Neighbours = dict[str, set[str]]
@@ -56,7 +57,7 @@ def libraries_shown_by(stacks: Sequence[Sequence[Frame]]) -> set[str]:
 
 def _installed(files: Collection[Frame]) -> set[str]:
     """Return the packages of which one file is seen both by its short path and inside an installation."""
-    installed = {short_path(frame) for frame in files if not frame.user and not frame.native}
+    installed = {_SITE_PACKAGES.sub("", frame.file) for frame in files if not frame.user}
     return {top_name(frame.file) for frame in files if frame.user and frame.file in installed}
 
 
@@ -67,7 +68,8 @@ def _confirmed(files: Collection[Frame]) -> set[str]:
 
 
 def _compiled(files: Collection[Frame]) -> set[str]:
-    return {top_name(short_path(frame)) for frame in files if frame.native and _COMPILED_MODULE.search(frame.file)}
+    modules = (frame.file for frame in files if frame.native and _COMPILED_MODULE.search(frame.file))
+    return {top_name(_SITE_PACKAGES.sub("", file)) for file in modules}
 
 
 def _calls_between_packages(stacks: Sequence[Sequence[Frame]]) -> tuple[_Neighbours, _Neighbours]:

@@ -23,6 +23,7 @@ OWNERS = {
     "known by name": (["polars/lazyframe/frame.py lmdb/__init__.py fit.py"], ""),
     "unknown package": (["kelp/loop.py fit.py"], "kelp/loop.py"),
     "folder named like a standard module": (["threading.py code/loop.py fit.py"], "code/loop.py"),
+    "named like a file in a library's lib/": (["numpy/lib/utils.py utils.py fit.py"], "utils.py"),
     "own distributed": (["torch/cuda/__init__.py distributed/utils.py fit.py"], "distributed/utils.py"),
     "own distributed.py": (["distributed.py fit.py"], "distributed.py"),
     "dask's distributed": (["distributed/utils.py distributed/client.py fit.py"], ""),
