@@ -66,5 +66,5 @@ def is_idle(role: Role, wait: Wait, frames: Frames) -> bool:
 
 
 def _is_helper_process(frames: Frames) -> bool:
-    is_fork_server = find(frames, Place.FORK_SERVER) and not find(frames, Place.FORK_SERVER_CHILD)
-    return bool(is_fork_server or find(frames, Place.HELPER_PROCESS))
+    serves_the_job = find(frames, Place.HELPER_PROCESS) and not find(frames, Place.FORK_SERVER_CHILD)
+    return bool(serves_the_job or find(frames, Place.MANAGER_PROCESS))

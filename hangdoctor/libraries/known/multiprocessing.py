@@ -68,8 +68,7 @@ LIBRARY = Library(
         Place.AWAITS_POOL_RESULT: _in("pool", "wait"),
         Place.BOOTSTRAPS_CHILD: _in("process", "_bootstrap"),
         Place.FORKS_CHILD: f"{_in('popen_fork', '_launch')} {_in('forking', '__init__')}",
-        Place.HELPER_PROCESS: f"{_in('managers', 'serve_forever')} {_in('*_tracker', 'main')}",
-        Place.FORK_SERVER: _in("forkserver", "main"),
+        Place.MANAGER_PROCESS: _in("managers", "serve_forever"),
         Place.FORK_SERVER_CHILD: _in("forkserver", "_serve_one"),
         Place.IMPORTS_MAIN: _in("spawn", "_fixup_main_from_path _fixup_main_from_name"),
         Place.REFUSES_TO_SPAWN: _in("spawn", "_check_not_importing_main"),
@@ -87,6 +86,11 @@ LIBRARY = Library(
         Place.TAKES_SHARED_LOCK: _in("synchronize", "__enter__"),
         Place.WAITS_ON_CONDITION: _in("synchronize", "wait"),
         Place.SHARED_WAIT: "multiprocessing*:* selectors:*",
+        Place.STARTS_SPAWNED_CHILD: _in("spawn", "spawn_main"),
+        Place.PREPARES_CHILD: _in("spawn", "_main"),
+        Place.CALLS_TARGET: _in("process", "run"),
+        Place.HELPER_PROCESS: f"{_in('*_tracker', 'main')} {_in('forkserver', 'main')}",
+        Place.BLOCKS_NATIVELY: f"{_in('pool', '_help_stuff_finish')} {_in('popen_*', '_launch')}",
     },
     roles={
         Role.POOL_WORKER: _in("pool", "worker"),
@@ -99,6 +103,7 @@ LIBRARY = Library(
     helper_programs=("resource_tracker import main",),
     self_contained="multiprocessing.synchronize:* multiprocessing.sharedctypes:Synchronized* "
     "multiprocessing.queues:Queue* multiprocessing.queues:JoinableQueue* multiprocessing.queues:SimpleQueue*",
+    own_paths=("/lib/multiprocessing/",),
 )
 
 # A Manager proxy's method, by what it waits for in the Manager's process.

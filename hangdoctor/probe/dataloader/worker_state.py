@@ -29,12 +29,15 @@ if TYPE_CHECKING:
     from ..runtime.patching import Patches
 
     # How many entries a container has filled, and a digest of the numbers in it or in a value.
-    Print = tuple[int, object]
+    Fingerprint = tuple[int, object]
 
 _OWNERS = 16
 _LOOKED_AT = 64
 _SMALL_ARRAY_BYTES = 1 << 18
+_MAX_CALLABLE_PARTS = 32
+_MAX_DATA_DEPTH = 3
 _FUNCTION = type(lambda: None)
+_METHOD = type((lambda: None).__get__(0))
 
 
 def _users_classes(owner: object) -> list[tuple[str, str]]:
@@ -50,7 +53,7 @@ def _users_classes(owner: object) -> list[tuple[str, str]]:
 
 
 def _owners(dataset: object) -> list[tuple[str, object]]:
-    """Return the dataset and the objects that it holds, where they are the user's. A library's state is its own."""
+    """Return the dataset and the objects that it holds, where they are the user's. Libraries' objects are left out."""
     seen, queue, owners = {id(dataset)}, [("", dataset)], []
     for path, thing in queue:
         mine = bool(_users_classes(thing))
@@ -60,9 +63,10 @@ def _owners(dataset: object) -> list[tuple[str, object]]:
         if not mine and not class_module(thing).startswith(("torch.utils.data", "torchvision.")):
             continue
         for name, value in attributes(thing):
-            # Of a long list, which is samples, not even the first.
-            listed = type(value) in (list, tuple)
-            children = (list(entries(value, 4)) if len(value) <= _OWNERS else []) if listed else [("", value)]
+            # A long list holds samples, not helper objects, and is skipped.
+            children = [("", value)]
+            if type(value) in (list, tuple):
+                children = list(entries(value, 4)) if len(value) <= _OWNERS else []
             for step, child in children:
                 if len(queue) < 4 * _OWNERS and id(child) not in seen and class_module(child) != "builtins":
                     seen.add(id(child))
@@ -70,7 +74,7 @@ def _owners(dataset: object) -> list[tuple[str, object]]:
     return owners[:_OWNERS]
 
 
-def _print(value: Any) -> Print | None:
+def _fingerprint(value: Any) -> Fingerprint | None:
     if type(value) in (int, float):
         return 0, repr(value)
     if is_exactly(value, known_class("torch", "Tensor")):
@@ -98,7 +102,7 @@ def _is_data(value: object, depth: int = 0) -> bool:
         return base.base is None or class_name(base.base) in ("bytes", "Tensor")
     if class_module(value).startswith("PIL.") or is_a(value, known_class("numpy", "generic")):
         return True
-    if depth == 3:
+    if depth == _MAX_DATA_DEPTH:
         return False
     if container_kind(value):
         return all(_is_data(item, depth + 1) for _, item in first(entries(value, 8), 8))
@@ -106,24 +110,53 @@ def _is_data(value: object, depth: int = 0) -> bool:
     return record and all(_is_data(item, depth + 1) for _, item in attributes(value)[:8])
 
 
+def _functions_of(collate: object) -> stacks.Stack:
+    """Return where each function of the user's begins that a callable is made of."""
+    places = []
+    parts: list[Any] = [collate]
+    for part in parts:
+        if is_exactly(part, _FUNCTION):
+            code = part.__code__
+            if not stacks.is_library(code.co_filename):
+                places.append(stacks.place(code, code.co_firstlineno))
+        parts += _parts_of(part)[: _MAX_CALLABLE_PARTS - len(parts)]
+    return places
+
+
+def _parts_of(thing: Any) -> list[object]:
+    if is_exactly(thing, _FUNCTION):
+        # A decorator keeps the function that it wraps in its closure.
+        return [attempt(getattr, cell, "cell_contents") for cell in thing.__closure__ or ()]
+    if is_exactly(thing, _METHOD):
+        return [thing.__func__]
+    if is_exactly(thing, known_class("functools", "partial")):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    calls = [space["__call__"] for space in namespaces(thing) if is_exactly(space.get("__call__"), _FUNCTION)]
+    return [*calls, *(value for _, value in attributes(thing))] if calls else []
+
+
 class _State:
     """The dataset's attributes as they were before the first fetch."""
 
-    def __init__(self, dataset: object) -> None:
+    def __init__(self, dataset: object, collate: object = None) -> None:
         self.owners = _owners(dataset)
+        self._collate_places = attempt(_functions_of, collate) or []
         self.samples = 0
-        self._prints = {(path, name): _print(value) for path, owner in self.owners for name, value in attributes(owner)}
+        self._fingerprints = {
+            (path, name): _fingerprint(value) for path, owner in self.owners for name, value in attributes(owner)
+        }
 
     def compare(self) -> None:
         for path, owner in self.owners:
             for name, value in attributes(owner):
-                before, now = self._prints.get((path, name)), _print(value)
+                before, now = self._fingerprints.get((path, name)), _fingerprint(value)
                 if before is None:
                     # Set on first use, as handles are. Only what happens to it from here on counts.
-                    self._prints[path, name] = now
+                    self._fingerprints[path, name] = now
                 elif now is not None and now != before and _is_data(value):
                     fields = {"owner": path, "attribute": name, "grown": now[0] - before[0], "samples": self.samples}
-                    event_log.record("changed", {**fields, "classes": _users_classes(owner)}, f"{path}.{name}")
+                    fields.update(classes=_users_classes(owner), frames=self._collate_places)
+                    event_log.record("changed", fields, f"{path}.{name}")
 
 
 # Empty until this process's first fetcher is made. A persistent worker makes one for each epoch.
@@ -135,10 +168,10 @@ def _in_worker() -> bool:
     return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None) is not None
 
 
-def _before_fetcher(_: object, dataset: object, *__: object) -> None:
+def _before_fetcher(_: object, dataset: object, __: object = None, collate: object = None, *___: object) -> None:
     if not _state and _in_worker() and event_log.path():
         event_log.record("worker", {"at": time(), **(attempt(_scheduling) or {})})
-        _state.append(attempt(_State, dataset))
+        _state.append(attempt(_State, dataset, collate))
 
 
 def _scheduling() -> dict[str, float]:
@@ -159,6 +192,7 @@ def _watch_fetcher(fetcher: Any, *_: object) -> None:
         nonlocal fetches
         fetches += 1
         state.samples += len(indices) if type(indices) is list else 1
+        # After the 1st, 2nd, 4th, 8th... fetch.
         due = fetches & (fetches - 1) == 0
         try:
             return original(weak(), indices)
