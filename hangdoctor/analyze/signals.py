@@ -6,7 +6,7 @@ from hangdoctor.analyze.edges.uses import own_calls
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.libraries.calls import SETS_TIMER
 from hangdoctor.libraries.known.torch_data import WORKER_SIGNALS
-from hangdoctor.model.frames import SourceFile
+from hangdoctor.model.frames import MAX_CALLS, SourceFile
 from hangdoctor.model.reach import Reach
 from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.model.waits import Role
@@ -38,7 +38,9 @@ def may_have_alarm(snapshot: Snapshot, process: Process) -> bool:
     # Without the probe, only source that was read whole can say that none was set.
     files = {frame.file for thread in process.threads for frame in thread.frames if frame.user}
     sources = [snapshot.sources.get(file, SourceFile()) for file in files]
-    return any(not source.complete or any(call.method in SETS_TIMER for call in source.calls) for source in sources)
+    return any(
+        not _was_read_whole(source) or any(call.method in SETS_TIMER for call in source.calls) for source in sources
+    )
 
 
 def is_in_alarm_handler(snapshot: Snapshot, node: Node) -> bool:
@@ -48,3 +50,8 @@ def is_in_alarm_handler(snapshot: Snapshot, node: Node) -> bool:
         for frame in node.user_frames
         for call in own_calls(snapshot, frame)
     )
+
+
+def _was_read_whole(source: SourceFile) -> bool:
+    # Older snapshots do not say. They have no calls of a file that could not be parsed, and cut a long list short.
+    return source.complete or 0 < len(source.calls) < MAX_CALLS

@@ -108,6 +108,10 @@ class Frame(Record, frozen=True):
     held: tuple[Use, ...] = ()
 
 
+# The most calls that a SourceFile keeps.
+MAX_CALLS = 400
+
+
 class SourceFile(Record, frozen=True):
     """The parts of one of the user's files that a report may need after the file is gone."""
 

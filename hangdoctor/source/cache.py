@@ -14,14 +14,13 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from hangdoctor.model.base import Record
-from hangdoctor.model.frames import Call, Frame, SourceFile, is_user_file
+from hangdoctor.model.frames import MAX_CALLS, Call, Frame, SourceFile, is_user_file
 from hangdoctor.model.history import Failure, Fork
 from hangdoctor.redact import mask_message, printable
 from hangdoctor.source.ast_facts import Facts, calls_in_line, coordinating_calls, facts_at
 from hangdoctor.source.syntax import Body, Function, first_line, parse
 
 MAX_BYTES = 2 << 20
-MAX_CALLS = 400
 CONTEXT_LINES = 3
 _LINE_LIMIT = 200
 _DEFINITION = re.compile(r"(\s*)(async\s+)?def ")

@@ -31,7 +31,8 @@ def polled_wait(process: Process, thread: Thread, frames: Frames) -> Wait | None
     if loop.awaits_removal or loop.names_lock:
         basis = Basis.SOURCE if loop.awaits_removal else Basis.GUESS
         return Wait(Op.FILE_LOCK, Resource(ResourceType.LOCK_FILE, shared=True), Timeout.POLLED, basis)
-    if loop.exit_tests and all(call.method in TESTS_FILE | AGGREGATES for call in loop.calls if call.decides):
+    deciding = [call for call in loop.calls if call.decides or not loop.exit_tests]
+    if all(call.method in TESTS_FILE | AGGREGATES | {"sleep"} for call in deciding):
         # It watches a variable, or waits for a file to appear.
         return Wait(Op.SLEEP, Resource(shared=True), Timeout.POLLED)
     return None

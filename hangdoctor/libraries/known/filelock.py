@@ -6,7 +6,7 @@ from hangdoctor.model.waits import Op
 LIBRARY = Library(
     packages="filelock",
     # Its modules are renamed from release to release.
-    aliases={r"filelock\._\w+$": "filelock"},
+    aliases={r"filelock\..+": "filelock"},
     waits={"filelock": {Op.FILE_LOCK: "acquire _poll_until_acquired"}},
     variables="lock_filename",
 )
