@@ -17,7 +17,7 @@ _CLOCK_SLACK_S = 2.0
 
 
 def missed_dead(graph: WaitGraph) -> list[tuple[Node, Node]]:
-    """Return the dead, each with a thread that waits for it: those on the best evidence first, then the earliest."""
+    """Return the dead, each with a thread that waits for it: those on the chain first, then the earliest."""
     found: dict[Node, Node] = {}
     for waiter in graph.chain:
         if graph.is_root(waiter) or (waiter.op in (Op.BATCH, Op.POOL) and not _others_are_stuck(graph, waiter)):
@@ -31,7 +31,7 @@ def missed_dead(graph: WaitGraph) -> list[tuple[Node, Node]]:
         if lacks_history and waiter.resource.shared and graph.is_root(waiter):
             candidates = [dead for dead in graph.index.sharers(waiter) if dead not in found]
             found |= {dead: waiter for dead in candidates if _is_plausible(graph, dead)}
-    return sorted(found.items(), key=lambda pair: (-graph.basis(pair[1], pair[0]), _ended_at(pair[0]) or 0))
+    return sorted(found.items(), key=lambda pair: (pair[0] not in graph.chain, _ended_at(pair[0]) or 0))
 
 
 def crashed_workers(graph: WaitGraph, node: Node) -> list[Node]:

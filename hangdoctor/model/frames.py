@@ -50,7 +50,7 @@ class Use(Record, frozen=True):
     resource: str = ""
     # The line of the frame's own function that makes the call, itself or through helpers.
     via: int = 0
-    # For a call that asks whether something has happened: the object that is asked.
+    # For a call that asks whether something has happened, or notifies a condition: the object itself.
     value: Value | None = None
 
 

@@ -10,9 +10,9 @@ from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.types import identity
 from hangdoctor.libraries.frames import function_of
 from hangdoctor.libraries.objects import resource_type
-from hangdoctor.model.frames import Call, Frame, SourceFile, Use
+from hangdoctor.model.frames import Call, Frame, SourceFile, Use, Value
 from hangdoctor.model.snapshot import Snapshot
-from hangdoctor.model.waits import ResourceId
+from hangdoctor.model.waits import Op, ResourceId
 
 
 class Access(NamedTuple):
@@ -24,6 +24,7 @@ class Access(NamedTuple):
     resource: ResourceId | None
     # The most that it can show. It is less where the function is known by its bare name only, as in older snapshots.
     basis: Basis = Basis.REACHABLE
+    value: Value | None = None
 
 
 def accesses(snapshot: Snapshot, node: Node, methods: Collection[str]) -> Iterator[Access]:
@@ -43,13 +44,17 @@ def as_access(node: Node, frame: Frame, call: Call, basis: Basis = Basis.REACHAB
     """Return a call of a frame with its receiver, or None if that is nothing that one waits on."""
     value = frame.values.get(call.receiver)
     return (
-        None if value and not resource_type(value) else Access(frame.file, call, identity(node.process, value), basis)
+        None
+        if value and not resource_type(value)
+        else Access(frame.file, call, identity(node.process, value), basis, value)
     )
 
 
 def is_about(waiter: Node, awaited: ResourceId | None, other: Node, access: Access) -> Basis | None:
     """Return how it is known that another thread's call is on the awaited resource, or None if it is not."""
     if awaited and access.resource:
+        if _is_other_condition(waiter, access):
+            return None
         same_space = other.process is waiter.process or awaited.is_shared
         return access.basis if access.resource == awaited and same_space else None
     label, receiver = waiter.resource.label, access.call.receiver
@@ -61,6 +66,12 @@ def is_about(waiter: Node, awaited: ResourceId | None, other: Node, access: Acce
 def are_spelled_alike(one: str, other: str) -> bool:
     """The last resort for an object that could not be read: `self._jobs[0]` may be `jobs`."""
     return bool(one) and _last_name(one) == _last_name(other)
+
+
+def _is_other_condition(waiter: Node, access: Access) -> bool:
+    """Conditions that share a lock have one id, but notifying one does not wake those who wait on another."""
+    own, theirs = waiter.resource.value, access.value
+    return bool(waiter.op is Op.SIGNAL and own and theirs and "lock" in own.fields and own.address != theirs.address)
 
 
 def _last_name(expression: str) -> str:
@@ -82,7 +93,7 @@ def _accesses(snapshot: Snapshot, node: Node) -> Iterator[Access]:
 
 
 def _of_use(use: Use) -> Access:
-    return Access(use.file, use.call, ResourceId.parse(use.resource))
+    return Access(use.file, use.call, ResourceId.parse(use.resource), value=use.value)
 
 
 def _of_target(snapshot: Snapshot, node: Node, target: str) -> Iterator[Access]:

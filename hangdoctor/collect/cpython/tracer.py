@@ -30,6 +30,7 @@ _MAX_DEPTH = 5
 _MAX_FUNCTIONS = 120
 # For one frame.
 _MAX_USES = 100
+_WITH_VALUE = {*POLLS, "notify", "notify_all"}
 _LOCKS = (ResourceType.LOCK, ResourceType.CONDITION, ResourceType.SEMAPHORE)
 
 
@@ -133,7 +134,7 @@ class Tracer:
                 yield Use(environment.file, call, "", via)
             for receiver in receivers:
                 if resource := self._objects.resource(receiver):
-                    asked = self._objects.value(receiver) if call.method in POLLS else None
+                    asked = self._objects.value(receiver) if call.method in _WITH_VALUE else None
                     yield Use(environment.file, call, resource, via, asked)
         elif call:
             # `done = event.set`, and then `done()`.
