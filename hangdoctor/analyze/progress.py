@@ -11,6 +11,7 @@ from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside
 from hangdoctor.analyze.signals import is_in_alarm_handler, may_have_alarm
 from hangdoctor.analyze.waits.cuda import runs_kernel
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
@@ -21,8 +22,6 @@ from hangdoctor.model.waits import Op, ResourceType, Role
 
 # A loop that sleeps less than this at a time is polling, whatever the stall timeout.
 POLL_S = 2.5
-# Libraries give up after half an hour or so, which is no sleep to wait out.
-_LONGEST_TIMED_WAIT_S = 600.0
 _RESPAWNERS = (Role.POOL_HANDLER, Role.HELPER)
 
 
@@ -49,7 +48,9 @@ def judge(graph: WaitGraph, *, prompts_are_held: bool, with_proofs: bool = True)
     signs += ["item" for node in off_chain if _is_the_jobs_server(graph, node)]
     if sign := next(filter(None, signs), ""):
         return Judgement("progressing", sign)
-    busy = any(_is_working(graph, node) or _prints(graph, node, chain) or _serves_outsider(node) for node in chain)
+    busy = any(
+        _is_working(graph, node) or _prints(graph, node, chain) or is_left_to_outside(graph, node) for node in chain
+    )
     return Judgement("busy" if busy or any(_does_real_work(graph, node) for node in others) else "idle")
 
 
@@ -59,7 +60,8 @@ def is_deadlocked(graph: WaitGraph) -> bool:
     if stuck and all(node in graph.deadlocked or node.role is Role.LAUNCHER for node in graph.mains):
         # A main thread may wait for ever on purpose, while another does the work.
         others = [node for node in graph.index.live if node not in graph.deadlocked and not node.idle]
-        if not any(_does_real_work(graph, node) for node in _without_bystanders(graph, others)):
+        works = any(_does_real_work(graph, node) for node in _without_bystanders(graph, others))
+        if not works and not (_is_parked(graph) and any(node.user_frames for node in others)):
             return True
     return any(node.op is Op.LOCK and node in graph.deadlocked for node in graph.reach(stuck))
 
@@ -98,7 +100,7 @@ def _waits_for_outside(graph: WaitGraph, node: Node) -> bool:
         return alone and any(lock.holder_pid for lock in node.process.file_locks)
     in_one_timed_wait = node.wait.timed and not node.wait.polling and not is_polling(graph, node)
     external = has(node.op, Trait.EXTERNAL) or node.op is Op.COLLECTIVE
-    return in_one_timed_wait or (alone and external) or _serves_outsider(node)
+    return in_one_timed_wait or (alone and external) or is_left_to_outside(graph, node)
 
 
 def _remaining_s(node: Node) -> float:
@@ -206,16 +208,13 @@ def _progress_off_chain(graph: WaitGraph, node: Node) -> str:
 def _is_the_jobs_server(graph: WaitGraph, node: Node) -> bool:
     """In a job that trains, a thread that answers requests is a status page. In any other, it may be the job."""
     answered = node.op is Op.ACCEPT and node.role is Role.THREAD and node.activity and node.activity.counted.items
-    parked = all(not graph.blockers(start) and has(start.op, Trait.SERVING) for start in graph.starts)
-    return bool(answered and parked and not any(start.trains for start in graph.starts))
+    return bool(answered and _is_parked(graph))
 
 
-def _serves_outsider(node: Node) -> bool:
-    """Return whether a process waits on what it shares with one outside the job, whose work cannot be seen."""
-    shared = set(node.process.shared_outside or ())
-    own = {str(node.resource.id), *(end for file in node.wait.files for end in (file.target, file.peer))}
-    is_multiprocessing = node.resource.value is not None and node.resource.shared
-    return is_multiprocessing and bool(shared & own) and not any(file.peer_address for file in node.wait.files)
+def _is_parked(graph: WaitGraph) -> bool:
+    """Return whether a job that has never trained waits for nobody, as one does that only keeps its threads alive."""
+    parking = (Op.SIGNAL, Op.SLEEP, Op.PAUSE, Op.EVENT_LOOP)
+    return all(start.op in parking and not start.trains and not graph.blockers(start) for start in graph.starts)
 
 
 def _is_working(graph: WaitGraph, node: Node) -> bool:
@@ -226,7 +225,7 @@ def _is_working(graph: WaitGraph, node: Node) -> bool:
         return False
     if activity and (activity.moved or (node.op is Op.IO and activity.wakeups and not node.wait.timed)):
         return True
-    return node.op is Op.SLEEP or (node.wait.timed and _remaining_s(node) <= _LONGEST_TIMED_WAIT_S)
+    return node.op is Op.SLEEP or (node.wait.timed and _remaining_s(node) <= LONGEST_TIMED_WAIT_S)
 
 
 def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:
@@ -244,6 +243,6 @@ def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:
 def _does_real_work(graph: WaitGraph, node: Node) -> bool:
     """Return whether a thread that is off the chain, and no bystander, works."""
     plumbing = node.role is Role.LAUNCHER or (node.role in (Role.MANAGER, Role.POOL_HANDLER) and not node.user_frames)
-    parked = node.op is Op.SLEEP and _remaining_s(node) > _LONGEST_TIMED_WAIT_S
+    parked = node.op is Op.SLEEP and _remaining_s(node) > LONGEST_TIMED_WAIT_S
     reports_for_watcher = node.wait.timed and node.activity is not None and bool(node.activity.written)
     return not plumbing and not parked and (reports_for_watcher or _is_working(graph, node))

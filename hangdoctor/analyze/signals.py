@@ -31,7 +31,7 @@ def handlers_of(process: Process, role: Role) -> dict[str, Reach | None]:
 
 def may_have_alarm(snapshot: Snapshot, process: Process) -> bool:
     """Return whether a timer may be pending. With no handler it ends the process, which its parent may be expecting."""
-    if process.alarm or not _TIMER_SIGNALS.isdisjoint(process.caught_signals):
+    if process.alarm or process.has_timers or not _TIMER_SIGNALS.isdisjoint(process.caught_signals):
         return True
     if process.alarm is not None:
         return False

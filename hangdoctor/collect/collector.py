@@ -180,7 +180,9 @@ class Collector:
         threads = python_threads(raws, self._sources, objects, reading.history.rank is not None)
         tracing = ProcessTracing(objects, self._sources)
         reading.threads, reading.handlers = tracing.live_threads(raws, threads, view.pid, probe.handlers_address)
-        reading.history = tracing.history(reading.history)
+        reading.history = replace(
+            tracing.history(reading.history), handler_uses=tracing.handler_uses(probe.handlers_address)
+        )
         ended = (child for child in histories.values() if child.parent == view.pid and child.ending)
         for pid, uses in tracing.ended_children(ended).items():
             histories[pid] = replace(histories[pid], uses=uses)
@@ -224,7 +226,7 @@ class Collector:
             file_locks=descriptors.file_locks(view, _lock_paths(reading)),
             semaphores=reading.semaphores,
             caught_signals=view.caught_signals,
-            alarm=view.has_timers or history.alarm,
+            has_timers=view.has_timers,
             handlers=history.handlers | reading.handlers,
             tracer=view.tracer,
             cuda=uses_cuda(view.targets.values()),

@@ -13,7 +13,8 @@ from hangdoctor.collect.cpython.reach import Walk, reaches
 from hangdoctor.collect.cpython.tracer import Tracer
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system.signals import signal_name
-from hangdoctor.libraries.frames import role_at, split_inherited
+from hangdoctor.libraries.frames import module_of_file, role_at, split_inherited
+from hangdoctor.libraries.registry import STOP_HANDLERS
 from hangdoctor.model.frames import Frame, Use
 from hangdoctor.model.history import Failure, ThreadRecord
 from hangdoctor.model.reach import Reach
@@ -38,7 +39,7 @@ class ProcessTracing:
         handlers = self._handlers(handlers_address)
         wakes_descriptor = handlers.pop(WAKEUP_FD, None) is not None
         walks: dict[int | str, Walk] = {
-            signal_name(number): Walk(self._objects, self._sources, handler=address)
+            signal_name(number): Walk(self._objects, self._sources, handler=0 if self._only_stops(address) else address)
             for number, address in handlers.items()
         }
         traced = []
@@ -57,6 +58,10 @@ class ProcessTracing:
         if wakes_descriptor:
             by_signal = {name: r and replace(r, effects=(*r.effects, "descriptors")) for name, r in by_signal.items()}
         return [replace(thread, reach=found.get(position)) for position, thread in enumerate(traced)], by_signal
+
+    def handler_uses(self, handlers_address: int) -> tuple[Use, ...]:
+        handlers = [address for number, address in self._handlers(handlers_address).items() if number != WAKEUP_FD]
+        return tuple(use for address in handlers for use in self._tracer.uses_of(address) if use.resource)
 
     def history(self, process: Process) -> Process:
         """Return a live process's history, with what its ended threads and those that a fork left behind used."""
@@ -82,6 +87,12 @@ class ProcessTracing:
             parts = heap.contents(address, "dict", 100)
             return dict(zip(map(heap.integer, parts[::2]), parts[1::2], strict=True))
         return {}
+
+    def _only_stops(self, handler: int) -> bool:
+        for function, _ in self._objects.evaluator.functions(handler):
+            if not self._sources.is_user_file(file := function.code.file):
+                return bool(STOP_HANDLERS.match(f"{module_of_file(file)}:{function.qualified_name}"))
+        return False
 
     def _ended(self, record: ThreadRecord) -> ThreadRecord:
         if not record.scope or not record.frames:

@@ -108,3 +108,4 @@ OWN_PATH = re.compile("|".join(part for library in LIBRARIES for part in library
 COMMON_NAMES = {name: _globs([modules]) for library in LIBRARIES for name, modules in library.common_names.items()}
 WITHOUT_CALLBACKS = _names(library.without_callbacks for library in LIBRARIES)
 INTERRUPTS = _names(library.interrupts for library in LIBRARIES)
+STOP_HANDLERS = _globs(library.stop_handlers for library in LIBRARIES)

@@ -134,6 +134,8 @@ class Library:
     # They act only on what they are given, and those with an effect on more.
     self_contained: str = ""
     effects: Mapping[Effect, str] = field(default_factory=dict)
+    # Its signal handlers that only pass on a request to stop, as Python's own for Ctrl-C does.
+    stop_handlers: str = ""
     # Functions that act on one object besides: `module:function` -> the module, its variable, and the methods called.
     acts_on: Mapping[str, str] = field(default_factory=dict)
     # Its classes, as `module.Name`, whose instances refer to nothing that a thread can wait on.

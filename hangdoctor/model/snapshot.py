@@ -115,7 +115,9 @@ class OpenFile(Record, frozen=True):
     # For a socket: the other end's `socket:[inode]` if it is on this machine, and its address.
     peer: str = ""
     peer_address: str = ""
+    # Whether it accepts connections, and whether it does so on a TCP port.
     listening: bool = False
+    on_network: bool = False
 
 
 class FileLock(Record, frozen=True):
@@ -172,10 +174,12 @@ class Process(Record, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     # In a large merged job: how many more bystanders, which are left out, stand exactly as this one does.
     twins: int = 0
-    # Whether a timer of the kernel's, such as alarm(), may be pending. None: not known.
+    # Whether an alarm may be pending; None: not known. Whether it has made timers with timer_create().
     alarm: bool | None = None
+    has_timers: bool = False
     # The signals that it has given a Python handler, each with that handler's reach where that is known.
     handlers: dict[str, Reach | None] = {}
+    handler_uses: tuple[Use, ...] = ()
     # For a multiprocessing child: its target with its arguments in the parent, and once it has ended, what that does.
     scope: Scope | None = None
     uses: tuple[Use, ...] | None = None

@@ -23,6 +23,7 @@ from hangdoctor.source.syntax import Body, Function, first_line, parse
 MAX_BYTES = 2 << 20
 CONTEXT_LINES = 3
 _LINE_LIMIT = 200
+_OPENS_DEFINITION = re.compile(r"\s*(@|(async\s+)?def )")
 _DEFINITION = re.compile(r"(\s*)(async\s+)?def ")
 
 R = TypeVar("R", bound=Record)
@@ -103,9 +104,12 @@ class Sources:
             return None
         if self.is_user_file(file):
             tree = self._tree(file)
+        elif _OPENS_DEFINITION.match(lines[line - 1]):
+            definition = next((n for n in range(line, len(lines)) if _DEFINITION.match(lines[n - 1])), line)
+            tree = _parse_definition(lines, line - 1, definition) if line else None
         else:
-            definition = next((n for n in range(line, len(lines)) if _DEFINITION.match(lines[n - 1])), 0)
-            tree = _parse_definition(lines, line - 1, definition) if line and definition else None
+            # A lambda.
+            tree = _parse_function(lines, line) if line else None
         if tree is None or not line:
             return tree
         found = [n for n in ast.walk(tree) if isinstance(n, Function | ast.Lambda) and first_line(n) == line]

@@ -80,7 +80,8 @@ def _changing_names(loop: AnyLoop, clocks: frozenset[str]) -> set[str]:
             changing.add(spell(statement.target))
         elif isinstance(statement, ast.Assign):
             targets = {spell(target) for target in statement.targets}
-            counts = isinstance(statement.value, ast.BinOp) and _names_in(statement.value) & (changing | targets)
+            is_sum = isinstance(statement.value, ast.BinOp) and isinstance(statement.value.op, ast.Add | ast.Sub)
+            counts = is_sum and _names_in(statement.value) & (changing | targets)
             if counts or _calls_any(statement.value, clocks):
                 changing |= targets
     return changing

@@ -23,6 +23,8 @@ def users(index: ThreadIndex, node: Node) -> list[Edge]:
     methods = {"wait"} if is_barrier else TRAITS[node.op].ended_by
     awaited = far_end(node)
     others = index.sharers(node) + ([] if resource.shared else index.left_behind(node.process))
+    # The thread that runs a task's loop only starts the other tasks, which are in the graph themselves.
+    others = [other for other in others if not node.thread.runs_on or other.thread.ident != node.thread.runs_on]
     found, unread = [], []
     for other in others:
         if is_barrier and other.op is node.op and resource.id and other.resource.id == resource.id:

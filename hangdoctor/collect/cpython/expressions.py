@@ -60,7 +60,7 @@ class Evaluator:
         if isinstance(node, ast.Attribute):
             owners = self.objects(node.value, environment, every, depth)
             return [callee for owner in owners for callee in self.methods(owner, node.attr)]
-        return [c for address in self.objects(node, environment, every, depth) for c in self._callable(address, ())]
+        return [c for address in self.objects(node, environment, every, depth) for c in self.functions(address, ())]
 
     def methods(self, owner: int, name: str) -> list[Callee]:
         """Return the Python function that `owner.name()` runs, if it is one."""
@@ -68,11 +68,11 @@ class Evaluator:
         with suppress(Unreadable):
             found = heap.attribute(owner, name)
             if heap.type_name(found) == "staticmethod":
-                return self._callable(heap.member(found, "__func__"), ())
+                return self.functions(heap.member(found, "__func__"), ())
             if heap.type_name(found) == "classmethod":
-                return self._callable(heap.member(found, "__func__"), (owner,))
+                return self.functions(heap.member(found, "__func__"), (owner,))
             is_bound = heap.type_name(found) == "function" and not heap.is_a(owner, "type")
-            return self._callable(found, (owner,) if is_bound and name not in heap.attributes(owner) else ())
+            return self.functions(found, (owner,) if is_bound and name not in heap.attributes(owner) else ())
         return []
 
     def enter(
@@ -89,7 +89,8 @@ class Evaluator:
                 variables[keyword.arg] = self.objects(keyword.value, caller, every, depth)
         return Environment(code.file, self._sources.function(code.file, code.first_line), function.globals, variables)
 
-    def _callable(self, address: int, leading: tuple[int, ...], depth: int = 0) -> list[Callee]:
+    def functions(self, address: int, leading: tuple[int, ...] = (), depth: int = 0) -> list[Callee]:
+        """Return the Python function that calling an object runs, if it is one."""
         heap = self._heap
         with suppress(Unreadable):
             kind = heap.type_name(address) if depth <= _MAX_DEPTH else ""
@@ -103,7 +104,7 @@ class Evaluator:
                     return [Callee(self._code.function(address), leading)]
             else:
                 return []
-            return self._callable(inner, leading, depth + 1)
+            return self.functions(inner, leading, depth + 1)
         return []
 
     def _evaluate(self, node: ast.expr, environment: Environment, every: bool, depth: int) -> Iterator[int]:
@@ -155,7 +156,7 @@ class Evaluator:
     def _attribute(self, owner: int, name: str, environment: Environment, depth: int) -> Iterator[int]:
         found = self._heap.attribute(owner, name)
         if found and self._heap.type_name(found) == "property":
-            for getter in self._callable(self._heap.member(found, "fget"), (owner,)):
+            for getter in self.functions(self._heap.member(found, "fget"), (owner,)):
                 yield from self._results(getter, None, environment, False, depth)
         else:
             yield found

@@ -124,7 +124,7 @@ class Walk:
 
     def reach(self) -> Reach:
         changed = (key for key, methods in self._resources.items() if methods is None or methods & self.names)
-        return Reach(tuple(sorted(changed)), tuple(sorted(self._effects)))
+        return Reach(tuple(sorted(filter(None, changed))), tuple(sorted(self._effects)))
 
     def _name(self, names: Iterable[str]) -> None:
         for name in set(names) - self.names:
@@ -289,7 +289,7 @@ class Walk:
             self._pending += (heap.member(address, member) for member in _WRAPPERS[kind])
         elif kind in _HOLDERS:
             self._pending += (heap.memory.word(address + offset) for offset in _HOLDERS[kind])
-        elif kind == "_io.FileIO":
+        elif kind in ("_io.FileIO", "_socket.socket"):
             self._resources[self._objects.descriptor(heap.memory.unpack("i", address + 16)[0])] = None
         elif kind == "_queue.SimpleQueue":
             self._pending += heap.contents(address, kind, _MAX_OBJECTS)

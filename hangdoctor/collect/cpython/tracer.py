@@ -18,7 +18,7 @@ from hangdoctor.collect.cpython.held_locks import HeldLocks
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.libraries.calls import POLLS, TRACED
 from hangdoctor.libraries.frames import is_standard_library, package_of_file
-from hangdoctor.model.frames import Frame, Use
+from hangdoctor.model.frames import Call, Frame, Use
 from hangdoctor.model.reach import Scope
 from hangdoctor.model.waits import ResourceType
 from hangdoctor.source.ast_facts import describe_call, make_call
@@ -72,6 +72,16 @@ class Tracer:
         self._entered.clear()
         environment = self._of_scope(scope if with_globals else replace(scope, globals=0))
         return self._uses(environment) if environment.body else None
+
+    def uses_of(self, address: int) -> Iterator[Use]:
+        """Yield the uses of a function or method that is called without telling arguments, as a signal handler is."""
+        self._entered.clear()
+        with suppress(Unreadable):
+            owner, method = self._objects.bound_method(address)
+            yield Use("", Call("", method, 0), self._objects.resource(owner))
+        for target in self._evaluator.functions(address):
+            if not is_standard_library(target.function.code.file):
+                yield from self._uses(self._evaluator.enter(target, None, Environment("", None)))
 
     def _environment(
         self, frame: Frame, live: LiveFrame | None, scopes: Sequence[Scope], caller: tuple[Environment, int] | None

@@ -58,6 +58,7 @@ class Descriptors:
                         peer=self.peer(target),
                         peer_address=self.connection(target).peer_address,
                         listening=self.connection(target).listening,
+                        on_network=self.connection(target).on_network,
                     )
         return files
 

@@ -20,6 +20,7 @@ class Connection(NamedTuple):
     peer_address: str = ""
     bytes_moved: int = 0
     listening: bool = False
+    on_network: bool = False
 
 
 def connections() -> dict[int, Connection]:
@@ -45,7 +46,7 @@ def connections() -> dict[int, Connection]:
             if ports[1]:
                 ends[here, there] = inode, moved
             elif message[1] == _LISTEN:
-                found[inode] = Connection(listening=True)
+                found[inode] = Connection(listening=True, on_network=True)
     for (here, there), (inode, moved) in ends.items():
         found[inode] = Connection(ends.get((there, here), (0, 0))[0], there, moved)
     return found

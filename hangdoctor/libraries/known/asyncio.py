@@ -25,6 +25,7 @@ LIBRARY = Library(
         "asyncio.locks.Event": KnownClass(ResourceType.EVENT),
         "asyncio.locks.Condition": KnownClass(ResourceType.CONDITION, {"lock": "_lock"}),
     },
+    stop_handlers="asyncio.runners:Runner._on_sigint",
     places={
         Place.RUNS_EVENT_LOOP: "asyncio.base_events:run_forever",
         Place.RUNS_ONE_TASK: "asyncio.base_events:run_until_complete",

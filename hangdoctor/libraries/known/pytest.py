@@ -7,7 +7,6 @@ LIBRARY = Library(
     packages="pytest _pytest pluggy pytest_timeout xdist execnet",
     # xdist's connection to its controller.
     roles={Role.HELPER: "execnet.gateway_base:_thread_receiver"},
-    # The handler that hangdoctor's sidecar calls, once it has reported the hang.
-    self_contained="hangdoctor.integrations.*:*",
-    own_paths=(r"(?:^|/)pytest$",),
+    # The sidecar calls it once it has reported the hang.
+    stop_handlers="*hangdoctor.integrations.*:*",
 )

@@ -10,5 +10,6 @@ LIBRARY = Library(
         "socketserver": {Op.ACCEPT: "serve_forever handle_request"},
         "ssl": {Op.IO: "read recv recv_into send sendall do_handshake"},
     },
+    self_contained="socket:socket socket:socket.*",
     places={Place.SERVES_REQUEST: "socketserver:finish_request"},
 )

@@ -42,6 +42,7 @@ def match(graph: WaitGraph) -> Finding | None:
         own_line = graph.user_location(node.frames)
         others = [leak.location for leak in leaks if not own_line or leak.location.line != own_line.line]
         held_at = taken_at(graph, holds[0]) if holds else next(iter(others), None)
+        held_at = held_at or (leaks[0].location if leaks and hold and not hold.blocker.failure else None)
         name = node.resource.label or "lock"
         if holder and holder.gone and holder.gone.what == "process" and not holder.gone.failure:
             fixes = [

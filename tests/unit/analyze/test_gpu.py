@@ -9,8 +9,8 @@ import pytest
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import judge
-from hangdoctor.analyze.waits.cuda import SITES
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
+from hangdoctor.libraries.registry import DEVICE_CALLS
 from hangdoctor.model.cluster import Gpu
 from hangdoctor.model.history import Collective, Fork
 from hangdoctor.model.snapshot import Counters, Process
@@ -98,7 +98,7 @@ def test_missing_driver_is_a_gap_only_for_a_job_that_uses_cuda(nvml):
     assert uses_cuda(["/dev/null", "/dev/nvidia-uvm"]) and not uses_cuda(["/dev/nvidiactl"])
 
 
-@pytest.mark.parametrize("site", SITES)
+@pytest.mark.parametrize("site", DEVICE_CALLS)
 def test_frame_exists_in_torchs_source(site):
     module, function = site.split(":")
     path = Path(importlib.util.find_spec("torch").origin).parents[1].joinpath(*module.split("."))

@@ -1,0 +1,57 @@
+"""Waits that the job has left to something outside it, whose work cannot be seen. They count as work."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.edges.queues import far_end
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
+from hangdoctor.libraries.registry import INERT_THREAD
+from hangdoctor.model.waits import Op, Role
+
+# Libraries give up after half an hour or so, which is no sleep to wait out.
+LONGEST_TIMED_WAIT_S = 600.0
+
+
+def is_left_to_outside(graph: WaitGraph, node: Node) -> bool:
+    """Return whether there is positive evidence that another program, a signal or a timer is meant to end a wait."""
+    if _is_shared_with_outsider(node):
+        return True
+    if not has(node.op, Trait.OWNERLESS) or node.wait.timed or node.idle:
+        return False
+    if _is_ended_by_handler(node):
+        return True
+    return not graph.blockers(node) and (_is_served_on_network(graph, node) or _may_be_called_back(graph, node))
+
+
+def _is_shared_with_outsider(node: Node) -> bool:
+    """Return whether it waits on a multiprocessing object that a process outside the job has too, such as a parent."""
+    own = {str(node.resource.id), *(end for file in node.wait.files for end in (file.target, file.peer))}
+    is_multiprocessing = node.resource.value is not None and node.resource.shared and node.op is not Op.PROCESS
+    # A connection to another program is I/O like any other.
+    return is_multiprocessing and node.op is not Op.IO and not own.isdisjoint(node.process.shared_outside or ())
+
+
+def _is_ended_by_handler(node: Node) -> bool:
+    methods = TRAITS[node.op].ended_by
+    return any(use.resource == str(far_end(node)) and use.call.method in methods for use in node.process.handler_uses)
+
+
+def _is_served_on_network(graph: WaitGraph, node: Node) -> bool:
+    """Return whether it waits on an object that a Manager offers to whoever connects."""
+    processes = graph.index.family(node.process) if node.resource.proxied else [node.process]
+    servers = (other for process in processes for other in graph.index.threads(process) if other.role is Role.MANAGER)
+    return any(file.on_network for server in servers for file in server.wait.files if file.listening)
+
+
+def _may_be_called_back(graph: WaitGraph, node: Node) -> bool:
+    """Return whether a native thread of its process waits for one timer, after which it may call into Python."""
+    for other in graph.index.threads(node.process):
+        call, activity = other.thread.syscall, other.activity
+        if other.role is Role.NATIVE and call and activity and not activity.repeats:
+            sleeps = call.name == "sleep" and (call.remaining_s or 0) <= LONGEST_TIMED_WAIT_S
+            # glibc runs the callback of a POSIX timer from a thread that waits for a signal.
+            awaits_timer = call.name == "pause" and node.process.has_timers
+            if awaits_timer or (sleeps and not INERT_THREAD.match(other.thread.os_name)):
+                return True
+    return False
