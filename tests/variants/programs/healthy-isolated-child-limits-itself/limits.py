@@ -1,0 +1,5 @@
+import signal
+
+
+def apply(seconds):
+    signal.alarm(seconds)
