@@ -21,12 +21,13 @@ from hangdoctor.analyze.signals import ASKS_TO_END, handlers_of, may_have_alarm
 from hangdoctor.analyze.waits.refine import stays_in_the_job
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.analyze.waits.types import Timeout
-from hangdoctor.libraries.frames import package_of, role_at, waiting_frames
+from hangdoctor.libraries.frames import find, package_of, role_at, waiting_frames
 from hangdoctor.libraries.known.torch_distributed import GLOO_WORKER_PREFIX
 from hangdoctor.libraries.registry import INERT_THREAD
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.reach import Reach
-from hangdoctor.model.snapshot import Process
+from hangdoctor.model.snapshot import OpenFile, Process
 from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
 
 # A library that repeats a timed wait wakes at most this often.
@@ -112,6 +113,9 @@ class _Proof:
             return not self._is_stuck_in_collective(node)
         if node.role is Role.HELPER or not has(node.op, Trait.PROVABLE) or not _is_still(node):
             return True
+        # A socket may have a timeout of its own, which its system call does not show.
+        if any(file.kind == "socket" and file.has_timeout is not False for file in _blocking_files(node)):
+            return True
         if node.resource.proxied or self._may_have_left_the_job(node):
             return True
         children = [leader for child in self._index.children(node.process) for leader in self._index.leaders(child)]
@@ -134,6 +138,9 @@ class _Proof:
         """Return whether a collective needs a rank that is in sight. That rank is either stuck, or frees everyone."""
         activity = node.thread.activity
         if activity is None or activity.moved or node.wait.timed or node.resource.type is ResourceType.STORE:
+            return False
+        if node.catches - {"KeyboardInterrupt"}:
+            # The group's timeout will raise, and the job is prepared to go on.
             return False
         if self._ranks.clashes(node):
             return True
@@ -198,9 +205,10 @@ class _Proof:
             return []
         own: list[Hashable] = [(Power.THREAD, process, key) for key in (thread.ident, thread.tid)]
         own.append((Power.RUN, process))
-        if node.role is Role.HELPER:
+        if node.role is Role.HELPER and (thread.reach is not None or not find(node.frames, Place.RUNS_CALLBACKS)):
             return [*own, *((Power.PACKAGE, process, package_of(frame)) for frame in _own_code(node))]
-        if node.role is Role.MANAGER and not node.user_frames:
+        # A Manager on a port may serve any function to anyone. One on a private socket serves the job's own objects.
+        if node.role is Role.MANAGER and not node.user_frames and not any(f.on_network for f in node.wait.files):
             return [*own, (Power.SERVE, process), (Power.SERVE, node.process.node)]
         # When a main thread comes to its end, so does its process.
         if thread.main or thread.reach is None or "exit process" in thread.reach.effects:
@@ -211,17 +219,27 @@ class _Proof:
         """Anyone may send a signal at any time."""
         if may_have_alarm(self._index.snapshot, process):
             yield Power.ANYTHING
-        for name, reach in handlers_of(process, self._index.threads(process)[0].role).items():
-            # A handler runs on the main thread, so what it raises ends that thread's wait. To exit when asked to is no
-            # more than the signal does by itself.
-            exits = reach and {"exit", "exit process"} & set(reach.effects) and name not in ASKS_TO_END
-            if reach is None or exits or "raise" in reach.effects:
+        main = self._index.threads(process)[0]
+        for name, reach in handlers_of(process, main.role).items():
+            if reach is None or _may_interrupt(name, reach, main):
                 yield Power.ANYTHING
             else:
                 yield from _powers_of_reach(process, reach)
 
 
 _BYTE_STREAMS = (ResourceType.PIPE, ResourceType.CONNECTION)
+
+
+def _may_interrupt(signal: str, reach: Reach, main: Node) -> bool:
+    """Return whether a handler may end the main thread's wait, on which it runs, by an exception or an exit."""
+    if "raise" in reach.effects:
+        return True
+    if signal in ASKS_TO_END:
+        # To exit when asked to is no more than the signal does by itself.
+        return "exit" in reach.effects and not main.catches.isdisjoint(("SystemExit", "BaseException"))
+    # Any call may raise, which matters if the job is prepared for it.
+    prepared = "calls" in reach.effects and bool(main.catches - {"KeyboardInterrupt"})
+    return prepared or "exit" in reach.effects or "exit process" in reach.effects
 
 
 def _is_still(node: Node) -> bool:
@@ -231,6 +249,11 @@ def _is_still(node: Node) -> bool:
         return False
     allowed = 1 + activity.seconds / _RETRY_PERIOD_S if node.wait.timeout is Timeout.RETRIED else 0
     return activity.wakeups <= allowed and not activity.moved and not activity.written and not activity.counted.items
+
+
+def _blocking_files(node: Node) -> tuple[OpenFile, ...]:
+    call = node.thread.syscall
+    return node.wait.files if call and call.name in ("read", "write") and node.role is not Role.MANAGER else ()
 
 
 def _resources_of(node: Node) -> set[ResourceId]:

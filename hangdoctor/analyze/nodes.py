@@ -88,6 +88,11 @@ class Node:
         return user_frames(self.frames)
 
     @property
+    def catches(self) -> set[str]:
+        """Return the exceptions that the user's code would catch, were one to end its wait."""
+        return {name for frame in self.user_frames for name in frame.catches}
+
+    @property
     def trains(self) -> bool:
         return self.thread.counters.show_training
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from hangdoctor.analyze.edges.queues import far_end
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.signals import ASKS_TO_END
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
 from hangdoctor.libraries.registry import INERT_THREAD
-from hangdoctor.model.waits import Op, Role
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 # Libraries give up after half an hour or so, which is no sleep to wait out.
 LONGEST_TIMED_WAIT_S = 600.0
@@ -19,9 +20,22 @@ def is_left_to_outside(graph: WaitGraph, node: Node) -> bool:
         return True
     if not has(node.op, Trait.OWNERLESS) or node.wait.timed or node.idle:
         return False
-    if _is_ended_by_handler(node):
+    if _is_ended_by_handler(node) or (node in graph.starts and is_parked(graph) and _expects_to_be_stopped(node)):
         return True
     return not graph.blockers(node) and (_is_served_on_network(graph, node) or _may_be_called_back(graph, node))
+
+
+def is_parked(graph: WaitGraph) -> bool:
+    """Return whether a job that has never trained waits for nobody, as one does that only keeps its threads alive."""
+
+    def parks(node: Node) -> bool:
+        return node.op in (Op.SLEEP, Op.PAUSE) or node.resource.type is ResourceType.EVENT
+
+    return all(parks(start) and not start.trains and not graph.blockers(start) for start in graph.starts)
+
+
+def _expects_to_be_stopped(node: Node) -> bool:
+    return not ASKS_TO_END.isdisjoint(node.process.handlers) or "KeyboardInterrupt" in node.catches
 
 
 def _is_shared_with_outsider(node: Node) -> bool:

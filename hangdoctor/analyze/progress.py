@@ -11,7 +11,7 @@ from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside
+from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside, is_parked
 from hangdoctor.analyze.signals import is_in_alarm_handler, may_have_alarm
 from hangdoctor.analyze.waits.cuda import runs_kernel
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
@@ -61,7 +61,7 @@ def is_deadlocked(graph: WaitGraph) -> bool:
         # A main thread may wait for ever on purpose, while another does the work.
         others = [node for node in graph.index.live if node not in graph.deadlocked and not node.idle]
         works = any(_does_real_work(graph, node) for node in _without_bystanders(graph, others))
-        if not works and not (_is_parked(graph) and any(node.user_frames for node in others)):
+        if not works and not is_parked(graph):
             return True
     return any(node.op is Op.LOCK and node in graph.deadlocked for node in graph.reach(stuck))
 
@@ -208,13 +208,7 @@ def _progress_off_chain(graph: WaitGraph, node: Node) -> str:
 def _is_the_jobs_server(graph: WaitGraph, node: Node) -> bool:
     """In a job that trains, a thread that answers requests is a status page. In any other, it may be the job."""
     answered = node.op is Op.ACCEPT and node.role is Role.THREAD and node.activity and node.activity.counted.items
-    return bool(answered and _is_parked(graph))
-
-
-def _is_parked(graph: WaitGraph) -> bool:
-    """Return whether a job that has never trained waits for nobody, as one does that only keeps its threads alive."""
-    parking = (Op.SIGNAL, Op.SLEEP, Op.PAUSE, Op.EVENT_LOOP)
-    return all(start.op in parking and not start.trains and not graph.blockers(start) for start in graph.starts)
+    return bool(answered and is_parked(graph))
 
 
 def _is_working(graph: WaitGraph, node: Node) -> bool:

@@ -33,10 +33,15 @@ def may_have_alarm(snapshot: Snapshot, process: Process) -> bool:
     """Return whether a timer may be pending. With no handler it ends the process, which its parent may be expecting."""
     if process.alarm or process.has_timers or not _TIMER_SIGNALS.isdisjoint(process.caught_signals):
         return True
+    frames = [frame for thread in process.threads for frame in thread.frames if frame.user]
     if process.alarm is not None:
-        return False
-    # Without the probe, only source that was read whole can say that none was set.
-    files = {frame.file for thread in process.threads for frame in thread.frames if frame.user}
+        # The probe sees those that are set through `signal`, and not one that is set through ctypes.
+        calls = (call for frame in frames for call in own_calls(snapshot, frame) if call.line < frame.line)
+        return any(call.method in SETS_TIMER and call.receiver not in ("", "signal") for call in calls)
+    if process.python and not process.probed and snapshot.origin == "run":
+        return True
+    # Under attach, which ends nothing, and in older snapshots: source that was read whole can say that none was set.
+    files = {frame.file for frame in frames}
     sources = [snapshot.sources.get(file, SourceFile()) for file in files]
     return any(
         not _was_read_whole(source) or any(call.method in SETS_TIMER for call in source.calls) for source in sources

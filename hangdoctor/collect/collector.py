@@ -209,6 +209,8 @@ class Collector:
             activity = self._meter.measure(view, task, counted, thread.frames, grown)
             if activity and _has_woken_since(view.pid, task, activity):
                 activity = replace(activity, wakeups=1)
+            # When a thread ends, the kernel may signal the processes that it started.
+            thread = replace(thread, reach=None) if task.has_children else thread
             state = run_state(task, activity)
             thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=state)
             threads.append(replace(thread, syscall=call, counters=counted, activity=activity))

@@ -7,14 +7,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from hangdoctor.collect.cpython.callbacks import may_call_user_code
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.collect.cpython.reach import Walk, reaches
 from hangdoctor.collect.cpython.tracer import Tracer
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system.signals import signal_name
-from hangdoctor.libraries.frames import module_of_file, role_at, split_inherited
+from hangdoctor.libraries.frames import is_at, module_of_file, package_of, role_at, split_inherited
 from hangdoctor.libraries.registry import STOP_HANDLERS
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame, Use
 from hangdoctor.model.history import Failure, ThreadRecord
 from hangdoctor.model.reach import Reach
@@ -53,6 +55,8 @@ class ProcessTracing:
             if is_plain and live[0]:
                 places = [(frame.live, frame.line) for frame in raw.frames if frame.live]
                 walks[position] = Walk(self._objects, self._sources, places)
+            elif self._is_helper_without_callbacks(raw, thread):
+                walks[position] = Walk(self._objects, self._sources)
         found = reaches(walks)
         by_signal: dict[str, Reach | None] = {key: reach for key, reach in found.items() if isinstance(key, str)}
         if wakes_descriptor:
@@ -87,6 +91,12 @@ class ProcessTracing:
             parts = heap.contents(address, "dict", 100)
             return dict(zip(map(heap.integer, parts[::2]), parts[1::2], strict=True))
         return {}
+
+    def _is_helper_without_callbacks(self, raw: RawThread, thread: Thread) -> bool:
+        for own, frame in zip(raw.frames, thread.frames, strict=True):
+            if is_at(frame, Place.RUNS_CALLBACKS) and (owner := own.variables.get("self")):
+                return not may_call_user_code(self._objects, self._sources, owner, package_of(frame))
+        return False
 
     def _only_stops(self, handler: int) -> bool:
         for function, _ in self._objects.evaluator.functions(handler):

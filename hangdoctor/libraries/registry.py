@@ -109,3 +109,5 @@ COMMON_NAMES = {name: _globs([modules]) for library in LIBRARIES for name, modul
 WITHOUT_CALLBACKS = _names(library.without_callbacks for library in LIBRARIES)
 INTERRUPTS = _names(library.interrupts for library in LIBRARIES)
 STOP_HANDLERS = _globs(library.stop_handlers for library in LIBRARIES)
+CALLS = {name: methods.split() for library in LIBRARIES for name, methods in library.calls.items()}
+WEAK_CONTAINERS = _globs(library.weak_containers for library in LIBRARIES)

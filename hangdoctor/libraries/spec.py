@@ -25,6 +25,8 @@ class Place(Enum):
     # Both `Condition.wait` and the functions that sleep in it.
     WAITS_ON_CONDITION = auto()
     RUNS_TIMER = auto()
+    # A helper thread that calls whatever its object was given, which may be the job's code.
+    RUNS_CALLBACKS = auto()
     # In a debugger; at its prompt, or at another that reads the terminal.
     DEBUGGER = auto()
     PROMPT = auto()
@@ -136,6 +138,10 @@ class Library:
     effects: Mapping[Effect, str] = field(default_factory=dict)
     # Its signal handlers that only pass on a request to stop, as Python's own for Ctrl-C does.
     stop_handlers: str = ""
+    # Functions that call methods of what they are given, and do nothing else: `module:function` -> those methods.
+    calls: Mapping[str, str] = field(default_factory=dict)
+    # Its weak references' callbacks that only forget the object.
+    weak_containers: str = ""
     # Functions that act on one object besides: `module:function` -> the module, its variable, and the methods called.
     acts_on: Mapping[str, str] = field(default_factory=dict)
     # Its classes, as `module.Name`, whose instances refer to nothing that a thread can wait on.

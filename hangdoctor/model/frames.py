@@ -100,6 +100,8 @@ class Frame(Record, frozen=True):
     # The `if` statements around the line, and the functions whose results it has entered with `with`.
     guards: tuple[Guard, ...] = ()
     contexts: tuple[str, ...] = ()
+    # The exceptions that its function would catch at this line, and not raise again.
+    catches: tuple[str, ...] = ()
     # The global variables, attributes and containers that its function changes, named as in Loop.watches.
     changes: tuple[str, ...] = ()
     # Traced through the job's memory, helpers included: what the function does anywhere, and the locks that it has

@@ -6,9 +6,9 @@ from typing import Literal
 
 from hangdoctor.model.base import Record
 
-# What code can do beyond the objects that it refers to: raise an exception, call sys.exit(), end its process at once,
-# and read, write or close any descriptor.
-Effect = Literal["raise", "exit", "exit process", "descriptors"]
+# What code can do beyond the objects that it refers to: call something, which may raise; raise; call sys.exit(); end
+# its process at once; read, write or close any descriptor.
+Effect = Literal["calls", "raise", "exit", "exit process", "descriptors"]
 
 
 class Reach(Record, frozen=True):

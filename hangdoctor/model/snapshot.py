@@ -118,6 +118,8 @@ class OpenFile(Record, frozen=True):
     # Whether it accepts connections, and whether it does so on a TCP port.
     listening: bool = False
     on_network: bool = False
+    # For a socket that a thread reads or writes: whether the kernel gives up after some time. None: not known.
+    has_timeout: bool | None = None
 
 
 class FileLock(Record, frozen=True):

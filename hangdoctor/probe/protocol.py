@@ -31,6 +31,7 @@ RESPONDER, REQUEST = 8, 9
 # address of a dictionary of those handlers by number, which under WAKEUP_FD has the descriptor that signals write to.
 ALARM, HANDLED_SIGNALS, HANDLERS_ADDRESS = 7, 10, 11
 WAKEUP_FD = 0
+UNKNOWN_ALARM = -1
 UNKNOWN_TID = -1
 HEADER_BYTES = 16 * WORD
 

@@ -14,6 +14,7 @@ from hangdoctor.source import loops
 from hangdoctor.source.syntax import (
     DEFINITIONS,
     With,
+    called_name,
     callee,
     child_statements,
     covers,
@@ -38,6 +39,7 @@ class Facts(NamedTuple):
     function_line: int | None = None
     guards: tuple[Guard, ...] = ()
     contexts: tuple[str, ...] = ()
+    catches: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
 
 
@@ -72,6 +74,7 @@ def facts_at(tree: ast.Module, line: int) -> Facts:
         function_line=first_line(scope),
         guards=tuple(_guard(node) for node in reversed(path) if isinstance(node, ast.If) and _in_body(node, line)),
         contexts=tuple(spell(call.func).rpartition(".")[2] for call in made),
+        catches=tuple(name for node in reversed(path) for name in _caught(node, line)),
         changes=() if isinstance(scope, ast.Module) else _changes(scope),
     )
 
@@ -99,6 +102,18 @@ def describe_call(node: ast.Call, scope: ast.AST) -> Call | None:
 def make_call(receiver: str, method: str, line: int, scope: ast.AST, passes_none: bool = False) -> Call:
     name = "<lambda>" if isinstance(scope, ast.Lambda) else getattr(scope, "name", "<module>")
     return Call(receiver, method, line, name, first_line(scope), passes_none)
+
+
+def _caught(statement: ast.stmt, line: int) -> Iterator[str]:
+    kinds: list[ast.expr] = []
+    if isinstance(statement, With):
+        calls = (item.context_expr for item in statement.items if isinstance(item.context_expr, ast.Call))
+        kinds = [kind for call in calls if called_name(call) == "suppress" for kind in call.args]
+    elif any(covers(part, line) for part in getattr(statement, "body", ())):
+        for handler in getattr(statement, "handlers", ()):
+            if not isinstance(handler.body[-1], ast.Raise):
+                kinds += getattr(handler.type, "elts", [handler.type or ast.Name("BaseException")])
+    yield from map(_last_name, kinds)
 
 
 def _last_name(node: ast.AST) -> str:

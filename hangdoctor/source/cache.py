@@ -90,7 +90,7 @@ class Sources:
             return Frame(printable(function), printable(file), line, user)
         tree = (self._tree(file) if user else None) or _parse_function(lines, line)
         facts = facts_at(tree, line) if tree else Facts(calls_in_line(lines[line - 1], line))
-        facts = facts if user else facts._replace(guards=(), contexts=(), changes=())
+        facts = facts if user else facts._replace(guards=(), contexts=(), catches=(), changes=())
         if function.endswith("<lambda>"):
             # It may run long after the statement that made it, and in another thread.
             facts = Facts(facts.calls, function_line=line)

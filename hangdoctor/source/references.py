@@ -7,7 +7,15 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from hangdoctor.source.syntax import Body, Function, With, child_statements, own_expressions, statements_under
+from hangdoctor.source.syntax import (
+    Body,
+    Function,
+    With,
+    child_statements,
+    own_expressions,
+    statements_around,
+    statements_under,
+)
 
 
 class References(NamedTuple):
@@ -20,6 +28,9 @@ class References(NamedTuple):
     identifiers: frozenset[str]
     imports: bool
     raises: bool
+    calls: bool
+    # The names that it, or a function nested in it, declares global.
+    globals: frozenset[str]
 
 
 class Binding(NamedTuple):
@@ -46,6 +57,8 @@ def references(function: Body) -> References:
         frozenset(attributes | variables),
         imports=any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes),
         raises=any(isinstance(node, ast.Raise | ast.Assert) for node in nodes),
+        calls=any(isinstance(node, ast.Call) for node in nodes),
+        globals=frozenset(name for node in nodes if isinstance(node, ast.Global) for name in node.names),
     )
 
 
@@ -88,3 +101,12 @@ def _path(node: ast.expr) -> tuple[str, ...]:
         attributes.append(node.attr)
         node = node.value
     return (node.id, *reversed(attributes)) if isinstance(node, ast.Name) else ()
+
+
+def may_hold_temporaries(function: ast.AST, line: int) -> bool:
+    """Return whether a statement may keep the result of one call, in no variable, while it makes another."""
+    statement = next(reversed(list(statements_around(function, line))), None)
+    if statement is None:
+        return False
+    steps = sum(isinstance(node, ast.Call | ast.comprehension) for node in own_expressions(statement))
+    return steps + isinstance(statement, ast.For) > 1

@@ -51,6 +51,7 @@ class Code(NamedTuple):
     # Of globals and attributes.
     names: tuple[str, ...]
     is_generator: bool
+    stack_size: int
 
 
 class Function(NamedTuple):
@@ -158,6 +159,7 @@ class CodeReader:
             number("co_argcount"),
             strings(heap.member(address, "co_names")),
             bool(number("co_flags") & _GENERATOR),
+            number("co_stacksize"),
         )
 
     def _function(self, address: int) -> Function:

@@ -18,6 +18,7 @@ MAX_ENTRIES = 50_000
 
 # Offsets in PyTypeObject.
 _NAME, _BASICSIZE, _FLAGS, _MEMBERS, _DICT, _DICTOFFSET, _MRO = 24, 32, 168, 240, 264, 288, 344
+_WEAKLIST = 208
 _MEMBER_BYTES, _MAX_MEMBERS = 40, 40
 _DEQUE_BLOCK = 64
 _INLINE_VALUES, _MANAGED_DICT, _HEAP_TYPE = 1 << 2, 1 << 4, 1 << 9
@@ -48,6 +49,24 @@ class Heap:
     def type_name(self, address: int) -> str:
         """Return the C name of an object's type, such as `dict` or `_thread.lock`."""
         return self._type_of(address)[0]
+
+    def is_object(self, address: int) -> bool:
+        try:
+            return bool(self._type_of(address))
+        except Unreadable:
+            return False
+
+    def weak_callbacks(self, address: int) -> list[int]:
+        """Return the callbacks of the weak references to an object."""
+        (offset,) = self.memory.unpack("q", self.memory.word(address + 8) + _WEAKLIST)
+        reference = self.memory.word(address + offset) if offset else 0
+        callbacks: list[int] = []
+        for _ in range(MAX_ITEMS):
+            if not reference:
+                return callbacks
+            _, callback, _, _, reference = self.memory.unpack("5Q", reference + 16)
+            callbacks += [callback] if callback else []
+        raise Unreadable
 
     def is_a(self, address: int, builtin: str) -> bool:
         return bool(self._type_of(address)[1] & _SUBCLASS_FLAGS[builtin])

@@ -14,13 +14,14 @@ from typing import TypeVar
 
 from hangdoctor.collect.cpython.code import Code, LiveFrame
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
+from hangdoctor.collect.cpython.heap import Class
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.libraries.frames import module_of_file, original_name
-from hangdoctor.libraries.registry import ACTS_ON, CLASSES, EFFECTS, PLAIN_DATA, SELF_CONTAINED
+from hangdoctor.libraries.registry import ACTS_ON, CALLS, CLASSES, EFFECTS, PLAIN_DATA, SELF_CONTAINED, WEAK_CONTAINERS
 from hangdoctor.libraries.spec import KnownClass
 from hangdoctor.model.reach import Effect, Reach
 from hangdoctor.source.cache import Sources
-from hangdoctor.source.references import references
+from hangdoctor.source.references import may_hold_temporaries, references
 from hangdoctor.source.syntax import With, blocks_around
 
 Key = TypeVar("Key")
@@ -32,6 +33,7 @@ _PROBE = "/hangdoctor/probe/"
 _REFLECTION = frozenset(
     {"__dict__", "__globals__", "__closure__", "__builtins__", "__getattribute__", "__setattr__", "__subclasses__"}
     | {"__mro__", "__bases__", "__code__", "f_back", "f_locals", "f_globals", "tb_frame", "gi_frame"}
+    | {"__cause__", "__context__"}
 )
 # Python calls the other special methods by itself. These it calls only for a class that is reached as such.
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__", "__init_subclass__", "__class_getitem__"})
@@ -51,7 +53,15 @@ _WRAPPERS = {
     "_io.BufferedRandom": ("raw",),
 }
 # Those that have no descriptors for them, with the offsets.
-_HOLDERS = {"cell": (16,), "list_iterator": (24,), "tuple_iterator": (24,), "callable_iterator": (16, 24)}
+_HOLDERS = {
+    "cell": (16,),
+    "list_iterator": (24,),
+    "tuple_iterator": (24,),
+    "callable_iterator": (16, 24),
+    "BaseException": (24,),
+}
+# Where an array has its dtype, and a dtype its kind. Kinds O and V can hold Python objects.
+_ARRAY_DTYPE, _DTYPE_KIND = 56, 24
 _EMPTY_BASES = frozenset(
     {"object", "types.SimpleNamespace", "range_iterator", "typing.Generic", "abc.ABC", "method_descriptor"}
     | {"_io._IOBase", "_io._RawIOBase", "_io._BufferedIOBase", "_io._TextIOBase"}
@@ -99,7 +109,7 @@ class Walk:
         self.names: set[str] = set()
         # What to do once a name is met: objects to visit, and names that it implies.
         self._by_name: dict[str, list[int]] = defaultdict(list)
-        self._implied: dict[str, list[str]] = defaultdict(list)
+        self._implied: dict[str, list[str]] = defaultdict(list, {"__class__": list(_CONSTRUCTORS)})
         self._opaque: set[str] = set()
         # Each resource with the attributes that can change it, or None if any reference can.
         self._resources: dict[str, set[str] | None] = {}
@@ -157,6 +167,10 @@ class Walk:
         per_with = 2 if self._heap.minor_version >= 14 else 1
         slots = sum(per_with * len(b.items) if isinstance(b, With) else isinstance(b, ast.For) for b in blocks)
         self._pending += self._objects.code.value_stack(frame, slots)
+        if may_hold_temporaries(body, line):
+            # How much of the rest is in use is not known. A slot that is no object at all is not.
+            stack = self._objects.code.value_stack(frame, frame.code.stack_size)
+            self._pending += filter(self._heap.is_object, stack)
 
     def _visit(self, address: int) -> None:
         heap, kind = self._heap, self._heap.type_name(address)
@@ -196,7 +210,11 @@ class Walk:
             module, variable, *methods = ACTS_ON[site]
             self._pending.append(self._objects.module_variable(module, variable))
             self._name(methods)
-        return site in EFFECTS or site in ACTS_ON or bool(SELF_CONTAINED.match(site))
+        elif site in CALLS:
+            self._name(CALLS[site])
+        else:
+            return bool(SELF_CONTAINED.match(site))
+        return True
 
     def _visit_code(self, code: Code, namespace: int) -> ast.AST:
         body = self._sources.function(self._objects.absolute(code.file), code.first_line)
@@ -212,9 +230,11 @@ class Walk:
             raise Unknown
         if used.raises:
             self._effects.add("raise")
+        if used.calls:
+            self._effects.add("calls")
         self._name([*used.attributes, *renamed])
         for variable, *attributes in used.paths:
-            if variable not in code.variables:
+            if variable not in code.variables or variable in used.globals:
                 for name in (variable, *(name for name, own in renamed.items() if own == variable)):
                     self._visit_global(name, attributes, namespace)
         return body
@@ -268,8 +288,8 @@ class Walk:
             return
         attributes = heap.attributes(address)
         self._offer(attributes)
-        if "__class__" in self.names:
-            self._name(_CONSTRUCTORS)
+        if not any(name in CLASSES for name in names):
+            self._check_finalizers(address)
         for base, name in zip(bases, names, strict=True):
             if name in CLASSES:
                 self._expect(CLASSES[name])
@@ -277,6 +297,10 @@ class Walk:
                 self._visit_c_part(address, name)
             elif not (self._is_class_summarised(name) or name in _EMPTY_BASES or PLAIN_DATA.match(name)):
                 self._offer_methods(base.attributes, as_class=False)
+            else:
+                # A library's method that is not read may call any of its own that the job has replaced.
+                replacements = (attributes, *(other.attributes for other in bases if self._is_read(other)))
+                self._pending += (own[name] for own in replacements for name in _hooks(base) if name in own)
         if known := next((CLASSES[name] for name in names if name in CLASSES), None):
             own = {*attributes, *(name for base in bases for name in base.attributes)}
             self._note_resource(address, known, own)
@@ -293,12 +317,26 @@ class Walk:
             self._resources[self._objects.descriptor(heap.memory.unpack("i", address + 16)[0])] = None
         elif kind == "_queue.SimpleQueue":
             self._pending += heap.contents(address, kind, _MAX_OBJECTS)
-        elif not (kind in CLASSES or kind in _EMPTY_BASES or kind.endswith("Exception") or PLAIN_DATA.match(kind)):
+        elif kind == "numpy.ndarray":
+            if heap.memory.read(heap.memory.word(address + _ARRAY_DTYPE) + _DTYPE_KIND, 1) in b"OV":
+                raise Unknown
+        elif not (kind in CLASSES or kind in _EMPTY_BASES or _is_builtin_error(kind) or PLAIN_DATA.match(kind)):
             raise Unknown
+
+    def _check_finalizers(self, address: int) -> None:
+        """Dropping the last reference to an object calls the callbacks of its weak references."""
+        for callback in self._heap.weak_callbacks(address):
+            found = self._objects.evaluator.functions(callback)
+            sites = [f"{module_of_file(function.code.file)}:{function.qualified_name}" for function, _ in found]
+            if not any(map(WEAK_CONTAINERS.match, sites)):
+                raise Unknown
+
+    def _is_read(self, base: Class) -> bool:
+        return base.in_python and not self._is_class_summarised(base.name)
 
     def _is_class_summarised(self, name: str) -> bool:
         module, _, own = original_name(name).rpartition(".")
-        return bool(SELF_CONTAINED.match(f"{module or 'builtins'}:{own}"))
+        return self._apply_summary(f"{module or 'builtins'}:{own}")
 
     def _offer_methods(self, attributes: Mapping[str, int], as_class: bool) -> None:
         self._offer(attributes)
@@ -323,6 +361,15 @@ class Walk:
             raise Unknown
         changing = None if known.read_only is None else attributes - set(known.read_only.split())
         self._resources[resource] = changing
+
+
+def _hooks(base: Class) -> list[str]:
+    """A thread's `run` is left to its description, since only `start` leads to it."""
+    return [name for name in base.attributes if not name.startswith("__") and name != "run"]
+
+
+def _is_builtin_error(kind: str) -> bool:
+    return "." not in kind and kind.endswith(("Error", "Exception"))
 
 
 def _is_renamed(name: str, written: str) -> bool:

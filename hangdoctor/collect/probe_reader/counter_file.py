@@ -43,7 +43,7 @@ class CounterFile:
     meters: tuple[Meter, ...] = ()
     modules_address: int = 0
     responder_tid: int = 0
-    alarm: bool = False
+    alarm: bool | None = None
     handled_signals: int = 0
     handlers_address: int = 0
     exiting: bool = False
@@ -73,7 +73,7 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
         meters=_meters(data, max(0, min(header[protocol.METERS_USED], protocol.METERS))),
         modules_address=header[protocol.MODULES_ADDRESS],
         responder_tid=header[protocol.RESPONDER],
-        alarm=bool(header[protocol.ALARM]),
+        alarm=None if header[protocol.ALARM] == protocol.UNKNOWN_ALARM else bool(header[protocol.ALARM]),
         handled_signals=header[protocol.HANDLED_SIGNALS],
         handlers_address=header[protocol.HANDLERS_ADDRESS],
         exiting=bool(header[protocol.EXITING]),

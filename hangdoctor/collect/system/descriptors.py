@@ -46,6 +46,8 @@ class Descriptors:
     def describe(self, view: KernelView, wanted: Collection[str]) -> dict[int, OpenFile]:
         """Return the standard streams and the descriptors of the wanted targets. Workers inherit thousands more."""
         files = {}
+        calls = (task.syscall for task in view.tasks if task.syscall and task.syscall.name in ("read", "write"))
+        blocked_on = {fd for call in calls for fd in call.fds}
         for fd, target in view.targets.items():
             if fd <= 2 or target in wanted:
                 with suppress(OSError):
@@ -59,6 +61,9 @@ class Descriptors:
                         peer_address=self.connection(target).peer_address,
                         listening=self.connection(target).listening,
                         on_network=self.connection(target).on_network,
+                        has_timeout=sockets.has_timeout(view.pid, fd)
+                        if fd in blocked_on and self.peer(target)
+                        else None,
                     )
         return files
 

@@ -21,6 +21,8 @@ class Task:
     wakeups: int = 0
     read: int = 0
     written: int = 0
+    # Whether it has started a process that is still there.
+    has_children: bool = False
 
 
 @dataclass(frozen=True)

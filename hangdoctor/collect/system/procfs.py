@@ -109,6 +109,7 @@ def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int
     syscall = syscalls.decode(call, memory) if state != "running" else None
     if not call and state == "sleeping":
         syscall = wchan.infer(read_text(f"{folder}/wchan"), folder, targets)
+    is_first = folder.startswith(f"/proc/{tid}/")
     return Task(
         tid,
         name,
@@ -119,6 +120,7 @@ def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int
         wakeups=numbers.get("voluntary_ctxt_switches", 0),
         read=numbers.get("rchar", 0),
         written=numbers.get("wchar", 0),
+        has_children=not is_first and bool(read_text(f"{folder}/children")),
     )
 
 

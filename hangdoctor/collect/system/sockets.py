@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import socket
 import struct
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 _NETLINK_SOCK_DIAG, _DUMP_BY_FAMILY, _DUMP_FLAGS = 4, 20, 0x301
@@ -13,6 +16,9 @@ _UNIX_SHOW_PEER, _UNIX_PEER, _INET_INFO = 4, 2, 2
 # tcpi_bytes_acked and tcpi_bytes_received in struct tcp_info.
 _TCP_BYTES = 120
 _LISTEN = 10
+# The same numbers on every architecture, since Linux 5.6.
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+_TIMEVAL_BYTES = 16
 
 
 class Connection(NamedTuple):
@@ -50,6 +56,21 @@ def connections() -> dict[int, Connection]:
     for (here, there), (inode, moved) in ends.items():
         found[inode] = Connection(ends.get((there, here), (0, 0))[0], there, moved)
     return found
+
+
+def has_timeout(pid: int, fd: int) -> bool | None:
+    """Return whether a process's socket has SO_RCVTIMEO or SO_SNDTIMEO. Only a copy of the descriptor can tell."""
+    with suppress(OSError), ExitStack() as cleanup:
+        # Not every build of Python has `os.pidfd_open`.
+        syscall = ctypes.CDLL(None).syscall
+        if (handle := syscall(_PIDFD_OPEN, pid, 0)) < 0:
+            return None
+        cleanup.callback(os.close, handle)
+        if (copy := syscall(_PIDFD_GETFD, handle, fd, 0)) >= 0:
+            link = cleanup.enter_context(socket.socket(fileno=copy))
+            options = (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO)
+            return any(any(link.getsockopt(socket.SOL_SOCKET, option, _TIMEVAL_BYTES)) for option in options)
+    return None
 
 
 def _ask(request: bytes) -> Iterator[bytes]:

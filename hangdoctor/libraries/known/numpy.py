@@ -4,5 +4,5 @@ from hangdoctor.libraries.spec import Library
 
 LIBRARY = Library(
     packages="numpy",
-    plain_data="numpy.ndarray numpy.number numpy.bool*",
+    plain_data="numpy.number numpy.bool*",
 )

@@ -3,9 +3,9 @@
 from hangdoctor.libraries.spec import KnownClass, Library, Place
 from hangdoctor.model.waits import Op, ResourceType
 
-# Left out on purpose: getattr, setattr, vars, globals, eval, exec, __import__ and others that reach unnamed things.
+# Left out on purpose: getattr, hasattr, vars, globals, eval, exec, __import__ and others that reach unnamed things.
 _BUILTINS = """abs all any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate filter float format
-frozenset hasattr hash hex id int isinstance issubclass iter len list map max min next object oct ord pow
+frozenset hash hex id int isinstance issubclass iter len list map max min next object oct ord pow
 range repr reversed round set slice sorted str sum super tuple type zip *Error *Exception *Warning *Exit StopIteration
 KeyboardInterrupt"""
 _OS = """getpid getppid getuid getcwd getloadavg getenv cpu_count times uname stat lstat fstat statvfs listdir access
@@ -15,6 +15,9 @@ fspath fsync fdatasync urandom sched_getaffinity mkdir makedirs replace rename r
 STANDARD_PACKAGES = frozenset(
     """asyncio collections concurrent ctypes email encodings http importlib json logging multiprocessing pathlib re
     sqlite3 unittest urllib xml xmlrpc zipfile""".split()  # noqa: SIM905
+)
+_CONTEXTLIB = (
+    "contextmanager.* suppress* nullcontext* _GeneratorContextManager* *ExitStack* *ContextDecorator* Abstract*"
 )
 
 
@@ -47,7 +50,9 @@ LIBRARY = Library(
             _each("builtins", _BUILTINS),
             _each("os posix", _OS),
             _each("time math cmath statistics random _random datetime _datetime itertools _struct _json", "*"),
-            _each("posixpath genericpath pathlib* json json.* csv _csv re collections contextlib", "*"),
+            _each("posixpath genericpath pathlib* re", "*"),
+            _each("collections", "deque OrderedDict defaultdict Counter Counter.*"),
+            _each("contextlib", _CONTEXTLIB),
             _each("io _io", "StringIO BytesIO"),
             _each("functools", "partial"),
             _each("resource", "getrusage"),
@@ -61,12 +66,22 @@ LIBRARY = Library(
     effects={
         "exit": "sys:exit",
         "exit process": "posix:_exit",
-        "descriptors": _each("posix", "read write close dup2") + " " + _each("io _io", "open"),
+        "descriptors": _each("posix", "read write close dup2")
+        + " "
+        + _each("io _io", "open")
+        + " pathlib:Path pathlib._local:Path",
     },
+    calls={
+        "json:dumps": "encode iterencode default",
+        "json:dump": "iterencode default write",
+        "json:loads": "decode raw_decode",
+        "json:load": "decode raw_decode read",
+    },
+    weak_containers="_weakrefset:* weakref:Weak*Dictionary.*",
     acts_on={"builtins:print": "sys stdout write flush", "traceback:print_exc": "sys stderr write flush"},
     plain_data="""NoneType NotImplementedType ellipsis bool int float complex str bytes bytearray range slice
     datetime.* re.Pattern re.Match enum.Enum pathlib.*PurePath os._Environ os.stat_result _random.Random mmap.mmap
-    _io.StringIO _io.BytesIO _csv.* itertools.count member_descriptor getset_descriptor wrapper_descriptor
+    _io.StringIO _io.BytesIO itertools.count member_descriptor getset_descriptor wrapper_descriptor
     _collections._tuplegetter collections._tuplegetter _abc._abc_data""",
     # What is left of the folder before a package, in a path that was cut by hand or leads into an egg.
     aliases={r"(?:site|dist)-packages\.": "", r".*\.egg\.": ""},

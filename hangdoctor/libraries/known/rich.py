@@ -1,9 +1,8 @@
 """`rich`."""
 
-from hangdoctor.libraries.spec import Library
+from hangdoctor.libraries.spec import Library, Place
 from hangdoctor.model.waits import Role
 
-LIBRARY = Library(
-    packages="rich",
-    roles={Role.HELPER: "rich.live:run"},
-)
+_REFRESH = "rich.live:run"
+
+LIBRARY = Library(packages="rich", roles={Role.HELPER: _REFRESH}, places={Place.RUNS_CALLBACKS: _REFRESH})

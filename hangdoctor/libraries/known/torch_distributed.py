@@ -8,6 +8,8 @@ from hangdoctor.model.waits import Op, Role
 _C10D = "torch.distributed.distributed_c10d"
 _DDP = "torch.nn.parallel.distributed"
 _AGENT = "torch.distributed.elastic.agent.server.api"
+# Not those of `elastic.timer`, which kill workers.
+_AGENT_THREADS = " ".join(f"torch.distributed.elastic.{part}*:*" for part in ("multiprocessing", "rendezvous"))
 # Operations that can answer each other, by how their names begin once underscores are gone.
 OPERATION_FAMILIES = {
     "allreducebarrier": "barrier",
@@ -68,7 +70,7 @@ LIBRARY = Library(
         Place.BLOCKS_NATIVELY: f"{_DDP}:_sync_* torch.distributed.utils:_sync_* torch.distributed.utils:_verify_param* "
         "torch.distributed.rendezvous:* torch.distributed.elastic.rendezvous.*:*rendezvous*",
     },
-    roles={Role.LAUNCHER: f"{_AGENT}:_invoke_run", Role.HELPER: "torch.distributed.elastic*:*"},
+    roles={Role.LAUNCHER: f"{_AGENT}:_invoke_run", Role.HELPER: _AGENT_THREADS},
     inert_threads="pt_tcpstore* pt_nccl* gloo_tcp*",
     polling_threads="pt_tcpstore* pt_nccl* NCCL* gloo_tcp*",
     rank_names="get_rank",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from .. import protocol
 from ..runtime import counters, lifecycle
 from ..runtime.patching import observe
@@ -19,6 +21,8 @@ _HIGHEST_SIGNAL = min(_signal.NSIG - 1, 63)
 
 _handlers: dict[int, object] = {}
 _installed: list[bool] = []
+# The job may then have taken `alarm` out of the module already.
+_started_late = "signal" in sys.modules
 
 
 def _note_handler(_: object, number: int, *__: object) -> None:
@@ -44,7 +48,8 @@ def _publish_handlers() -> None:
 
 def _note_alarm(*_: object) -> None:
     # alarm() and the real-time timer are the same one. The other timers run only while the process does.
-    counters.page.header[protocol.ALARM] = bool(_getitimer and _getitimer(_signal.ITIMER_REAL)[0])
+    is_pending = _getitimer and _getitimer(_signal.ITIMER_REAL)[0]
+    counters.page.header[protocol.ALARM] = 1 if is_pending else protocol.UNKNOWN_ALARM if _started_late else 0
 
 
 def _begin() -> None:
@@ -59,7 +64,6 @@ def _begin() -> None:
 
 
 def _watch_signal(module: Any) -> None:
-    observe(module, "signal", after=_note_handler)
     for name, note in (("set_wakeup_fd", _note_wakeup_fd), ("alarm", _note_alarm), ("setitimer", _note_alarm)):
         if hasattr(module, name):
             observe(module, name, after=note)
@@ -68,4 +72,8 @@ def _watch_signal(module: Any) -> None:
 
 
 lifecycle.ON_BEGIN.append(_begin)
-PATCHES: Patches = {"signal": _watch_signal}
+PATCHES: Patches = {
+    "signal": _watch_signal,
+    # `signal.signal` looks this up at each call, so it is seen through every reference.
+    "_signal": lambda module: observe(module, "signal", after=_note_handler),
+}

@@ -132,7 +132,10 @@ def test_handlers_and_alarms_are_known(jobs, python):
     parent, child = settled(probed).snapshot.processes
 
     gate = f"object:{probed.job.out.strip()}"
-    told = {name: reach and (gate in reach.resources, reach.effects) for name, reach in parent.handlers.items()}
+    told = {
+        name: reach and (gate in reach.resources, tuple(set(reach.effects) - {"calls"}))
+        for name, reach in parent.handlers.items()
+    }
     assert told == {"SIGUSR1": (False, ()), "SIGUSR2": (False, ("raise",)), "SIGHUP": (True, ()), "SIGTERM": None}
     assert [(use.resource, use.call.method) for use in parent.handler_uses] == [(gate, "set")]
     assert (parent.alarm, child.alarm, child.handlers) == (True, False, parent.handlers)
