@@ -8,14 +8,13 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.collect.transfers import Transfers
 from hangdoctor.libraries.frames import is_at
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Activity, Counters, RunState
 
 _MAX_REMEMBERED = 20_000
-# Keep-alives and status polls move a few bytes too.
-_SOCKET_BYTES_PER_S = 256
 # A thread that wakes often queues for a core each time, which is not work. One that computes gets a share of a core.
 _QUEUED_PER_CPU = 15
 _RUNNING_SHARE = 0.5
@@ -42,38 +41,28 @@ class ActivityMeter:
         self._taken_at: float | None = None
         self._seconds = 0.0
         self._seen: set[Line] = set()
-        self._offsets: dict[str, int] = {}
+        self._transfers = Transfers()
+        self._moved: Mapping[int, int] = {}
         self._imports = _Imports()
 
     def forget(self) -> None:
         """Start over, after progress."""
         self._current, self._taken_at = {}, None
         self._seen.clear()
-        self._offsets.clear()
-        self._imports = _Imports()
+        self._transfers, self._imports = Transfers(), _Imports()
 
     def begin(self, now: float) -> None:
         """Start a sample."""
         self._seconds = 0.0 if self._taken_at is None else now - self._taken_at
         self._earlier, self._current, self._taken_at = self._current, {}, now
         self._imports.begin()
-        if len(self._offsets) > _MAX_REMEMBERED:
-            self._offsets.clear()
 
-    def growth(self, offsets: Iterable[tuple[str, int]]) -> dict[str, int]:
-        """Return how far files and connections got beyond any earlier sample, so that a re-read does not count."""
-        grown = {}
-        for target, offset in offsets:
-            is_socket = target.startswith("socket:")
-            gain = offset - self._offsets.get(target, offset if is_socket else 0)
-            if gain > (_SOCKET_BYTES_PER_S * self._seconds if is_socket else 0):
-                grown[target] = gain
-            self._offsets[target] = max(offset, self._offsets.get(target, 0))
-        return grown
+    def note_offsets(self, offsets: Iterable[tuple[KernelView, str, int]]) -> None:
+        """Take how far each file and connection of each process has got, before any thread is measured."""
+        earlier = {tid: known.task for tid, known in self._earlier.items()}
+        self._moved = self._transfers.measure(offsets, earlier, self._seconds)
 
-    def measure(
-        self, view: KernelView, task: Task, counters: Counters, frames: tuple[Frame, ...], grown: dict[str, int]
-    ) -> Activity | None:
+    def measure(self, view: KernelView, task: Task, counters: Counters, frames: tuple[Frame, ...]) -> Activity | None:
         """Return a thread's activity, or None in the first sample."""
         lines = tuple((frame.file, frame.line) for frame in frames)
         first_seen = frozenset(lines) - self._seen if len(self._seen) < _MAX_REMEMBERED else frozenset()
@@ -95,7 +84,7 @@ class ActivityMeter:
             cpu_s=round(cpu_s + min(max(task.queued_s - before.task.queued_s, 0.0), _QUEUED_PER_CPU * cpu_s), 4),
             wakeups=task.wakeups - before.task.wakeups,
             written=task.written - before.task.written,
-            transferred=sum(gain for target, gain in grown.items() if self._moved(view, task, target, gain)),
+            transferred=self._moved.get(task.tid, 0),
             counted=Counters(
                 **{
                     name: getattr(counters, name) - getattr(before.counters, name)
@@ -109,23 +98,6 @@ class ActivityMeter:
             was_waiting=bool(earlier_call and (earlier_call.timed or earlier_call.futex in ("lock", "semaphore"))),
             repeats=repeats,
         )
-
-    def _moved(self, view: KernelView, task: Task, target: str, gain: int) -> bool:
-        """Return whether this thread may be the one that moved a target. The kernel tells only each thread's total."""
-        if target.startswith("socket:"):
-            calls = [call for call in (task.syscall, self._before(task).syscall) if call]
-            return task.state == "running" or any(view.targets.get(fd) == target for call in calls for fd in call.fds)
-        totals = {other.tid: self._bytes_since(other) for other in view.tasks}
-        # A thread whose own total is just this gain accounts for it, as the writer of a log of metrics does.
-        exact = [tid for tid, counts in totals.items() if gain in counts]
-        return task.tid in exact if exact else any(totals[task.tid])
-
-    def _before(self, task: Task) -> Task:
-        return self._earlier[task.tid].task if task.tid in self._earlier else Task(task.tid)
-
-    def _bytes_since(self, task: Task) -> tuple[int, int]:
-        before = self._before(task)
-        return task.read - before.read, task.written - before.written
 
 
 class _Imports:

@@ -93,6 +93,11 @@ class Collector:
         descriptors = Descriptors()
         wanted = {target for reading in readings for target in _involved(reading, descriptors)}
         wanted |= {descriptors.peer(target) for target in wanted}
+        self._meter.note_offsets(
+            (reading.view, *place)
+            for reading in readings
+            for place in (*reading.offsets, *descriptors.offsets(reading.view))
+        )
         live = [self._process(reading, counters, descriptors, wanted) for reading in readings]
         live = _with_outsiders(live)
         for reading in readings:
@@ -200,13 +205,12 @@ class Collector:
         if reading.blindness.stacks.responder_tid:
             self._last_seen.keep(view, known)
         by_tid = {thread.tid: thread for thread in known}
-        grown = self._meter.growth([*reading.offsets, *descriptors.offsets(view)])
         threads = []
         for task in view.tasks:
             thread = by_tid.get(task.tid) or Thread()
             counted = counters.get(view.pid, {}).get(task.tid, Counters())
             call = task.syscall and replace(task.syscall, fds=descriptors.polled(view, task.syscall.fds))
-            activity = self._meter.measure(view, task, counted, thread.frames, grown)
+            activity = self._meter.measure(view, task, counted, thread.frames)
             if activity and _has_woken_since(view.pid, task, activity):
                 activity = replace(activity, wakeups=1)
             # When a thread ends, the kernel may signal the processes that it started.

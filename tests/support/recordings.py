@@ -15,7 +15,17 @@ PINNED_REPORT = "report.txt"
 
 
 def recorded(program):
-    return msgspec.json.decode(gzip.decompress((program / "snapshot.json.gz").read_bytes()), type=Snapshot)
+    return _load(program / "snapshot.json.gz")
+
+
+def recorded_by_first_release(program):
+    """Return the snapshot that format 1's first release took, or for a later program the only one."""
+    saved = PROGRAMS.parents[1] / "saved" / "format-1-hangs" / f"{program.name}.json.gz"
+    return _load(saved) if saved.exists() else recorded(program)
+
+
+def _load(file):
+    return msgspec.json.decode(gzip.decompress(file.read_bytes()), type=Snapshot)
 
 
 def rendered_report(program):

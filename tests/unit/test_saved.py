@@ -1,5 +1,6 @@
 """A run that a released version saved opens whole in this one. Never edit or remake the folders in tests/saved."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import msgspec
 import pytest
 
 from hangdoctor.model.base import FORMAT
+from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.render.json import render
 from hangdoctor.report.diagnosis import diagnose
 from hangdoctor.store import load_snapshot
@@ -45,3 +47,14 @@ def test_the_report_keeps_its_fields_its_cause_and_its_lines(run):
     assert now["verdict"] == then["verdict"]
     assert now["findings"][0]["rule"] == then["findings"][0]["rule"]
     assert now["findings"][0]["locations"][:2] == then["findings"][0]["locations"][:2]
+
+
+def test_no_evidence_of_the_recorded_hangs_is_lost_in_reading():
+    files = sorted(RUNS[0].with_name("format-1-hangs").glob("*.json.gz"))
+    assert files
+    for file in files:
+        saved = gzip.decompress(file.read_bytes())
+
+        read = msgspec.json.encode(msgspec.json.decode(saved, type=Snapshot))
+
+        assert json.loads(read) == json.loads(saved), file.name

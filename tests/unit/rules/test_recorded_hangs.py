@@ -5,14 +5,15 @@ import pytest
 
 from hangdoctor.render.terminal import render
 from hangdoctor.report.diagnosis import diagnose
-from tests.support.recordings import RECORDED, recorded
+from tests.support.recordings import RECORDED, recorded, recorded_by_first_release
 
 
+@pytest.mark.parametrize("recording", [recorded, recorded_by_first_release])
 @pytest.mark.parametrize("program", RECORDED, ids=lambda program: program.name)
-def test_a_hang_gets_its_cause_its_line_and_a_fix_on_one_screen(program):
+def test_a_hang_gets_its_cause_its_line_and_a_fix_on_one_screen(program, recording):
     truth = msgspec.toml.decode((program / "case.toml").read_bytes())
 
-    report = diagnose(recorded(program))
+    report = diagnose(recording(program))
 
     printed = render(report, width=100)
     assert report.findings and report.findings[0].rule in truth["rules"], printed

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import pkgutil
 import re
 
@@ -25,6 +26,17 @@ def test_every_rule_file_is_in_the_catalog_once():
 
     assert all(rules.get(rule.name) is rule for rule in rules.values()), "name each rule's file after the rule"
     assert sorted(rule.name for rule in CATALOG) == sorted(defined), "list each RULE once in rules/catalog.py"
+
+
+def test_rules_hold_nothing_but_rules_and_no_matcher_lies_outside_the_catalog():
+    listed = {match for rule in CATALOG for match in (rule.match, *rule.after_hang, *rule.after_failure)}
+    for found in pkgutil.walk_packages(hangdoctor.rules.__path__, "hangdoctor.rules."):
+        if not found.ispkg and found.name != "hangdoctor.rules.catalog":
+            module = importlib.import_module(found.name)
+            own = [f for f in vars(module).values() if inspect.isfunction(f) and f.__module__ == found.name]
+
+            assert module.RULE in CATALOG
+            assert {function for function in own if function.__name__.startswith("match")} <= listed
 
 
 def test_every_scenario_belongs_to_a_rule():

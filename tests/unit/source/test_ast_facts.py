@@ -53,6 +53,11 @@ def test_a_bare_acquire_holds_until_its_release():
         ("while time.monotonic() < end", "pass", False),
         ("while tries < 5", "tries += 1", False),
         ("while True", "if time.time() > limit: break", False),
+        ("while sentiment != 'pos'", "pass", True),
+        ("while spent < budget", "spent = time.monotonic() - began", False),
+        ("while tries < 5", "tries = tries + 1", False),
+        ("while ink[index] == 0", "index = (7 - index) % 8", True),
+        ("for turn in itertools.count()", "if turn > 5: break", False),
     ],
 )
 def test_a_loop_is_open_ended_unless_a_clock_or_a_counter_bounds_it(head, body, open_ended):
@@ -69,6 +74,49 @@ def test_a_loop_is_open_ended_unless_a_clock_or_a_counter_bounds_it(head, body, 
 )
 def test_a_line_of_a_traceback_gives_its_calls(line, call):
     assert call in spelled(calls_in_line(line, 1))
+
+
+def test_a_clock_bounds_a_loop_through_a_helper_and_under_another_name():
+    source = (
+        "from time import monotonic as tick\ndef over(): return tick() > end\nwhile not over():\n    step()  # here"
+    )
+    assert not facts(source).loops[0].open_ended
+
+
+@pytest.mark.parametrize(
+    ("loop", "path"),
+    [
+        ("while os.path.exists(marker):", "marker"),
+        ("while self.marker.exists():", "self.marker"),
+        ("while True:\n    if not os.path.isfile(marker): break", "marker"),
+        ("while True:\n    try: os.mkdir(marker); break\n    except FileExistsError: pass", "marker"),
+        ("while not os.path.exists(lock_block):", ""),
+    ],
+)
+def test_a_lock_file_is_one_that_must_go_whatever_it_is_called(loop, path):
+    (found,) = facts(f"{loop}\n    step()  # here").loops
+    assert (found.awaits_removal, found.path) == (bool(path), path)
+
+
+def test_methods_of_one_name_are_different_functions():
+    calls = coordinating_calls(parse("class A:\n def run(s): s.q.put(None)\nclass B:\n @wraps\n def run(s): s.q.get()"))
+    assert [(call.method, call.function_line, call.passes_none) for call in calls] == [
+        ("put", 2, True),
+        ("get", 4, False),
+    ]
+
+
+def test_only_exceptions_that_are_not_raised_again_are_caught():
+    found = facts("""
+        try:
+            with contextlib.suppress(queue.Empty):
+                step()  # here
+        except (OSError, KeyError):
+            pass
+        except Exception:
+            raise
+    """)
+    assert found.catches == ("Empty", "OSError", "KeyError")
 
 
 def test_all_statements_of_one_line_count():

@@ -1,0 +1,73 @@
+"""Which threads moved data through files and connections between two samples.
+
+The kernel tells how far each file has got, and how many bytes each thread has moved in all, but not which moved what.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from hangdoctor.collect.system.kernel import KernelView, Task
+
+_MAX_REMEMBERED = 20_000
+# Keep-alives and status polls move a few bytes too.
+_SOCKET_BYTES_PER_S = 256
+# No log of metrics grows this much between two samples, so every thread that moved bytes may have had a part in it.
+_BULK_BYTES = 1 << 20
+
+
+class _Claim(NamedTuple):
+    """A thread that moved bytes while a file of its process grew."""
+
+    tid: int
+    gain: int
+    # How far its own total is from that gain.
+    misfit: int
+
+
+class Transfers:
+    """Remembers the furthest offsets of one stall, so that reading a file again does not count."""
+
+    def __init__(self) -> None:
+        self._furthest: dict[str, int] = {}
+        self._by_process: dict[tuple[int, str], int] = {}
+
+    def measure(
+        self, offsets: Iterable[tuple[KernelView, str, int]], earlier: Mapping[int, Task], seconds: float
+    ) -> Counter[int]:
+        """Return the bytes by thread id. `earlier` has the threads of the previous sample."""
+        if len(self._by_process) > _MAX_REMEMBERED:
+            self._furthest, self._by_process = {}, {}
+        moved: Counter[int] = Counter()
+        claims: dict[str, list[_Claim]] = defaultdict(list)
+        furthest = dict(self._furthest)
+        for view, target, offset in offsets:
+            is_socket = target.startswith("socket:")
+            before = self._by_process.get((view.pid, target), furthest.get(target, offset if is_socket else 0))
+            self._by_process[view.pid, target] = max(offset, before)
+            self._furthest[target] = max(offset, self._furthest.get(target, 0))
+            gain = offset - before
+            if is_socket and gain > _SOCKET_BYTES_PER_S * seconds:
+                moved.update({task.tid: gain for task in view.tasks if _uses_socket(view, task, earlier, target)})
+            elif gain > 0 and not is_socket:
+                claims[target] += _claims(view, earlier, gain)
+        for rivals in claims.values():
+            best = min((claim.misfit for claim in rivals), default=0)
+            moved.update(
+                {claim.tid: claim.gain for claim in rivals if claim.misfit == best or claim.gain >= _BULK_BYTES}
+            )
+        return moved
+
+
+def _uses_socket(view: KernelView, task: Task, earlier: Mapping[int, Task], target: str) -> bool:
+    calls = [call for call in (task.syscall, earlier.get(task.tid, task).syscall) if call]
+    return task.state == "running" or any(view.targets.get(fd) == target for call in calls for fd in call.fds)
+
+
+def _claims(view: KernelView, earlier: Mapping[int, Task], gain: int) -> Iterable[_Claim]:
+    for task in view.tasks:
+        before = earlier.get(task.tid, Task(task.tid))
+        if totals := [total for total in (task.read - before.read, task.written - before.written) if total]:
+            yield _Claim(task.tid, gain, min(abs(total - gain) for total in totals))
