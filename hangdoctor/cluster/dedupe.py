@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from hangdoctor.libraries.frames import split_inherited, waiting_frames
+from hangdoctor.libraries.known.torch_data import WORKER_TARGET
 from hangdoctor.model.snapshot import Process, Snapshot
 
 
@@ -47,7 +48,7 @@ def decode_thinned(text: str) -> Snapshot:
     processes, workers = [], []
     for raw in undecoded.processes:
         summary = _SUMMARY.decode(raw)
-        if summary.target.endswith("_worker_loop") and summary.threads and not summary.failures:
+        if summary.target.endswith(WORKER_TARGET) and summary.threads and not summary.failures:
             workers.append((raw, summary))
         else:
             processes.append(_PROCESS.decode(raw))

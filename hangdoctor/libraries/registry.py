@@ -10,6 +10,7 @@ from hangdoctor.libraries.known import (
     accelerate,
     asyncio,
     datasets,
+    debuggers,
     deepspeed,
     filelock,
     futures,
@@ -27,6 +28,7 @@ from hangdoctor.libraries.known import (
     subprocess,
     tensorboard,
     threading,
+    tools,
     torch,
     torch_cuda,
     torch_data,
@@ -42,6 +44,7 @@ _MODULES = (
     accelerate,
     asyncio,
     datasets,
+    debuggers,
     deepspeed,
     filelock,
     futures,
@@ -59,6 +62,7 @@ _MODULES = (
     subprocess,
     tensorboard,
     threading,
+    tools,
     torch,
     torch_cuda,
     torch_data,
@@ -108,3 +112,5 @@ OWN_PATH = re.compile("|".join(part for library in LIBRARIES for part in library
 COMMON_NAMES = {name: _globs([modules]) for library in LIBRARIES for name, modules in library.common_names.items()}
 WITHOUT_CALLBACKS = _names(library.without_callbacks for library in LIBRARIES)
 INTERRUPTS = _names(library.interrupts for library in LIBRARIES)
+SOCKET_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.socket_prompts))
+STDIN_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.stdin_prompts))

@@ -150,3 +150,7 @@ class Library:
     without_callbacks: str = ""
     # The bare names of its exceptions that a signal raises, so that their traceback shows where the job stood.
     interrupts: str = ""
+    # Where it waits for a person, over a socket or on stdin. These are regular expressions of `file:function`, since an
+    # editor keeps its debugger outside any installation.
+    socket_prompts: tuple[str, ...] = ()
+    stdin_prompts: tuple[str, ...] = ()

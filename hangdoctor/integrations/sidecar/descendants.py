@@ -12,6 +12,7 @@ from os import open as open_fd
 
 import psutil
 
+from hangdoctor.libraries.commands import is_shared_server
 from hangdoctor.probe import protocol
 
 # A time on the clock that process starts are given in, and the last pid handed out by then.
@@ -19,8 +20,6 @@ Mark = tuple[float, int]
 
 _TICK_S = 0.01
 _COARSEST_STAMP_S = 2.0
-# multiprocessing starts these when first needed, and every later user shares them.
-_SERVERS = (".resource_tracker import main", ".forkserver import main")
 
 
 def mark() -> Mark:
@@ -79,8 +78,7 @@ def started_since(since: Mark, root: int, known: Iterable[int], variable: tuple[
     with contextlib.suppress(psutil.Error):
         for child in psutil.Process(root).children():
             with contextlib.suppress(psutil.Error):
-                serves = any(server in word for word in child.cmdline() for server in _SERVERS)
-                candidates += child.children() if serves else [child]
+                candidates += child.children() if is_shared_server(child.cmdline()) else [child]
     inheritors = [p.pid for p in psutil.process_iter(["environ"]) if variable in (p.info["environ"] or {}).items()]
     for pid in orphans(root, [*known, *inheritors]):
         with contextlib.suppress(psutil.Error):

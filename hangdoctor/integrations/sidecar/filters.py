@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import re
 
 import msgspec
 import psutil
 from msgspec.structs import replace
 
 from hangdoctor.integrations.sidecar import descendants
+from hangdoctor.libraries.prompts import prompts_on_stdin, prompts_over_socket
 from hangdoctor.model.snapshot import Snapshot, Thread
-
-# As file:function. pdb's relatives, pydevd (PyCharm and VS Code), and a notebook's `input()`.
-_PROMPT = re.compile(
-    r"(db|debugger)\.py:(\w+\.)?interaction$|/pydevd\.py:.*do_wait_suspend$|/ipykernel/.*_input_request$"
-)
 
 # A process, a thread of it, and the lines at which that stands.
 ThreadPlace = tuple[int, int | None, tuple[tuple[str, int], ...]]
@@ -24,7 +19,7 @@ ThreadPlace = tuple[int, int | None, tuple[tuple[str, int], ...]]
 def awaits_a_person(snapshot: Snapshot) -> bool:
     """Return whether a debugger or a prompt holds the job. Those of notebooks and editors read no terminal."""
     frames = (frame for process in snapshot.processes for thread in process.threads for frame in thread.frames)
-    return any(_PROMPT.search(f"{frame.file}:{frame.function}") for frame in frames)
+    return any(prompts_over_socket(frame) or prompts_on_stdin(frame) for frame in frames)
 
 
 def with_cell_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:

@@ -11,6 +11,9 @@ WORKER_SIGNALS = frozenset({"SIGTERM"})
 DATASET_ATTRIBUTE = "dataset"
 # It returns something only in a worker.
 WORKER_INFO_FUNCTION = "get_worker_info"
+# What a worker is started to run, and how the path ends of the file whose frames are just outside the dataset's.
+WORKER_TARGET = "_worker_loop"
+FETCHER_FILE = "/_utils/fetch.py"
 
 
 def _in_loader(functions: str) -> str:
