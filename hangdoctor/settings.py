@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     notify: str | None = None
     all: bool = False
     ignore: tuple[str, ...] = ()
+    user_packages: tuple[str, ...] = ()
 
 
 def parse_duration(value: object) -> float:
@@ -70,8 +71,29 @@ def _switch(value: object) -> bool:
     return _choice(word, ("true", "false")) == "true"
 
 
+def _names(value: object) -> list[Any]:
+    return value if isinstance(value, list) else str(value).replace(",", " ").split()
+
+
+def _package_names(value: object) -> tuple[str, ...]:
+    names = _names(value)
+    if not isinstance(value, str | list) or not all(isinstance(name, str) for name in names):
+        raise ValueError('must be names of packages; write it like ["my_project"]')
+    for name in names:
+        if not name.isidentifier():
+            likely = name.strip().rstrip("/").rpartition("/")[2].partition(".")[0].replace("-", "_")
+            remedy = f"did you mean {likely[:100]!r}?" if likely.isidentifier() else "write it as after `import`"
+            raise ValueError(f"holds {name[:100]!r}, which is not a top-level import name; {remedy}")
+        # Their waits are recognised only in a library's frames.
+        if name in ("torch", "hangdoctor") or name in sys.stdlib_module_names:
+            raise ValueError(
+                f"holds {name!r}, which must stay a library; leave it out, and use --all to see its frames"
+            )
+    return tuple(names)
+
+
 def _advice_rules(value: object) -> tuple[str, ...]:
-    names = value if isinstance(value, list) else str(value).replace(",", " ").split()
+    names = _names(value)
     if not names:
         return ()
     from hangdoctor.rules.catalog import CATALOG
@@ -95,15 +117,20 @@ PARSERS: dict[str, Callable[[object], object]] = {
     "notify": _text,
     "all": _switch,
     "ignore": _advice_rules,
+    "user-packages": _package_names,
 }
 
 
 def load_settings(
-    flags: Mapping[str, object], warn: Callable[[str], None], cwd: str = ".", environ: Mapping[str, str] = os.environ
+    flags: Mapping[str, object],
+    warn: Callable[[str], None],
+    cwd: str = ".",
+    environ: Mapping[str, str] = os.environ,
+    flag_prefix: str = "--",
 ) -> Settings:
     """Return the settings in force, or raise HangdoctorError. `flags` is keyed like PARSERS; None means not given."""
     values = _from_file(cwd, warn) | _from_environment(environ, warn)
-    values |= {key: _parse(key, value, f"--{key}") for key, value in flags.items() if value is not None}
+    values |= {key: _parse(key, value, flag_prefix + key) for key, value in flags.items() if value is not None}
     if values.get("ci"):
         # A laptop's `on-hang = "report"` in the settings file must not leave a runner hanging.
         values["on-hang"] = values["on-hang"] if flags.get("on-hang") else "kill"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import is_deadlocked, may_be_only_slow
 from hangdoctor.attach.log_evidence import LogEvidence
+from hangdoctor.libraries.commands import hosts_jobs, is_interpreter, is_spawned
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch, amend
 from hangdoctor.monitor.events import Sampled
@@ -30,10 +31,6 @@ from hangdoctor.report.diagnosis import root_cause
 # Without a proof, a job is called hung only if it was idle for this last share of the look.
 _IDLE_SHARE = 0.6
 DEFAULT_LOOK_S = 6.0
-_PYTHON = re.compile(r"(?i)(python|pypy)[\d.]*[tw]?(\.exe)?")
-# Programs that start jobs without being part of them.
-_HOSTS = re.compile(r"hangdoctor|jupyter|supervisord|salt-minion|ansible")
-_SPAWNED = re.compile(r"multiprocess(ing)?[.-](spawn|fork|resource_tracker)")
 
 
 class Candidate(NamedTuple):
@@ -68,7 +65,7 @@ def attachable_jobs() -> list[Candidate]:
     return sorted(found, key=lambda candidate: -candidate.started_at)
 
 
-def observe(pid: int, seconds: float | None = None) -> Snapshot:
+def observe(pid: int, seconds: float | None = None, user_packages: Sequence[str] = ()) -> Snapshot:
     """Return the job that a process belongs to, judged over some seconds. A proof or progress ends the look early."""
     root = _root_of(pid)
     try:
@@ -76,7 +73,7 @@ def observe(pid: int, seconds: float | None = None) -> Snapshot:
     except psutil.Error:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
     deadline = Deadline(DEFAULT_LOOK_S if seconds is None else seconds)
-    look = _look(_new_monitor(root, command, deadline), deadline, root.pid)
+    look = _look(_new_monitor(root, command, deadline, user_packages), deadline, root.pid)
     state = look.snapshot.watch.state
     stalled_s = None if state == "progressing" else round(look.watched_s, 1)
     watch = Watch("hang", state, started_at, stalled_s=stalled_s)
@@ -84,7 +81,7 @@ def observe(pid: int, seconds: float | None = None) -> Snapshot:
     return amend(snapshot, verdict=_verdict(snapshot, look.idle_s, look.watched_s, deadline.seconds))
 
 
-def _new_monitor(root: psutil.Process, command: list[str], deadline: Deadline) -> Monitor:
+def _new_monitor(root: psutil.Process, command: list[str], deadline: Deadline, user_packages: Sequence[str]) -> Monitor:
     def roots() -> list[int]:
         return [root.pid]
 
@@ -93,6 +90,7 @@ def _new_monitor(root: psutil.Process, command: list[str], deadline: Deadline) -
         None,
         command,
         _cwd(root),
+        user_packages=user_packages,
         complete=LogEvidence(),
         awaits_a_person=is_at_a_prompt,
         discount_endless_loops=True,
@@ -178,7 +176,7 @@ def _is_part_of(child: psutil.Process, parent: psutil.Process) -> bool:
     """Return whether two processes are one job. A parent that also started hangdoctor, such as a test, is not."""
     with suppress(psutil.Error):
         command = child.cmdline()
-        if not command or command == parent.cmdline() or _SPAWNED.search(" ".join(command)):
+        if not command or command == parent.cmdline() or is_spawned(command):
             return True
         if "LOCAL_RANK" in child.environ():
             return True
@@ -193,12 +191,9 @@ def _is_our_ancestor(process: psutil.Process) -> bool:
 def _is_job(process: psutil.Process) -> bool:
     try:
         command = process.cmdline()
-        programs = [os.path.basename(word) for word in command[:3]]
-        if any(_HOSTS.match(program) for program in programs):
+        if not command or hosts_jobs(command):
             return False
-        return bool(command) and bool(
-            _PYTHON.fullmatch(programs[0]) or _PYTHON.fullmatch(os.path.basename(process.exe()))
-        )
+        return is_interpreter(command[0]) or is_interpreter(process.exe())
     except psutil.Error:
         return False
 

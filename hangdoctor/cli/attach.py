@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from hangdoctor.cli.invocation import complain
+from hangdoctor.cli.options import UserPackages
 from hangdoctor.cli.output import Format, show
 from hangdoctor.model.base import HangdoctorError
 
@@ -20,6 +22,7 @@ def command(
         str | None, typer.Option("--for", metavar="D", help="How long to look: 90, 90s, 5m. [default: 6s]")
     ] = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
+    user_packages: UserPackages = None,
     show_all: Annotated[bool, typer.Option("--all", help="Show every thread and every frame.")] = False,
 ) -> None:
     """Diagnose a running job that was started without hangdoctor. The job is not paused or changed.
@@ -34,13 +37,15 @@ def command(
     """
     from hangdoctor.attach.observe import observe
     from hangdoctor.report.diagnosis import diagnose
+    from hangdoctor.settings import load_settings
     from hangdoctor.store import save_run
 
     seconds = _seconds(look)
     if pid is None:
         _list_jobs()
         return
-    snapshot = observe(pid, seconds)
+    settings = load_settings({"user-packages": user_packages}, complain)
+    snapshot = observe(pid, seconds, settings.user_packages)
     report = diagnose(snapshot)
     try:
         footer = [] if report.verdict == "ok" else [f"Saved run: {save_run(snapshot, report, None)}"]

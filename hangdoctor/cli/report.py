@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
+from hangdoctor.cli.options import UserPackages
 from hangdoctor.cli.output import Format, show
 from hangdoctor.model.base import HangdoctorError
 
@@ -25,6 +26,7 @@ def command(
         typer.Argument(metavar="[PATH...|-]", help="Saved runs, or text of one job; - is stdin.", show_default=False),
     ] = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
+    user_packages: UserPackages = None,
     show_all: Annotated[bool, typer.Option("--all", help="Show every thread and every frame.")] = False,
 ) -> None:
     """Diagnose a job that is gone, from a saved run, a log or a traceback.
@@ -44,10 +46,12 @@ def command(
     from hangdoctor.report.diagnosis import diagnose
     from hangdoctor.settings import load_settings
 
-    ignored = load_settings({}, complain).ignore
-    snapshot, footer = _load(list(dict.fromkeys(paths or [_latest()])))
+    settings = load_settings({"user-packages": user_packages}, complain)
+    snapshot, footer = _load(list(dict.fromkeys(paths or [_latest()])), settings.user_packages)
+    if user_packages and snapshot.origin != "text":
+        complain("warning: --user-packages does not change a saved run; give it to `run` or `attach`")
     report = diagnose(snapshot)
-    findings = tuple(finding for finding in report.findings if not (finding.advice and finding.rule in ignored))
+    findings = tuple(finding for finding in report.findings if not (finding.advice and finding.rule in settings.ignore))
     raise typer.Exit(show(replace(report, findings=findings), format, show_all, footer))
 
 
@@ -61,7 +65,7 @@ def _latest() -> str:
     )
 
 
-def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
+def _load(paths: list[str], user_packages: tuple[str, ...]) -> tuple[Snapshot, list[str]]:
     from hangdoctor.ingest import read_texts
     from hangdoctor.store import find_snapshots, is_saved_run
 
@@ -79,7 +83,7 @@ def _load(paths: list[str]) -> tuple[Snapshot, list[str]]:
                 texts.append(path)
         if saved and texts:
             raise HangdoctorError(f"{saved[0]} is a saved run and {texts[0]} is text; report on one kind at a time")
-        return _load_runs(saved) if saved else (read_texts(_opened(texts)), [])
+        return _load_runs(saved) if saved else (read_texts(_opened(texts), user_packages), [])
     except OSError as error:
         name = error.filename or ", ".join(paths[:3])
         raise HangdoctorError(f"cannot read {name}: {error.strerror}; check the path and its permissions") from None

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hangdoctor.cli.invocation import Invocation, start
+from hangdoctor.cli.options import UserPackages
 from hangdoctor.model.base import HangdoctorError
 
 
@@ -37,6 +38,7 @@ def command(
     ] = None,
     python: Annotated[str | None, _option("--python", "PATH", "The interpreter for a script or module.")] = None,
     ignore: Annotated[str | None, _option("--ignore", "RULES", "Advice to leave out, separated by commas.")] = None,
+    user_packages: UserPackages = None,
     show_all: Annotated[bool, typer.Option("--all", help="Also show the threads that have no part in it.")] = False,
 ) -> None:
     """Run a job, and say why if it hangs.
@@ -64,6 +66,7 @@ def command(
         "notify": notify,
         "python": python,
         "ignore": ignore,
+        "user-packages": user_packages,
         "all": show_all or None,
     }
     # typer drops a `--`, so it is looked for in the original arguments.

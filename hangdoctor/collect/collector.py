@@ -24,6 +24,8 @@ from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.counter_file import CounterFile
+from hangdoctor.collect.probe_reader.history import assemble, without_library_creations
+from hangdoctor.collect.programs import read_clues
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
 from hangdoctor.collect.stacks.unresponsive import LastSeen, with_gil
@@ -68,11 +70,12 @@ class Collector:
         channel: Channel | None,
         command: Sequence[str],
         cwd: str,
+        user_packages: Sequence[str] = (),
     ) -> None:
         self._roots = roots
         self._channel = channel
         self._blank = Snapshot(FORMAT, "run", command=mask_arguments(command), cwd=printable(cwd))
-        self._sources = Sources()
+        self._sources = Sources(user_packages)
         self._meter = ActivityMeter()
         self._recorder = FlightRecorder(channel, self._sources)
         self._driver = Driver()
@@ -105,7 +108,7 @@ class Collector:
 
     def history(self) -> Snapshot:
         """Return only what the probe recorded, for a job that has ended."""
-        processes = [replace(history, state="gone") for history in self._histories().values()]
+        processes = [replace(history, state="gone") for history in self._histories([]).values()]
         return self._snapshot(time.time(), self._roots(), processes, ())
 
     def _snapshot(self, at: float, roots: list[int], processes: list[Process], gaps: tuple[str, ...]) -> Snapshot:
@@ -114,15 +117,18 @@ class Collector:
             self._blank, taken_at=at, roots=tuple(roots[:1]), processes=tuple(processes), sources=sources, gaps=gaps
         )
 
-    def _histories(self) -> dict[int, Process]:
-        histories = self._channel.histories() if self._channel else {}
-        return {pid: self._sources.annotated(history) for pid, history in histories.items()}
+    def _histories(self, members: list[psutil.Process]) -> dict[int, Process]:
+        all_records = self._channel.all_records() if self._channel else []
+        self._sources.learn(read_clues(members, all_records))
+        histories = assemble(all_records).items()
+        return {pid: without_library_creations(self._sources.annotated(history)) for pid, history in histories}
 
     def _read_job(self, roots: list[int]) -> tuple[list[_Reading], dict[int, Process]]:
         """Return the live processes and the history of all. It is read again if the history grew meanwhile."""
         for _ in range(_READS):
-            version, histories = self._history_version(), self._histories()
-            readings = self._read_all(process_tree(roots), histories)
+            version, members = self._history_version(), process_tree(roots)
+            histories = self._histories(members)
+            readings = self._read_all(members, histories)
             if self._history_version() == version or len(readings) > _BATCH:
                 break
         return readings, histories

@@ -9,6 +9,7 @@ from hangdoctor.ingest.frames import python_frame
 from hangdoctor.ingest.parsers.tracebacks import FRAME
 from hangdoctor.ingest.records import Trace
 from hangdoctor.ingest.recovered import chain_of
+from hangdoctor.ingest.user_code import marked
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure
 from hangdoctor.model.resources import Circumstances
@@ -22,7 +23,7 @@ def failure_of(trace: Trace, scope: Scope, thread_name: str = "") -> Failure:
     """Return an exception with its causes in its message, and the stack of a worker's error that it passes on."""
     links = chain_of(trace, _CAUSES + 1)
     causes = "".join(f" [caused by {_name(link)}: {_message(link)}]" for link in links[-2::-1])
-    original = trace.original.frames if trace.original else _frames_in(trace.message)
+    original = trace.original.frames if trace.original else marked(_frames_in(trace.message), trace.user_packages)
     circumstances = Circumstances(tuple(original)) if original else None
     message = _message(trace) + causes
     return Failure(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import BinaryIO
 
 from hangdoctor.ingest.encoding import utf8_blocks
@@ -16,6 +16,7 @@ from hangdoctor.ingest.prefixes import Line, Unwrapper, Writer
 from hangdoctor.ingest.processes import ProcessSorter
 from hangdoctor.ingest.records import Evidence
 from hangdoctor.ingest.recovered import select
+from hangdoctor.ingest.user_code import mark_user_code
 from hangdoctor.ingest.verdict import judge
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Snapshot, Watch
@@ -45,18 +46,19 @@ class _Readers:
             reader.close()
 
 
-def read_text(stream: BinaryIO, name: str) -> Snapshot:
+def read_text(stream: BinaryIO, name: str, user_packages: Collection[str] = ()) -> Snapshot:
     """Return what one text shows of a job. Raise HangdoctorError if it is empty, binary or past a limit."""
-    return read_texts([(stream, name)])
+    return read_texts([(stream, name)], user_packages)
 
 
-def read_texts(texts: Iterable[tuple[BinaryIO, str]]) -> Snapshot:
+def read_texts(texts: Iterable[tuple[BinaryIO, str]], user_packages: Collection[str] = ()) -> Snapshot:
     """Return what several texts of one job show together, such as a log for each rank."""
     evidence, unwrapper = Evidence(), Unwrapper()
     for file, (stream, name) in enumerate(texts):
         for passage in sift(utf8_blocks(stream, name, evidence.gaps), name, evidence.gaps):
             _read_passage(unwrapper.lines(passage, file), evidence, has_json=b'"owns_gil"' in passage)
     mark_libraries(evidence)
+    mark_user_code(evidence, user_packages)
     relevant = select(evidence)
     sorter = ProcessSorter(relevant)
     verdict, gaps = judge(relevant, sorter.drafts)

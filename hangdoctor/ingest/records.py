@@ -30,6 +30,8 @@ class Trace:
     # The exception that was being handled, and the one from a worker or replica that this one passes on.
     context: Trace | None = None
     original: Trace | None = None
+    # The installed packages that are the user's, for any stack that its message holds.
+    user_packages: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False)

@@ -66,8 +66,8 @@ def _start(config: pytest.Config, options: object, everything: bool, watch: bool
     cwd = str(config.invocation_params.dir)
     flags = {f"{kind}-timeout": getattr(options, f"hangdoctor_{kind}_timeout", None) for kind in ("stall", "busy")}
     try:
-        settings = read_settings(flags, cwd)
+        settings = read_settings(flags, cwd, flag_prefix="--hangdoctor-")
     except ValueError as error:
-        raise pytest.UsageError(str(error).replace(": --", ": --hangdoctor-", 1)) from None
+        raise pytest.UsageError(str(error)) from None
     if watch and (client := connect(settings, cwd)):
         config.pluginmanager.register(Guard(config, client, everything), _GUARD)

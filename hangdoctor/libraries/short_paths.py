@@ -15,7 +15,8 @@ from itertools import pairwise
 from hangdoctor.libraries import registry
 from hangdoctor.libraries.frames import module_of_file
 from hangdoctor.libraries.known.python import STANDARD_PACKAGES
-from hangdoctor.model.frames import Frame, is_user_file
+from hangdoctor.libraries.paths import is_library_file
+from hangdoctor.model.frames import Frame
 
 _TOP_NAME = re.compile(r"(\w+)(?:/|\.py$)")
 _SITE_PACKAGES = re.compile(r"^.*/(?:site|dist)-packages/")
@@ -26,7 +27,7 @@ _Neighbours = dict[str, set[str]]
 
 def is_library_path(path: str) -> bool:
     """Return whether a full or short path, with forward slashes, is by itself known to be a library's."""
-    if not is_user_file(path) or registry.OWN_PATH.search(path):
+    if is_library_file(path) or registry.OWN_PATH.search(path):
         return True
     name = top_name(path)
     if name in registry.COMMON_NAMES:

@@ -2,17 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache
-
 from hangdoctor.model.base import Record
-
-# Installed packages and the standard library, in Linux, macOS and Windows layouts.
-_LIBRARY = re.compile(
-    r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?/|^<frozen |^<(string|built-in|unknown)>$"
-    r"|(?i:^[a-z]:/(.*/)?(python[\d.-]*|\w*conda\d?|miniforge\d?|envs/[^/]+)/lib/)|/Lib/|/bin/(torchrun|pytest|accelerate)$"
-    r"|/hangdoctor/(integrations/|__init__\.py$)"
-)
 
 
 class Value(Record, frozen=True):
@@ -116,9 +106,3 @@ class SourceFile(Record, frozen=True):
     calls: tuple[Call, ...] = ()
     # Whether the file could be parsed, and none of those calls was left out.
     complete: bool = False
-
-
-@lru_cache(maxsize=4096)
-def is_user_file(path: str) -> bool:
-    """Return whether a full path, with forward slashes, is outside the standard library and installed packages."""
-    return not _LIBRARY.search(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -15,9 +15,11 @@ from hangdoctor.model.snapshot import Snapshot
 class Measurements:
     """For a job in this process's cgroup, whose limit and OOM kills it reads. So `attach` has none."""
 
-    def __init__(self, roots: Callable[[], list[int]], channel: Channel | None) -> None:
+    def __init__(
+        self, roots: Callable[[], list[int]], channel: Channel | None, user_packages: Sequence[str] = ()
+    ) -> None:
         self._roots, self._channel = roots, channel
-        self._loaders = LoaderSampler(channel)
+        self._loaders = LoaderSampler(channel, user_packages=user_packages)
         self._resources = ResourceMeter()
 
     def tick(self) -> None:

@@ -43,13 +43,14 @@ class Sampler:
         command: Sequence[str],
         cwd: str,
         *,
+        user_packages: Sequence[str] = (),
         complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
         awaits_a_person: Callable[[Snapshot], bool] | None = None,
         discount_endless_loops: bool = False,
     ) -> None:
         self._roots, self._complete = roots, complete
         self._awaits_a_person, self._discount_endless_loops = awaits_a_person, discount_endless_loops
-        self._collector = Collector(roots, channel, command, cwd)
+        self._collector = Collector(roots, channel, command, cwd, user_packages)
         self._pids: list[int] | None = None
         self._since = 0.0
         self._earlier_counts: JobCounters = {}

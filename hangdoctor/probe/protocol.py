@@ -18,6 +18,8 @@ RENDEZVOUS_MARKS = "rendezvous"
 REQUEST_SUFFIX, ANSWER_SUFFIX = ".request", ".answer"
 # A file of this name in the folder tells every process to start its responder.
 SUMMONS = "respond"
+# Only if the setting is given: a file with the names of the installed packages that are the user's.
+USER_PACKAGES = "user-packages"
 RESPONDER_NAME = "hangdoctor"
 # A log that outgrows this is rewritten with only the records that are still kept.
 LOG_BYTES = 512 * 1024

@@ -27,6 +27,7 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
         from hangdoctor.collect.probe_reader.channel import Channel
 
         channel = Channel.create()
+        channel.name_user_packages(settings.user_packages)
         environment = channel.environment(environment)
     except Exception as error:
         problem = error

@@ -49,7 +49,8 @@ class MonitorThread:
         run, settings = self._run, self._run.settings
         limits = Limits(settings.stall_timeout, settings.busy_timeout, prompts_are_held=not settings.ci)
         watchdog = Watchdog(run.job.roots, run.channel, self._new_sampler, limits, peers=self._peers)
-        return Monitor(watchdog, measurements=Measurements(run.job.roots, run.channel), on_error=self._console.warn_of)
+        measurements = Measurements(run.job.roots, run.channel, settings.user_packages)
+        return Monitor(watchdog, measurements=measurements, on_error=self._console.warn_of)
 
     def _new_sampler(self) -> Sampler:
         from hangdoctor.monitor.prompts import is_at_a_prompt
@@ -59,7 +60,14 @@ class MonitorThread:
         # Nobody answers a prompt on a CI runner.
         awaits_a_person = None if run.settings.ci else is_at_a_prompt
         # The roots must be fresh: in a sample, a missing orphan could pass for a lock's dead owner.
-        return Sampler(run.fresh_roots, run.channel, run.command, run.cwd, awaits_a_person=awaits_a_person)
+        return Sampler(
+            run.fresh_roots,
+            run.channel,
+            run.command,
+            run.cwd,
+            user_packages=run.settings.user_packages,
+            awaits_a_person=awaits_a_person,
+        )
 
     def _forward_events(self, monitor: Monitor) -> None:
         # Loaded now, the analysis does not hold up the job's exit. If it cannot load, its first use gives the warning.

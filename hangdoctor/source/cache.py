@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from hangdoctor.model.base import Record
-from hangdoctor.model.frames import Call, Frame, SourceFile, is_user_file
+from hangdoctor.model.frames import Call, Frame, SourceFile
 from hangdoctor.model.history import Failure, Fork
 from hangdoctor.redact import mask_message, printable
 from hangdoctor.source.ast_facts import Facts, calls_in_line, coordinating_calls, facts_at
 from hangdoctor.source.syntax import Body, Function, first_line, parse
+from hangdoctor.source.user_code import Clues, UserCode
 
 MAX_BYTES = 2 << 20
 MAX_CALLS = 400
@@ -32,7 +33,8 @@ R = TypeVar("R", bound=Record)
 class Sources:
     """A bounded cache. The user's files are kept as first read, which is nearest to what the job runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, user_packages: Iterable[str] = ()) -> None:
+        self._user_code = UserCode(user_packages)
         self._user_lines = lru_cache(maxsize=200)(_read_lines)
         self._library_lines = lru_cache(maxsize=12)(_read_lines)
         self._tree = lru_cache(maxsize=4)(self._parse)
@@ -41,7 +43,13 @@ class Sources:
         self.function = lru_cache(maxsize=512)(self._function)
 
     def is_user_file(self, file: str) -> bool:
-        return is_user_file(file)
+        return self._user_code.has(file)
+
+    def learn(self, clues: Clues) -> None:
+        """Take in what the job's commands say about which installed packages are the user's."""
+        if self._user_code.learn(clues):
+            self.frame.cache_clear()
+            self.function.cache_clear()
 
     def calls_of(self, frame: Frame) -> list[Call]:
         """Return the coordinating calls anywhere in a user frame's function."""

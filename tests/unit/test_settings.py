@@ -72,6 +72,13 @@ def test_only_our_own_switch_turns_killing_on(load):
         ("report-dir = 5", ["report-dir", "text"]),
         ('ignore = ["worker-respwan"]', ["ignore", "did you mean 'worker-respawn'"]),
         ('ignore = ["fork-in-thread"]', ["not an advice rule"]),
+        ('user-packages = ["my-project"]', ["user-packages", "did you mean 'my_project'"]),
+        ('user-packages = "mine.train"', ["top-level", "did you mean 'mine'"]),
+        ('user-packages = ["src/mine/"]', ["did you mean 'mine'"]),
+        ('user-packages = ["*"]', ["as after `import`"]),
+        ('user-packages = ["torch"]', ["must stay a library", "--all"]),
+        ("user-packages = true", ["names of packages"]),
+        ("user-packages = [1]", ["names of packages"]),
         ("grace = 5s", ["not valid TOML", "line 2"]),
         ("[tool.hangdoctor]\ngrace = 5".encode("utf-16"), ["UTF-8"]),
         (b"[tool]\nhangdoctor = 5", ["must be a table"]),
@@ -90,6 +97,17 @@ def test_a_bad_variable_is_refused_and_a_mistyped_one_gets_a_warning(load):
     load(HANGDOCTOR_STALL_TIMOUT="5", HANGDOCTOR_PY_SPY="x", HANGDOCTOR_REPORT="x")
     [warning] = load.warnings
     assert "did you mean HANGDOCTOR_STALL_TIMEOUT" in warning
+
+
+def test_user_packages_are_a_list_or_names_between_commas(load):
+    assert load('user-packages = ["mine", "ours"]').user_packages == ("mine", "ours")
+    assert load(HANGDOCTOR_USER_PACKAGES="one, two").user_packages == ("one", "two")
+    assert load(flags={"user-packages": ""}).user_packages == ()
+
+
+def test_a_bad_flag_is_named_as_its_front_end_spells_it(tmp_path):
+    with pytest.raises(HangdoctorError, match=r"^--hangdoctor-grace: 'soon'"):
+        load_settings({"grace": "soon"}, print, str(tmp_path), {}, flag_prefix="--hangdoctor-")
 
 
 def test_a_cloned_file_cannot_set_notify(load):

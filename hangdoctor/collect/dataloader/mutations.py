@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hangdoctor.collect.dataloader.readers import Usage, find_reader
 from hangdoctor.collect.dataloader.syntax import ADDS, REMOVES, Function, last_name, tree_of
 from hangdoctor.model.dataloader import Change
-from hangdoctor.model.frames import Frame, is_user_file
+from hangdoctor.model.frames import Frame
 
 _BUILDERS = {"__init__", "__post_init__", "__setstate__", "__getstate__"}
 _ENTRIES = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
@@ -111,7 +111,7 @@ def _uses(source: _Method, attribute: str) -> Iterator[_Use]:
             continue
         builds_on_itself = sum(map(is_attribute, ast.walk(chain[-1]))) > 1
         kind = _kind(chain, builds_on_itself, is_lazy=_is_lazy_setup(chain[-1], parents))
-        frame = Frame(f"{owner}.{method.name}", file, node.lineno, is_user_file(file))
+        frame = Frame(f"{owner}.{method.name}", file, node.lineno)
         yield _Use(kind, frame)
         if last_name(chain[1]) == "setdefault" and not isinstance(chain[-1], ast.Expr):
             yield _Use("steer", frame)

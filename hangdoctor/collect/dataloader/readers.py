@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hangdoctor.collect.dataloader.aliases import Aliases, Holder
 from hangdoctor.collect.dataloader.syntax import ADDS, REMOVES, Function, last_name, tree_of
 from hangdoctor.libraries.known.torch_data import DATASET_ATTRIBUTE, WORKER_INFO_FUNCTION
-from hangdoctor.model.frames import Frame, is_user_file
+from hangdoctor.model.frames import Frame
 
 # A class with one of these is a dataset or a transform.
 _FETCHING_METHODS = {"__getitem__", "__iter__", "__call__"}
@@ -69,7 +69,7 @@ def _reads(file: str, tree: ast.Module, attributes: set[str], skipped: set[ast.A
         if node in skipped or (isinstance(node, ast.Attribute) and node.attr in ADDS | REMOVES):
             continue
         if isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.ctx, ast.Load):
-            yield node.value, Frame(function, file, node.lineno, is_user_file(file))
+            yield node.value, Frame(function, file, node.lineno)
         inner = node.name if isinstance(node, Function) else function
         pending += [(child, inner) for child in ast.iter_child_nodes(node)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.collect.system import cpu
+from hangdoctor.libraries.known.torch_data import FETCHER_FILE
 from hangdoctor.model.dataloader import Loader, Sample, Starvation
-from hangdoctor.model.frames import Frame, SourceFile, is_user_file
+from hangdoctor.model.frames import Frame, SourceFile
 from hangdoctor.model.snapshot import Snapshot
-from hangdoctor.redact import printable
 
 if TYPE_CHECKING:
     from hangdoctor.collect.probe_reader.counter_file import Meter
@@ -37,7 +37,6 @@ _FIRST_ADVICE_S, _ADVICE_EVERY_S = 120.0, 600.0
 _MOST_TALLIES = 1024
 # A deep stack keeps this many frames at each end.
 _END_FRAMES = 12
-_FETCHER = "/_utils/fetch.py"
 
 # Function, file and line, innermost first.
 _Stack = tuple[tuple[str, str, int], ...]
@@ -75,8 +74,10 @@ class _Tally:
 class LoaderSampler:
     """Call `tick` after the channel's counters were read. It never pauses the job, and is cheap unless one starves."""
 
-    def __init__(self, channel: Channel | None, clock: Callable[[], float] = time.monotonic) -> None:
-        self._channel, self._clock = channel, clock
+    def __init__(
+        self, channel: Channel | None, clock: Callable[[], float] = time.monotonic, user_packages: Sequence[str] = ()
+    ) -> None:
+        self._channel, self._clock, self._user_packages = channel, clock, user_packages
         self._tallies: dict[tuple[int, int], _Tally] = {}
         self._ticked_at = clock()
         self._advice_at = clock() + _FIRST_ADVICE_S
@@ -111,13 +112,16 @@ class LoaderSampler:
         if not any(records.counters.meters for records in all_records):
             return snapshot
         from hangdoctor.collect.dataloader.timing import read_loaders
+        from hangdoctor.collect.programs import read_clues
         from hangdoctor.source.cache import Sources
 
+        sources = Sources(self._user_packages)
+        sources.learn(read_clues([], all_records))
         loaders = [
             replace(loader, starvation=self._tallies.get(key, _Tally()).starvation())
-            for key, loader in read_loaders(all_records).items()
+            for key, loader in read_loaders(all_records, sources).items()
         ]
-        return _with_sources(snapshot, loaders, Sources())
+        return _with_sources(snapshot, loaders, sources)
 
     def _is_starved(self, tally: _Tally, meter: Meter, now: float, elapsed: float) -> bool:
         open_wait_s = now - meter.waiting_since if meter.waiting_since else 0.0
@@ -172,7 +176,7 @@ class LoaderSampler:
 
 
 def _frames(stack: _Stack) -> tuple[Frame, ...]:
-    return tuple(Frame(function, file, line, is_user_file(file)) for function, file, line in stack)
+    return tuple(Frame(function, file, line) for function, file, line in stack)
 
 
 def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
@@ -187,7 +191,7 @@ def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
     # Up to Python 3.10 py-spy gives no thread ids without pausing.
     for thread in [thread for thread in threads if thread.tid == tid] or threads:
         frames = [frame for frame in thread.frames if "/hangdoctor/probe/" not in frame.file]
-        depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(_FETCHER)), None)
+        depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(FETCHER_FILE)), None)
         if depth is not None:
             inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]
             return tuple(inside if len(inside) <= 2 * _END_FRAMES else inside[:_END_FRAMES] + inside[-_END_FRAMES:])
@@ -199,9 +203,9 @@ def _with_sources(snapshot: Snapshot, loaders: list[Loader], sources: Sources) -
     used: list[Frame] = []
 
     def with_text(frame: Frame) -> Frame:
-        used.append(frame)
-        source = sources.frame(frame.function, frame.file, frame.line, False).source
-        return replace(frame, function=printable(frame.function), file=printable(frame.file), source=source)
+        read = sources.frame(frame.function, frame.file, frame.line, False)
+        used.append(replace(frame, user=read.user))
+        return Frame(read.function, read.file, read.line, read.user, source=read.source)
 
     def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
         return tuple(map(with_text, frames))

@@ -13,6 +13,7 @@ from hangdoctor.collect.probe_reader.history import ProcessRecords
 from hangdoctor.model.base import Record
 from hangdoctor.model.dataloader import Change, Heaviest, HeldModel, Loader, WorkerStart
 from hangdoctor.model.frames import Frame
+from hangdoctor.source.cache import Sources
 
 _EPOCHS_KEPT = 100
 _CHANGES_KEPT = 12
@@ -66,7 +67,7 @@ class _Changed(Record, frozen=True):
     frames: tuple[Frame, ...] = ()
 
 
-def read_loaders(all_records: Sequence[ProcessRecords]) -> dict[tuple[int, int], Loader]:
+def read_loaders(all_records: Sequence[ProcessRecords], sources: Sources) -> dict[tuple[int, int], Loader]:
     """Return the loaders by pid and the number of their meter."""
     by_pid = {records.pid: records for records in all_records}
     loaders = {}
@@ -77,7 +78,8 @@ def read_loaders(all_records: Sequence[ProcessRecords]) -> dict[tuple[int, int],
         for index, meter in enumerate(records.counters.meters):
             if known := settings.get(str(index)):
                 own = sorted((epoch for epoch in epochs if epoch.loader == index), key=lambda epoch: epoch.number)
-                loaders[records.pid, index] = _loader(records, known, meter, own[-_EPOCHS_KEPT:], by_pid)
+                known = sources.annotated(known)
+                loaders[records.pid, index] = _loader(records, known, meter, own[-_EPOCHS_KEPT:], by_pid, sources)
     return loaders
 
 
@@ -95,6 +97,7 @@ def _loader(
     meter: Meter,
     epochs: list[_Epoch],
     all_records: dict[int, ProcessRecords],
+    sources: Sources,
 ) -> Loader:
     counted = records.counters.threads.get(settings.tid)
     workers = [
@@ -123,7 +126,7 @@ def _loader(
         start=None if settings.persistent and not settings.rebuilt else _typical_start(epochs, all_records),
         heaviest=settings.heaviest,
         held=settings.held,
-        changes=_changes(workers, settings),
+        changes=_changes(workers, settings, sources),
     )
 
 
@@ -166,13 +169,15 @@ def _start(epoch: _Epoch, all_records: dict[int, ProcessRecords]) -> WorkerStart
     )
 
 
-def _changes(workers: list[ProcessRecords], settings: _Settings) -> tuple[Change, ...]:
+def _changes(workers: list[ProcessRecords], settings: _Settings, sources: Sources) -> tuple[Change, ...]:
     largest: dict[str, _Changed] = {}
     collate: dict[tuple[str, int], None] = {}
     for worker in workers:
         for path, changed in worker.log.keyed("changed", _Changed).items():
             collate.update(dict.fromkeys((frame.file, frame.line) for frame in changed.frames))
-            if path not in largest or changed.grown > largest[path].grown:
+            # The probe takes any package that is run for the user's, and a library's objects get no advice.
+            is_users = any(sources.is_user_file(file.replace("\\", "/")) for file, _ in changed.classes)
+            if is_users and (path not in largest or changed.grown > largest[path].grown):
                 largest[path] = changed
     scripts = tuple(frame.file for frame in settings.frames + settings.started_from if frame.user)
     made_at = next(((frame.file, frame.line) for frame in settings.frames if frame.user), None)

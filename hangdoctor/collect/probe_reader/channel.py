@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,6 +67,11 @@ class Channel:
         if needs_responders():
             self.summon_responders()
         return {**base, **protocol.injection(str(self.folder), os.getpid(), base.get("PYTHONPATH", ""))}
+
+    def name_user_packages(self, names: Sequence[str]) -> None:
+        """Tell the probe which installed packages are the user's, before it starts. Raises OSError."""
+        if names:
+            (self.folder / protocol.USER_PACKAGES).write_text(" ".join(names), encoding="utf-8")
 
     def read_counters(self) -> dict[int, dict[int, Counters]]:
         """Return the counts by pid and thread id, with those of processes that ended in the last few seconds.

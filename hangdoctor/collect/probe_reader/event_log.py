@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hangdoctor.model.frames import Frame, is_user_file
+from hangdoctor.libraries.paths import is_library_file
+from hangdoctor.model.frames import Frame
 from hangdoctor.redact import mask_message
 
 Event = TypeVar("Event")
@@ -87,7 +88,8 @@ def _cleaned(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
 
 def _frame(file: str, line: int, function: str, cwd: str) -> Frame:
     file = _absolute(file, cwd)
-    return Frame(function=str(function), file=file, line=int(line), user=is_user_file(file))
+    # By the path alone. `Sources.annotated` corrects this for the user's installed packages.
+    return Frame(function=str(function), file=file, line=int(line), user=not is_library_file(file))
 
 
 def _absolute(file: str, cwd: str) -> str:

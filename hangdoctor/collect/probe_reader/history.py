@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hangdoctor.collect.probe_reader.counter_file import CounterFile
 from hangdoctor.collect.probe_reader.event_log import ProbeLog
 from hangdoctor.collect.system.signals import signal_name, signal_names
+from hangdoctor.libraries.paths import installed_at
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Rendezvous
 from hangdoctor.model.frames import Frame
@@ -38,9 +39,14 @@ class ProcessRecords(NamedTuple):
     zombie: bool = False
 
 
-class _Start(Record, frozen=True):
+class Start(Record, frozen=True):
+    """A process's first event."""
+
     parent: int | None = None
     python: str = ""
+    cwd: str = ""
+    # The interpreter's arguments that say what it runs.
+    program: tuple[str, ...] = ()
 
 
 class _Identity(Record, frozen=True):
@@ -91,9 +97,15 @@ def assemble(all_records: Sequence[ProcessRecords]) -> dict[int, Process]:
     return processes
 
 
+def without_library_creations(process: Process) -> Process:
+    """Return an annotated history less what a library made. The probe takes any package that is run for the user's."""
+    kept = (made for made in process.creations if all(f.user or not installed_at(f.file) for f in made.frames[:1]))
+    return replace(process, creations=tuple(kept))
+
+
 def _own_account(records: ProcessRecords) -> Process:
     log = records.log
-    start, identity = log.one("start", _Start) or _Start(), log.one("identity", _Identity) or _Identity()
+    start, identity = log.one("start", Start) or Start(), log.one("identity", _Identity) or _Identity()
     fork, own_exit = log.one("fork", Fork), log.one("exit", _Exit)
     rendezvous = log.one("rendezvous", Rendezvous)
     ending = None

@@ -42,6 +42,7 @@ class SidecarClient:
         self._pid, self._serial, self._open = getpid(), 0, False
         self.channel = Channel.create()
         try:
+            self.channel.name_user_packages(settings.user_packages)
             self.mailbox = Mailbox(self.channel.folder)
             # The sidecar writes a byte to the pipe when it has left a notice for a cell.
             sidecar_pid, self.notice_pipe = self._start(cwd)
@@ -109,10 +110,10 @@ def _warn(text: str) -> None:
         sys.stderr.write(line(f"warning: {text}"))
 
 
-def read_settings(flags: Mapping[str, object], cwd: str = ".") -> Settings:
+def read_settings(flags: Mapping[str, object], cwd: str = ".", flag_prefix: str = "--") -> Settings:
     """Return the settings in force, or raise ValueError with one line."""
     try:
-        return load_settings(flags, _warn, cwd)
+        return load_settings(flags, _warn, cwd, flag_prefix=flag_prefix)
     except Exception as error:
         # Importing this costs the job msgspec, so only a failure does.
         from hangdoctor.model.base import HangdoctorError

@@ -50,7 +50,12 @@ class TaskWatcher:
         watched = self._watched
         # Unlike `run`, this takes any pdb for attended: an editor's console gives it a pipe and not a terminal.
         return Sampler(
-            watched.roots, watched.channel, watched.command, watched.cwd, awaits_a_person=filters.awaits_a_person
+            watched.roots,
+            watched.channel,
+            watched.command,
+            watched.cwd,
+            user_packages=watched.settings.user_packages,
+            awaits_a_person=filters.awaits_a_person,
         )
 
     def _new_monitor(self, task: Task) -> Monitor:
@@ -59,7 +64,7 @@ class TaskWatcher:
         # A test stands alone. A cell has no mark, because it builds on what earlier cells did.
         since = max(_LONG_AGO, descendants.time_of(task.since))
         self._watchdog.restart(limits, task.label, since)
-        measurements = Measurements(watched.roots, watched.channel)
+        measurements = Measurements(watched.roots, watched.channel, watched.settings.user_packages)
         return Monitor(self._watchdog, measurements=measurements, on_error=self._warn_of)
 
     def _new_handler(self, task: Task) -> HangHandler:

@@ -9,7 +9,7 @@ from time import time_ns
 
 from .. import protocol
 from ..hooks import exceptions
-from . import counters, event_log, prctl
+from . import counters, event_log, ownership, prctl
 from .patching import attempt, observe
 
 TYPE_CHECKING = False
@@ -33,6 +33,7 @@ def begin(folder: str, supervisor: int) -> None:
     """Start this process's files in a channel's folder."""
     global _channel
     _channel = (folder, supervisor)
+    ownership.begin(folder)
     restart()
 
 
@@ -71,7 +72,8 @@ def _open_files(folder: str, supervisor: int) -> None:
     counters.begin(stem + protocol.COUNTERS_SUFFIX)
     event_log.begin(stem + protocol.LOG_SUFFIX)
     python = ".".join(map(str, sys.version_info[:3]))
-    event_log.record("start", {"parent": os.getppid(), "python": python, "cwd": attempt(os.getcwd) or ""})
+    cwd, program = attempt(os.getcwd) or "", attempt(ownership.program) or []
+    event_log.record("start", {"parent": os.getppid(), "python": python, "cwd": cwd, "program": program})
 
 
 def _admit_tracer(supervisor: int) -> None:

@@ -8,6 +8,7 @@ import sys
 from _thread import get_ident
 
 from ..protocol import PROBE_FOLDER
+from . import ownership
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,8 +35,10 @@ def is_own(code: CodeType) -> bool:
 
 
 def is_library(file: str) -> bool:
-    """Return whether a file is Python's or an installed package's. The supervisor has the last word on this."""
-    return file.startswith((_STANDARD_LIBRARY, "<frozen ")) or "site-packages" in file or "dist-packages" in file
+    """Return whether a file is Python's or an installed library's. The supervisor has the last word on this."""
+    if "site-packages" in file or "dist-packages" in file:
+        return not ownership.may_be_users(file)
+    return file.startswith((_STANDARD_LIBRARY, "<frozen "))
 
 
 def is_standard_library(file: str) -> bool:

@@ -1,0 +1,58 @@
+"""Decides which of a live job's files are the user's, also when the project is installed like a library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from hangdoctor.libraries.paths import installed_at, is_known_package, is_library_file, may_be_console_script
+from hangdoctor.probe import installed
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a job's commands say about the installed packages that are the user's."""
+
+    # The packages that the job was started to run.
+    programs: frozenset[str] = frozenset()
+    # Those that such a program starts in turn. One from a package index is more likely a library's helper.
+    subprograms: frozenset[str] = frozenset()
+    # The job's working directories and scripts. A package that was installed from a folder around them is the user's.
+    places: frozenset[str] = frozenset()
+
+    def __or__(self, other: Clues) -> Clues:
+        return Clues(self.programs | other.programs, self.subprograms | other.subprograms, self.places | other.places)
+
+
+class UserCode:
+    """The user's files in one job. `named` are the packages of the `user-packages` setting."""
+
+    def __init__(self, named: Iterable[str] = ()) -> None:
+        self._named = frozenset(named)
+        self._clues = Clues()
+        self._origin = lru_cache(maxsize=1024)(installed.origin)
+        self.has = lru_cache(maxsize=4096)(self._has)
+
+    def learn(self, clues: Clues) -> bool:
+        """Add to the clues so far, and return whether an earlier answer may no longer hold."""
+        earlier, self._clues = self._clues, self._clues | clues
+        if changed := self._clues != earlier:
+            self.has.cache_clear()
+        return changed
+
+    def _has(self, file: str) -> bool:
+        """Return whether a full path, with forward slashes, is the user's."""
+        if not (found := installed_at(file)):
+            is_generated = may_be_console_script(file) and installed.entry_point_package(file)
+            return not is_generated and not is_library_file(file)
+        if found.package in self._named:
+            return True
+        if is_known_package(found.package):
+            return False
+        if found.package in self._clues.programs:
+            return True
+        if not (url := self._origin(found.folder, found.package)):
+            return False
+        is_from_here = any(installed.is_inside(place, url) for place in self._clues.places)
+        return is_from_here or found.package in self._clues.subprograms
