@@ -10,6 +10,7 @@ from hangdoctor.libraries.known import (
     accelerate,
     asyncio,
     datasets,
+    debuggers,
     deepspeed,
     filelock,
     futures,
@@ -27,6 +28,7 @@ from hangdoctor.libraries.known import (
     subprocess,
     tensorboard,
     threading,
+    tools,
     torch,
     torch_cuda,
     torch_data,
@@ -42,6 +44,7 @@ _MODULES = (
     accelerate,
     asyncio,
     datasets,
+    debuggers,
     deepspeed,
     filelock,
     futures,
@@ -59,6 +62,7 @@ _MODULES = (
     subprocess,
     tensorboard,
     threading,
+    tools,
     torch,
     torch_cuda,
     torch_data,
@@ -111,3 +115,5 @@ INTERRUPTS = _names(library.interrupts for library in LIBRARIES)
 STOP_HANDLERS = _globs(library.stop_handlers for library in LIBRARIES)
 CALLS = {name: methods.split() for library in LIBRARIES for name, methods in library.calls.items()}
 WEAK_CONTAINERS = _globs(library.weak_containers for library in LIBRARIES)
+SOCKET_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.socket_prompts))
+STDIN_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.stdin_prompts))
