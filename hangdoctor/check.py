@@ -64,7 +64,7 @@ def check_sources(python: str) -> Visibility:
     except OSError as error:
         raise HangdoctorError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR to one of yours") from None
     with closing(channel):
-        channel.summon_responders()
+        channel.request_responders()
         with _test_program(python, channel.environment(os.environ)) as (pid, version):
             outside, inside = _py_spy(pid), _in_process_stacks(channel, pid)
             sample = Collector(lambda: [pid], channel, [python], "").sample()

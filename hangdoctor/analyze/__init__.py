@@ -1,1 +1,1 @@
-"""Snapshot to waits, graph and proofs. All knowledge of torch and CPython frames lives here."""
+"""From a Snapshot to waits, the wait-for graph and proofs."""

@@ -118,7 +118,7 @@ class _Proof:
             return True
         if node.resource.proxied or self._may_have_left_the_job(node):
             return True
-        children = [leader for child in self._index.children(node.process) for leader in self._index.leaders(child)]
+        children = (leader for child in self._index.children(node.process) for leader in self._index.leaders(child))
         match node.op:
             case Op.EVENT_LOOP:
                 # Every loop watches one socket, through which other threads wake it.

@@ -1,4 +1,4 @@
-"""Which dead workers a hang goes back to. A death that the job has got over is not among them."""
+"""The dead workers that may have caused a hang. Deaths that the job survived are left out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which exceptions and deaths a job's end, or its hang, goes back to. An error that it got over is not among them."""
+"""The exceptions and deaths that may have caused a job's failure or hang. Errors that it survived are left out."""
 
 from __future__ import annotations
 

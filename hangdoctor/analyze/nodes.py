@@ -80,7 +80,7 @@ class Node:
 
     @property
     def failure(self) -> Failure | None:
-        """Return the exception that it went with."""
+        """Return the exception that ended it."""
         return self.gone.failure if self.gone else None
 
     @cached_property
@@ -157,7 +157,7 @@ def ended_threads(process: Process) -> Iterator[Node]:
 
 
 def left_behind(process: Process, record: ThreadRecord) -> Node:
-    """Return a thread of the parent, as the forked child misses it."""
+    """Return the node, in a forked child, for a thread of the parent that the fork did not copy."""
     at = process.fork.at if process.fork else None
     exit_record = Exit("left behind", at=at, target=record.target, started_from=record.started_from)
     return _absent(process, record, record.frames, exit_record)

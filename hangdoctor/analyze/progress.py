@@ -12,7 +12,7 @@ from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside, is_parked
-from hangdoctor.analyze.signals import is_in_alarm_handler, may_have_alarm
+from hangdoctor.analyze.signals import TIMER_SIGNALS, is_in_alarm_handler, may_have_alarm
 from hangdoctor.analyze.waits.cuda import runs_kernel
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
 from hangdoctor.libraries.known.torch_distributed import GLOO_TRANSPORT_PREFIX
@@ -184,7 +184,7 @@ def _progress_on_chain(graph: WaitGraph, node: Node) -> str:
         return ""
     if activity.transferred:
         return "data read or written"
-    if activity.counted.items or (node.op is Op.ACCEPT and activity.written and not node.idle):
+    if activity.counted.items or activity.answered or (node.op is Op.ACCEPT and activity.written and not node.idle):
         return "item"
     if activity.imported:
         return "import"
@@ -207,8 +207,9 @@ def _progress_off_chain(graph: WaitGraph, node: Node) -> str:
 
 def _is_the_jobs_server(graph: WaitGraph, node: Node) -> bool:
     """In a job that trains, a thread that answers requests is a status page. In any other, it may be the job."""
-    answered = node.op is Op.ACCEPT and node.role is Role.THREAD and node.activity and node.activity.counted.items
-    return bool(answered and is_parked(graph))
+    activity = node.activity
+    answered = activity and (activity.answered or (node.op is Op.ACCEPT and activity.counted.items))
+    return bool(answered and node.role is Role.THREAD and is_parked(graph))
 
 
 def _is_working(graph: WaitGraph, node: Node) -> bool:
@@ -225,6 +226,9 @@ def _is_working(graph: WaitGraph, node: Node) -> bool:
 def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:
     # Each call on a Manager's proxy is a write too.
     if not (node.activity and node.activity.written) or node.idle or node.resource.proxied:
+        return False
+    if node.thread.main and node.wait.untimed and not TIMER_SIGNALS.isdisjoint(node.process.handlers):
+        # The handler of an interval timer runs on this thread, in the middle of its wait.
         return False
     loop = innermost_loop(node)
     if not (_polls_child(graph, node) and is_polling(graph, node) and loop):

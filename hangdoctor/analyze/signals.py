@@ -12,7 +12,7 @@ from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.model.waits import Role
 
 ASKS_TO_END = frozenset({"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"})
-_TIMER_SIGNALS = frozenset({"SIGALRM", "SIGVTALRM", "SIGPROF"})
+TIMER_SIGNALS = frozenset({"SIGALRM", "SIGVTALRM", "SIGPROF"})
 # Handlers that are not Python functions and resume no work: Python's own for Ctrl-C, readline's, and those for crashes.
 _ROUTINE = frozenset({"SIGINT", "SIGWINCH", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"})
 
@@ -31,7 +31,7 @@ def handlers_of(process: Process, role: Role) -> dict[str, Reach | None]:
 
 def may_have_alarm(snapshot: Snapshot, process: Process) -> bool:
     """Return whether a timer may be pending. With no handler it ends the process, which its parent may be expecting."""
-    if process.alarm or process.has_timers or not _TIMER_SIGNALS.isdisjoint(process.caught_signals):
+    if process.alarm or process.has_timers or not TIMER_SIGNALS.isdisjoint(process.caught_signals):
         return True
     frames = [frame for thread in process.threads for frame in thread.frames if frame.user]
     if process.alarm is not None:

@@ -94,6 +94,7 @@ class ActivityMeter:
             moved=lines != before.lines or task.tid not in self._earlier,
             # A spinning loop keeps showing rare lines for a long time, but none of them twice in a row.
             new_lines=not before.first_seen.isdisjoint(lines),
+            answered=task.tid in self._transfers.answering,
             imported=imported,
             was_waiting=bool(earlier_call and (earlier_call.timed or earlier_call.futex in ("lock", "semaphore"))),
             repeats=repeats,

@@ -18,7 +18,7 @@ from hangdoctor.collect.activity import ActivityMeter, run_state
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
 from hangdoctor.collect.cpython.heap import Heap
 from hangdoctor.collect.cpython.memory import Memory
-from hangdoctor.collect.gaps import Blindness, gaps
+from hangdoctor.collect.gaps import Visibility, gaps
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
@@ -52,10 +52,11 @@ _DEADLINE_PER_PROCESS_S = 0.1
 @dataclass
 class _Reading:
     view: KernelView
-    blindness: Blindness
+    visibility: Visibility
     history: Process
     threads: list[Thread] = field(default_factory=list)
     python: str = ""
+    gap: str = ""
     offsets: list[tuple[str, int]] = field(default_factory=list)
     semaphores: dict[int, int] = field(default_factory=dict)
     handlers: dict[str, Reach | None] = field(default_factory=dict)
@@ -94,7 +95,9 @@ class Collector:
         counters = self._channel.read_counters() if self._channel else {}
         readings, histories = self._read_job(roots)
         descriptors = Descriptors()
-        wanted = {target for reading in readings for target in _involved(reading, descriptors)}
+        for reading in readings:
+            reading.view = _with_connections(reading.view, descriptors)
+        wanted = {target for reading in readings for target in _involved(reading)}
         wanted |= {descriptors.peer(target) for target in wanted}
         self._meter.note_offsets(
             (reading.view, *place)
@@ -105,8 +108,9 @@ class Collector:
         live = _with_outsiders(live)
         for reading in readings:
             histories.pop(reading.view.pid, None)
-        unseen = gaps((reading.blindness for reading in readings), supervised=self._channel is not None)
+        unseen = gaps((reading.visibility for reading in readings), supervised=self._channel is not None)
         live = self._driver.added_to(self._recorder.added_to(with_ranks(live)))
+        unseen += tuple(reading.gap for reading in readings if reading.gap)[:1]
         unseen += (self._driver.gap,) if self._driver.gap else ()
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *ended], unseen)
@@ -163,8 +167,10 @@ class Collector:
             tasks = [t for t in view.tasks[1:] if t.tid != stacks.responder_tid and t.name != RESPONDER_NAME]
             view = replace_view(view, tasks=view.tasks[:1] + tasks)
             python = memory.python_version()
-            blindness = Blindness(view, replace_view(stacks, threads=stacks.threads[:1]), bool(python), memory.refused)
-            reading = _Reading(view, blindness, histories.get(member.pid) or Process(member.pid), python=python)
+            visibility = Visibility(
+                view, replace_view(stacks, threads=stacks.threads[:1]), bool(python), memory.refused
+            )
+            reading = _Reading(view, visibility, histories.get(member.pid) or Process(member.pid), python=python)
             # At once, so that they fit the totals of bytes that each thread has moved.
             reading.offsets = list(file_offsets(view))
             raws = with_tids(view, stacks.threads, memory)
@@ -172,7 +178,12 @@ class Collector:
                 is_rank = reading.history.rank is not None
                 reading.threads = python_threads(of_the_job(raws, view.cwd), self._sources, stacks.describer, is_rank)
             else:
-                self._read_objects(reading, raws, Heap(memory, int(python.partition(".")[2])), histories)
+                try:
+                    self._read_objects(reading, raws, Heap(memory, int(python.partition(".")[2])), histories)
+                except Exception as error:
+                    # Memory that changes while it is read can look like anything. The stacks alone still tell much.
+                    reading.threads = python_threads(of_the_job(raws, view.cwd), self._sources, None, is_rank=False)
+                    reading.gap = f"The objects of process {view.pid} could not be read ({type(error).__name__})."
             handles = {value.fields.get("sem") for value in _values(reading.threads)}
             handles |= {task.syscall.address for task in view.tasks if task.syscall}
             reading.semaphores = {
@@ -206,16 +217,15 @@ class Collector:
         wanted: set[str],
     ) -> Process:
         view, history = reading.view, reading.history
-        silent = reading.blindness.stacks.silent
+        silent = reading.visibility.stacks.silent
         known = self._last_seen.stand_ins(view, history) if silent else reading.threads
-        if reading.blindness.stacks.responder_tid:
+        if reading.visibility.stacks.responder_tid:
             self._last_seen.keep(view, known)
         by_tid = {thread.tid: thread for thread in known}
         threads = []
         for task in view.tasks:
             thread = by_tid.get(task.tid) or Thread()
             counted = counters.get(view.pid, {}).get(task.tid, Counters())
-            call = task.syscall and replace(task.syscall, fds=descriptors.polled(view, task.syscall.fds))
             activity = self._meter.measure(view, task, counted, thread.frames)
             if activity and _has_woken_since(view.pid, task, activity):
                 activity = replace(activity, wakeups=1)
@@ -223,7 +233,7 @@ class Collector:
             thread = replace(thread, reach=None) if task.has_children else thread
             state = run_state(task, activity)
             thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=state)
-            threads.append(replace(thread, syscall=call, counters=counted, activity=activity))
+            threads.append(replace(thread, syscall=task.syscall, counters=counted, activity=activity))
         threads = with_gil(threads) if silent else threads
         return replace(
             history,
@@ -260,6 +270,13 @@ def process_tree(roots: Sequence[int]) -> list[psutil.Process]:
     return list(members.values())
 
 
+def _with_connections(view: KernelView, descriptors: Descriptors) -> KernelView:
+    """Return a process with each epoll instance replaced by what it watches, and its accepted connections marked."""
+    calls = [call and replace(call, fds=descriptors.polled(view, call.fds)) for call in (t.syscall for t in view.tasks)]
+    tasks = [replace_view(task, syscall=call) for task, call in zip(view.tasks, calls, strict=True)]
+    return replace_view(view, tasks=tasks, accepted=descriptors.accepted(view))
+
+
 def _has_woken_since(pid: int, task: Task, activity: Activity) -> bool:
     """Threads are read one after another, so one that slept may have been woken by another that was read later."""
     return task.state == "sleeping" and not activity.wakeups and has_woken(pid, task)
@@ -286,10 +303,10 @@ def _values(threads: list[Thread]) -> Iterator[Value]:
     return (value for thread in threads for frame in thread.frames for value in frame.values.values())
 
 
-def _involved(reading: _Reading, descriptors: Descriptors) -> set[str]:
+def _involved(reading: _Reading) -> set[str]:
     """Return the targets that a process's threads wait on or refer to."""
     view = reading.view
-    fds: list[object] = [fd for task in view.tasks if task.syscall for fd in descriptors.polled(view, task.syscall.fds)]
+    fds: list[object] = [fd for task in view.tasks if task.syscall for fd in task.syscall.fds]
     fds += [value.fields.get("fd") for value in _values(reading.threads)]
     return {view.targets[fd] for fd in fds if isinstance(fd, int) and fd in view.targets}
 

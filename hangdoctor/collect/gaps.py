@@ -14,7 +14,7 @@ _SHOWN = 3
 _SEE_CHECK = "`hangdoctor check` has the remedy"
 
 
-class Blindness(NamedTuple):
+class Visibility(NamedTuple):
     """What was read of one process, from which its gaps follow."""
 
     view: KernelView
@@ -23,7 +23,7 @@ class Blindness(NamedTuple):
     memory_refused: bool
 
 
-def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]:
+def gaps(processes: Iterable[Visibility], *, supervised: bool) -> tuple[str, ...]:
     """Return one sentence for each kind of loss, however many processes share it."""
     live = [process for process in processes if process.view.tasks]
     refused = [process.view.pid for process in live if process.memory_refused]
@@ -38,7 +38,7 @@ def gaps(processes: Iterable[Blindness], *, supervised: bool) -> tuple[str, ...]
     return tuple(sentences)
 
 
-def _loss(process: Blindness, obstacle: str) -> tuple[str, str] | None:
+def _loss(process: Visibility, obstacle: str) -> tuple[str, str] | None:
     """Return what could not be seen of a process, and why."""
     stacks, refused = process.stacks, process.memory_refused
     if stacks.silent:

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.cpython.code import CodeReader
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
-from hangdoctor.collect.stacks.raw import Describer, Question, RawThread, shortened
+from hangdoctor.collect.stacks.raw import Describer, Question, RawThread
 from hangdoctor.collect.system.kernel import KernelView
 from hangdoctor.libraries.frames import split_inherited
+from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.libraries.registry import VARIABLES
 from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.snapshot import Thread
@@ -70,7 +71,8 @@ def with_tids(view: KernelView, raws: list[RawThread], memory: Memory) -> list[R
 
 def with_live_frames(raw: RawThread, code: CodeReader) -> RawThread:
     """Return a stack with its frames as they lie in memory, unless the thread has moved on since py-spy read it."""
-    live = shortened(code.frames(raw.ident))
+    # A stack that is so deep as to have been shortened does not match either.
+    live = code.frames(raw.ident)
     if [frame.code.name for frame in live] != [frame.function for frame in raw.frames]:
         return raw
     frames = [
@@ -85,7 +87,7 @@ def of_the_job(raws: list[RawThread], cwd: str) -> list[RawThread]:
 
 
 def _without_probe(raw: RawThread, cwd: str) -> RawThread:
-    frames = [frame for frame in raw.frames if "/hangdoctor/probe/" not in frame.file]
+    frames = [frame for frame in raw.frames if not is_probe_file(frame.file)]
     for position, frame in enumerate(frames):
         if not os.path.isabs(frame.file) and not frame.file.startswith("<") and cwd:
             frames[position] = replace_raw(frame, file=os.path.normpath(f"{cwd}/{frame.file}").replace("\\", "/"))

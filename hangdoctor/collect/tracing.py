@@ -26,6 +26,7 @@ from hangdoctor.source.cache import Sources
 
 # A job that keeps starting threads or processes runs the same few functions in them.
 _LATEST_TRACED = 24
+_MAX_HANDLERS = 100
 
 
 class ProcessTracing:
@@ -88,7 +89,7 @@ class ProcessTracing:
     def _handlers(self, address: int) -> dict[int, int]:
         heap = self._objects.heap
         with suppress(Unreadable):
-            parts = heap.contents(address, "dict", 100)
+            parts = heap.contents(address, "dict", _MAX_HANDLERS) if heap.is_a(address, "dict") else []
             return dict(zip(map(heap.integer, parts[::2]), parts[1::2], strict=True))
         return {}
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from hangdoctor.collect.system.kernel import KernelView, Task
+from hangdoctor.model.snapshot import Syscall
 
 _MAX_REMEMBERED = 20_000
 # Keep-alives and status polls move a few bytes too.
@@ -33,22 +34,28 @@ class Transfers:
     def __init__(self) -> None:
         self._furthest: dict[str, int] = {}
         self._by_process: dict[tuple[int, str], int] = {}
+        # The threads of the latest sample that wait on a connection which they accepted, and which has moved.
+        self.answering: set[int] = set()
 
     def measure(
         self, offsets: Iterable[tuple[KernelView, str, int]], earlier: Mapping[int, Task], seconds: float
     ) -> Counter[int]:
         """Return the bytes by thread id. `earlier` has the threads of the previous sample."""
-        if len(self._by_process) > _MAX_REMEMBERED:
-            self._furthest, self._by_process = {}, {}
+        self.answering.clear()
+        if len(self._furthest) > _MAX_REMEMBERED:
+            self._furthest = {target: self._furthest[target] for _, target in self._by_process}
+        previous, self._by_process = self._by_process, {}
         moved: Counter[int] = Counter()
         claims: dict[str, list[_Claim]] = defaultdict(list)
         furthest = dict(self._furthest)
         for view, target, offset in offsets:
             is_socket = target.startswith("socket:")
-            before = self._by_process.get((view.pid, target), furthest.get(target, offset if is_socket else 0))
+            before = previous.get((view.pid, target), furthest.get(target, offset if is_socket else 0))
             self._by_process[view.pid, target] = max(offset, before)
             self._furthest[target] = max(offset, self._furthest.get(target, 0))
             gain = offset - before
+            if gain > 0 and target in view.accepted:
+                self.answering.update(task.tid for task in view.tasks if _waits_on(view, task.syscall, target))
             if is_socket and gain > _SOCKET_BYTES_PER_S * seconds:
                 moved.update({task.tid: gain for task in view.tasks if _uses_socket(view, task, earlier, target)})
             elif gain > 0 and not is_socket:
@@ -62,8 +69,12 @@ class Transfers:
 
 
 def _uses_socket(view: KernelView, task: Task, earlier: Mapping[int, Task], target: str) -> bool:
-    calls = [call for call in (task.syscall, earlier.get(task.tid, task).syscall) if call]
-    return task.state == "running" or any(view.targets.get(fd) == target for call in calls for fd in call.fds)
+    calls = (task.syscall, earlier.get(task.tid, task).syscall)
+    return task.state == "running" or any(_waits_on(view, call, target) for call in calls)
+
+
+def _waits_on(view: KernelView, call: Syscall | None, target: str) -> bool:
+    return bool(call and any(view.targets.get(fd) == target for fd in call.fds))
 
 
 def _claims(view: KernelView, earlier: Mapping[int, Task], gain: int) -> Iterable[_Claim]:

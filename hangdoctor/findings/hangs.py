@@ -15,6 +15,7 @@ from hangdoctor.model.report import Finding, Fix, Location, Step
 from hangdoctor.model.waits import ResourceId, Role
 
 MAX_STEPS = 6
+_MAX_LOCATIONS = 6
 
 
 def finding(
@@ -48,7 +49,7 @@ def finding(
         rule,
         confidence([*graph.bases_along(path), basis], is_final=is_standstill(graph, path)),
         summary,
-        distinct_lines(lines)[:6],
+        distinct_lines(lines)[:_MAX_LOCATIONS],
         tuple(steps),
         (*wording.describe_sample(graph, node), *filter(None, evidence)),
         tuple(fixes),

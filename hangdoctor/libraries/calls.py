@@ -11,6 +11,7 @@ READS_CLOCK = frozenset(
     {"time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "now", "utcnow"}
 )
 ENDLESS_ITERATORS = frozenset({"count", "cycle", "repeat", "iter"})
+CREATES_FILE = frozenset({"mkdir", "makedirs", "open", "touch", "link", "symlink"})
 TESTS_FILE = frozenset({"exists", "lexists", "isfile", "is_file", "isdir", "is_dir"})
 CHANGES_CONTAINER = frozenset({"append", "extend", "add", "update", "pop", "popleft", "remove", "discard", "clear"})
 AGGREGATES = frozenset({"any", "all", "len", "sum"})

@@ -51,3 +51,7 @@ def may_be_console_script(path: str) -> bool:
 def is_known_package(name: str) -> bool:
     """Return whether a top-level name is that of a library or tool, so that running it does not make it the user's."""
     return name in registry.PACKAGES or name in sys.stdlib_module_names or name == "hangdoctor"
+
+
+def is_probe_file(path: str) -> bool:
+    return "/hangdoctor/probe/" in path

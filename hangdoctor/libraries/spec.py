@@ -40,6 +40,8 @@ class Place(Enum):
     AWAITS_POOL_RESULT = auto()
     # A wait on the object that its own line calls, and not on `self`.
     WAITS_ON_RECEIVER = auto()
+    # Enters the context manager `cm`, which is a wait only if that is a lock.
+    ENTERS_CONTEXT = auto()
     BOOTSTRAPS_CHILD = auto()
     FORKS_CHILD = auto()
     MANAGER_PROCESS = auto()

@@ -66,6 +66,7 @@ class Creation(Record, frozen=True):
     kind: str
     resource: str
     frames: tuple[Frame, ...] = ()
+    at: float | None = None
 
 
 class Usage(Record, frozen=True):

@@ -73,7 +73,7 @@ class Stack(Published, frozen=True):
     pids: tuple[int, ...] = ()
     # A victim is on a wait chain, a cause at its end, and a bystander on none.
     part: Literal["cause", "victim", "bystander"] = "bystander"
-    # Whether it is a library's thread at rest, which says nothing about the hang.
+    # Whether it is a library's thread that waits for work, which says nothing about the hang.
     idle: bool = False
     # Positions in Report.stacks.
     waits_for: tuple[int, ...] = ()

@@ -73,6 +73,8 @@ class Activity(Record, frozen=True):
     # Whether the stack differs from the previous sample's, and whether it has a line not seen in this stall.
     moved: bool = False
     new_lines: bool = False
+    # Whether data has moved, however little, on a connection that it waits on as a server.
+    answered: bool = False
     # Whether it has got to a module's line that its process had not reached before, while importing.
     imported: bool = False
     # Whether the previous sample found it asleep or waiting on a lock or a queue.

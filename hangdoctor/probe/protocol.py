@@ -17,7 +17,7 @@ RENDEZVOUS_MARKS = "rendezvous"
 # Only while the process's responder is being asked: marshalled `(number, kind, argument, follows)`; a log line.
 REQUEST_SUFFIX, ANSWER_SUFFIX = ".request", ".answer"
 # A file of this name in the folder tells every process to start its responder.
-SUMMONS = "respond"
+RESPONDERS_WANTED = "respond"
 # Only if the setting is given: a file with the names of the installed packages that are the user's.
 USER_PACKAGES = "user-packages"
 RESPONDER_NAME = "hangdoctor"

@@ -73,17 +73,19 @@ class Sources:
 
     def excerpts(self, frames: Iterable[Frame]) -> dict[str, SourceFile]:
         """Return the lines around the user's frames and what they use, and the coordinating calls of those files."""
-        places = set()
-        for frame in (frame for frame in frames if frame.user):
-            places |= {(frame.file, frame.line), *((frame.file, guard.line) for guard in frame.guards)}
-            uses = (*(frame.uses or ()), *frame.held)
-            places |= {(use.file, use.call.line) for use in uses if self.is_user_file(use.file)}
         numbers: dict[str, set[int]] = {}
-        for file, line in places:
-            numbers.setdefault(file, set()).update(range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1))
+        of_helpers: dict[str, set[int]] = {}
+        for frame in (frame for frame in frames if frame.user):
+            around = range(frame.line - CONTEXT_LINES, frame.line + CONTEXT_LINES + 1)
+            numbers.setdefault(frame.file, set()).update(around, (guard.line for guard in frame.guards))
+            for use in frame.uses or ():
+                if use.resource and self.is_user_file(use.file):
+                    of_helpers.setdefault(use.file, set()).add(use.call.line)
         files = {}
-        for file, wanted in numbers.items():
-            lines, calls = self._lines(file), self._calls(file)
+        for file in numbers | of_helpers:
+            # Of a file that is on no stack, only the lines that act on a lock or a queue are kept.
+            lines, calls = self._lines(file), self._calls(file) if file in numbers else None
+            wanted = numbers.get(file, set()) | of_helpers.get(file, set())
             kept = (calls or ())[:MAX_CALLS]
             wanted |= {call.line for call in kept}
             shown = {number: _shown(lines[number - 1]) for number in sorted(wanted) if 0 < number <= len(lines)}

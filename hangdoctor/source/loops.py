@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
-from hangdoctor.libraries.calls import ENDLESS_ITERATORS, READS_CLOCK, TESTS_FILE
+from hangdoctor.libraries.calls import CREATES_FILE, ENDLESS_ITERATORS, READS_CLOCK, TESTS_FILE
 from hangdoctor.source.syntax import Function, called_name, own_expressions, spell, statements_under
 
 AnyLoop = ast.While | ast.For | ast.AsyncFor
@@ -50,6 +50,8 @@ def file_that_must_go(loop: AnyLoop) -> ast.expr | None:
             retries = any(h.type and "FileExistsError" in _names_in(h.type) for h in statement.handlers)
             parts = (node for inner in statements_under(statement.body) for node in own_expressions(inner))
             for call in (node for node in parts if isinstance(node, ast.Call)):
+                if called_name(call) not in CREATES_FILE:
+                    continue
                 if retries or any(name.endswith("O_EXCL") for name in _names_in(call)):
                     return _path_of(call)
     return None

@@ -12,6 +12,7 @@ from hangdoctor.source.syntax import (
     Function,
     With,
     child_statements,
+    covers,
     own_expressions,
     statements_around,
     statements_under,
@@ -104,9 +105,13 @@ def _path(node: ast.expr) -> tuple[str, ...]:
 
 
 def may_hold_temporaries(function: ast.AST, line: int) -> bool:
-    """Return whether a statement may keep the result of one call, in no variable, while it makes another."""
-    statement = next(reversed(list(statements_around(function, line))), None)
-    if statement is None:
-        return False
+    """Return whether a frame may keep more on its value stack than the objects of its open loops and blocks."""
+    *blocks, statement = list(statements_around(function, line)) or [ast.Pass()]
+    for block in blocks:
+        # A handler or a `finally` has the exception there, and a `match` its subject.
+        in_handler = hasattr(block, "handlers") and not any(covers(part, line) for part in getattr(block, "body", ()))
+        if in_handler or isinstance(block, ast.Match):
+            return True
+    # The result of one call waits there while the next is made.
     steps = sum(isinstance(node, ast.Call | ast.comprehension) for node in own_expressions(statement))
     return steps + isinstance(statement, ast.For) > 1

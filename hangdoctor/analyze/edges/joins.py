@@ -42,16 +42,20 @@ def non_daemon_threads(index: ThreadIndex, node: Node) -> list[Edge]:
 
 def joined_processes(index: ThreadIndex, node: Node) -> list[Edge]:
     call = node.thread.syscall
-    child = index.process(node.process, (call and call.child) or number(node.resource.value, "pid"))
-    # A loop that polls one child after another waits for them all.
-    children = [child] if child and not _polls_several(node) else index.children(node.process)
+    pids = _polled_pids(node) or [(call and call.child) or number(node.resource.value, "pid") or 0]
+    named = [child for pid in pids if (child := index.process(node.process, pid))]
+    children = named or index.children(node.process)
     leaders = [leader for child in children for leader in index.leaders(child) if leader.role is not Role.HELPER]
     # Without a pid it waits for any child, unless it polls an object that could not be read.
-    basis = Basis.SOURCE if node.op is not Op.PROCESS or (node.wait.polling and not child) else Basis.OWNER
+    basis = Basis.SOURCE if node.op is not Op.PROCESS or (node.wait.polling and not named) else Basis.OWNER
     # `communicate()` also waits for the pipes, which a grandchild may keep open.
     return edges_to(node, [leader for leader in leaders if not leader.gone], basis) or other_end(index, node)
 
 
-def _polls_several(node: Node) -> bool:
-    uses = (use for frame in node.user_frames for use in frame.uses or ())
-    return node.wait.polling and len({pid for use in uses if (pid := number(use.value, "pid"))}) > 1
+def _polled_pids(node: Node) -> list[int]:
+    """Return every process that a polling loop asks about, one after another."""
+    frame = next((frame for frame in node.user_frames if frame.loops), None)
+    if frame is None or not node.wait.timed:
+        return []
+    lines = {call.line for call in frame.loops[0].calls}
+    return sorted({pid for use in frame.uses or () if use.via in lines and (pid := number(use.value, "pid"))})

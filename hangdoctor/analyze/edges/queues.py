@@ -13,6 +13,7 @@ from hangdoctor.libraries.calls import READS_PIPE, SERVES_SOCKET, WRITES_PIPE
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
+from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
 
 
@@ -25,6 +26,9 @@ def users(index: ThreadIndex, node: Node) -> list[Edge]:
     others = index.sharers(node) + ([] if resource.shared else index.left_behind(node.process))
     # The thread that runs a task's loop only starts the other tasks, which are in the graph themselves.
     others = [other for other in others if not node.thread.runs_on or other.thread.ident != node.thread.runs_on]
+    # One that ended before the object was made used another, which had the same address.
+    made_at = _made_at(node)
+    others = [o for o in others if not (o.gone and o.gone.at and o.gone.at < made_at and not o.is_left_behind)]
     found, unread = [], []
     for other in others:
         if is_barrier and other.op is node.op and resource.id and other.resource.id == resource.id:
@@ -82,16 +86,31 @@ def has_used(index: ThreadIndex, other: Node, resource: ResourceId | None, actio
     gone = other.gone
     # A thread that a fork left behind used the parent's original of the object.
     process = index.parent(other.process) if other.is_left_behind else other.process
-    for usage in process.usages if process and resource else ():
+    if process is None or resource is None:
+        return False
+    for usage in process.usages:
         if usage.resource == str(resource) and usage.action == action:
             if gone and gone.what == "process":
                 return True
-            # Idents are reused, so a use after the end is another thread's.
-            ended_at = gone.at if gone and gone.what == "thread" else None
-            too_late = ended_at and usage.at and usage.at > ended_at
-            if usage.thread_ident == other.thread.ident and not too_late:
+            if usage.thread_ident == other.thread.ident and _was_its_turn(process, other, usage.at):
                 return True
     return False
+
+
+def _was_its_turn(process: Process, node: Node, at: float | None) -> bool:
+    """A new thread often gets the ident of one that has ended. Return whether this one had it at some time."""
+    own_end = node.gone.at if node.gone and node.gone.what == "thread" else None
+    ends = (record.ended_at for record in process.thread_records if record.ident == node.thread.ident)
+    next_end = min((end for end in ends if end and at and end >= at), default=None)
+    if at is None or (node.gone and node.gone.what != "thread"):
+        return True
+    return next_end == own_end if next_end or not own_end else at <= own_end
+
+
+def _made_at(node: Node) -> float:
+    """Return when the probe saw the awaited object being made, or 0."""
+    made = (creation for creation in node.process.creations if creation.resource == str(node.resource.id))
+    return max((creation.at or 0 for creation in made), default=0)
 
 
 def far_end(node: Node) -> ResourceId | None:

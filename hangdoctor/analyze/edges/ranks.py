@@ -25,7 +25,7 @@ _LARGEST_WORLD = 1 << 20
 
 
 class CollectiveGroup(NamedTuple):
-    """One collective or rendezvous: who waits in it, who is elsewhere, and the ranks that no evidence covers."""
+    """One collective or rendezvous: who waits in it, who is elsewhere, and the ranks that the snapshot lacks."""
 
     waiters: list[Node]
     absent: list[Node]
@@ -34,19 +34,19 @@ class CollectiveGroup(NamedTuple):
 
 class Ranks:
     def __init__(self, index: ThreadIndex) -> None:
-        self._census = index
+        self._index = index
         self._groups: dict[Hashable, CollectiveGroup] = {}
 
     @cached_property
     def waiters(self) -> list[Node]:
         """Return the threads that wait for other ranks, by rank."""
-        waiting = (node for node in self._census.live if has(node.op, Trait.ON_RANKS))
+        waiting = (node for node in self._index.live if has(node.op, Trait.ON_RANKS))
         return sorted(waiting, key=lambda node: node.process.rank or 0)
 
     @cached_property
     def members(self) -> list[Process]:
         """Return the ranks of the present attempt, with those that have ended. A restart replaces every rank."""
-        known = [process for process in self._census.snapshot.processes if process.rank is not None]
+        known = [process for process in self._index.snapshot.processes if process.rank is not None]
         live = [process for process in known if not has_ended(process)]
         taken = {process.rank for process in live}
         ended = {p.rank: p for p in sorted(known, key=lambda p: p.started_at or 0) if p.rank not in taken}
@@ -55,9 +55,9 @@ class Ranks:
         return sorted(found, key=lambda process: process.rank or 0) + list(self._unnumbered())
 
     def standing_for(self, process: Process) -> list[Node]:
-        """Return the threads whose next collective the other ranks wait for."""
-        threads = self._census.threads(process)
-        return [node for node in threads if node.trains and not node.idle] or self._census.leaders(process)
+        """Return the threads that issue a rank's collectives: its training threads, or else its main thread."""
+        threads = self._index.threads(process)
+        return [node for node in threads if node.trains and not node.idle] or self._index.leaders(process)
 
     def edges(self, node: Node) -> list[Edge]:
         return edges_to(node, self.blockers(node), Basis.SOURCE if node.process.rank is None else Basis.RECORDED)
@@ -121,13 +121,13 @@ class Ranks:
     def _is_replaced(self, process: Process) -> bool:
         """Return whether a rank had ended before its launcher started any of those that live now."""
         ended_at = process.ending.at if process.ending else None
-        siblings = self._census.children(parent) if (parent := self._census.parent(process)) else []
+        siblings = self._index.children(parent) if (parent := self._index.parent(process)) else []
         starts = [other.started_at or 0 for other in siblings if other.rank is not None and not has_ended(other)]
         return bool(ended_at and starts and ended_at < min(starts))
 
     def _unnumbered(self) -> Iterator[Process]:
         """Yield the ranks that have no number: those of a dump, and those that never reached `init_process_group`."""
-        index = self._census
+        index = self._index
         waiting = [node.process for node in self.waiters if node.role is not Role.LAUNCHER]
         programs = {(p.node, p.parent, p.target, _script(p)) for p in waiting if p.rank is None or p.target}
         born = min((process.started_at or 0 for process in waiting), default=0)
@@ -170,7 +170,7 @@ class Ranks:
 
     def _has_entered(self, process: Process, waiter: Node) -> bool:
         own = waiter.wait.collective
-        waits = [node for node in self._census.threads(process) if has(node.op, Trait.ON_RANKS)]
+        waits = [node for node in self._index.threads(process) if has(node.op, Trait.ON_RANKS)]
         if own is None:
             # With NCCL, a rank gets through `init_process_group` before the others have come.
             return bool(waits)

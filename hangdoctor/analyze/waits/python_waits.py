@@ -35,7 +35,11 @@ _UNNAMEABLE = re.compile(r"…|(?<!get_lock)\(\)")
 def in_library(process: Process, thread: Thread, frames: Frames, files: tuple[OpenFile, ...]) -> Wait | None:
     """Return the wait that the library functions at the top of a stack make."""
     run = waiting_frames(frames)
-    named = [(frame, op) for frame, op in run if op]
+    named = [
+        (frame, op)
+        for frame, op in run
+        if op and (not is_at(frame, Place.ENTERS_CONTEXT) or resource_type(_object_of(frame)))
+    ]
     if not named:
         return None
     if is_at(run[-1][0], Place.CALLS_PROXY):
@@ -130,6 +134,8 @@ def _of_event_loop(process: Process, thread: Thread, files: tuple[OpenFile, ...]
 def _object_of(frame: Frame) -> Value | None:
     if is_at(frame, Place.FEEDS_QUEUE):
         return frame.values.get("send_bytes")
+    if is_at(frame, Place.ENTERS_CONTEXT):
+        return frame.values.get("cm")
     if is_at(frame, Place.WAITS_ON_RECEIVER):
         return next((frame.values.get(call.receiver) for call in frame.calls), None)
     return frame.values.get("self")

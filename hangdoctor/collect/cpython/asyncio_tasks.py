@@ -1,4 +1,4 @@
-"""Where the tasks of a resting asyncio loop are suspended (Python 3.11+). No thread's stack shows that."""
+"""Where the tasks of an idle asyncio loop are suspended (Python 3.11+). No thread's stack shows that."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _SUSPENDABLE = ("coroutine", "generator", "async_generator")
 def suspended_tasks(heap: Heap, modules: int | None, thread: RawThread) -> list[RawThread]:
     """Return each waiting task of the thread's loop as a stack. The one that the loop runs for comes first."""
     frames = {frame.function.rpartition(".")[2]: frame for frame in thread.frames if "/asyncio/" in frame.file}
-    resting = thread.frames and thread.frames[0].file.endswith("/selectors.py") and "_run_once" in frames
-    if heap.minor_version < 11 or not resting:
+    is_idle = thread.frames and thread.frames[0].file.endswith("/selectors.py") and "_run_once" in frames
+    if heap.minor_version < 11 or not is_idle:
         return []
     loop = frames["_run_once"].variables.get("self")
     awaited = frames["run_until_complete"].variables.get("future") if "run_until_complete" in frames else None

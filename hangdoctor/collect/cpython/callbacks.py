@@ -34,7 +34,9 @@ def _files_of(objects: HeapDescriber, address: int) -> Iterator[str]:
     yield from (callee.function.code.file for callee in objects.evaluator.functions(address))
     own_class = heap.classes(heap.memory.word(address + 8))[0]
     for method in own_class.attributes.values() if own_class.in_python else ():
-        if heap.type_name(method) == "function" and (file := objects.code.function(method).code.file)[0] != "<":
+        if heap.type_name(method) == "function" and not (file := objects.code.function(method).code.file).startswith(
+            "<"
+        ):
             yield file
             return
 

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from hangdoctor.collect.cpython.asyncio_tasks import suspended_tasks
 from hangdoctor.collect.cpython.code import CodeReader, LiveFrame
 from hangdoctor.collect.cpython.expressions import Environment, Evaluator
-from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS, Heap
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.collect.stacks.raw import Question, RawThread
 from hangdoctor.libraries.frames import original_name
@@ -79,7 +79,7 @@ class HeapDescriber:
         if kind == "method":
             name = self.code.function(heap.member(address, "__func__")).qualified_name
             return heap.member(address, "__self__"), name.rpartition(".")[2]
-        if kind not in ("builtin_function_or_method", "builtin_method"):
+        if kind not in BUILTIN_FUNCTIONS:
             raise Unreadable
         definition, owner = heap.memory.unpack("QQ", address + 16)
         return owner, heap.memory.c_string(heap.memory.word(definition))
@@ -138,8 +138,6 @@ class HeapDescriber:
     def value(self, address: int) -> Value:
         if address not in self._described:
             lineage = list(map(original_name, self.heap.lineage(address)))
-            if not lineage:
-                raise Unreadable
             known = next((name for name in lineage if name in FIELDS), lineage[0])
             fields: dict[str, int | str | tuple[int, ...]] = {}
             for name, path in FIELDS.get(known, {}).items():

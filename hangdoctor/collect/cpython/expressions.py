@@ -18,6 +18,8 @@ from hangdoctor.source.syntax import Body, child_statements, statements_under
 
 _MAX_OBJECTS = 32
 _MAX_DEPTH = 12
+# For one expression, and for one process in one sample.
+_MAX_STEPS, _MAX_TOTAL_STEPS = 300, 100_000
 # Built-in functions and methods that hand out the elements of what they are given.
 _PASSES_ELEMENTS = ("list", "tuple", "sorted", "reversed", "iter", "values", "copy")
 
@@ -45,11 +47,17 @@ class Evaluator:
 
     def __init__(self, heap: Heap, code: CodeReader, sources: Sources) -> None:
         self._heap, self._code, self._sources = heap, code, sources
+        self._steps = self._total_steps = 0
+        # The variables whose assignments are being followed, as in `x = x.view()`.
+        self._following: set[tuple[int, str]] = set()
 
     def objects(self, node: ast.expr, environment: Environment, every: bool = False, depth: int = 0) -> list[int]:
         """Return the addresses of an expression's objects; none if it cannot be followed."""
         found: list[int] = []
-        if depth <= _MAX_DEPTH:
+        self._steps, self._total_steps = self._steps + 1 if depth else 0, self._total_steps + 1
+        # Only tracing, which has a body to follow, runs out. The objects that threads wait on are always looked up.
+        in_budget = self._steps < _MAX_STEPS and (self._total_steps < _MAX_TOTAL_STEPS or environment.body is None)
+        if depth <= _MAX_DEPTH and in_budget:
             with suppress(Unreadable):
                 for address in islice(self._evaluate(node, environment, every, depth + 1), _MAX_OBJECTS):
                     found.append(self._heap.content(address))
@@ -134,12 +142,20 @@ class Evaluator:
             with suppress(Unreadable):
                 known = [self._heap.item(environment.globals, name)]
         yield from known
-        for source, each in (assignments or ()) if every or not known else ():
-            # What a plain assignment gave is what the variable has now, if it has anything.
-            if each and every:
-                yield from self._elements(source, environment, depth)
-            elif not each and not known:
-                yield from self.objects(source, environment, every, depth)
+        if (key := (id(environment), name)) in self._following:
+            return
+        self._following.add(key)
+        try:
+            found: list[int] = []
+            for source, each in assignments or ():
+                # What a plain assignment gave is what the variable has now, if it has anything.
+                if each and every:
+                    found += self._elements(source, environment, depth)
+                elif not each and not known:
+                    found += self.objects(source, environment, every, depth)
+        finally:
+            self._following.discard(key)
+        yield from found
 
     def _elements(self, node: ast.expr, environment: Environment, depth: int) -> Iterator[int]:
         match node:

@@ -15,6 +15,7 @@ from hangdoctor.collect.cpython.memory import Memory, Unreadable
 
 MAX_ITEMS = 1024
 MAX_ENTRIES = 50_000
+BUILTIN_FUNCTIONS = ("builtin_function_or_method", "builtin_method")
 
 # Offsets in PyTypeObject.
 _NAME, _BASICSIZE, _FLAGS, _MEMBERS, _DICT, _DICTOFFSET, _MRO = 24, 32, 168, 240, 264, 288, 344
@@ -209,7 +210,7 @@ class Heap:
     def unwrapped(self, address: int) -> int:
         """Return a cell's content, or the object that a bound method belongs to."""
         address = self.content(address)
-        if self.type_name(address) in ("method", "builtin_function_or_method", "builtin_method"):
+        if self.type_name(address) in ("method", *BUILTIN_FUNCTIONS):
             return self.memory.word(address + 24)
         return address
 
@@ -278,7 +279,9 @@ class Heap:
             raise Unreadable
 
     def _bases(self, type_address: int) -> tuple[int, ...]:
-        return self.items(self.memory.word(type_address + _MRO))
+        if not (bases := self.items(self.memory.word(type_address + _MRO))):
+            raise Unreadable
+        return bases
 
     def _full_name(self, type_address: int) -> str:
         name, flags = self._type(type_address)

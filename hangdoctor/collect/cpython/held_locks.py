@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hangdoctor.collect.cpython.code import CodeReader, LiveFrame
 from hangdoctor.collect.cpython.expressions import Callee, Environment, Evaluator
-from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS, Heap
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.model.frames import Call
 from hangdoctor.source.ast_facts import make_call
@@ -65,7 +65,8 @@ class HeldLocks:
             if statement.lineno >= line and statement not in open_blocks:
                 break
             for item in statement.items if isinstance(statement, With) and statement in open_blocks else ():
-                call = make_call(spell(item.context_expr), "__enter__", item.context_expr.lineno, body)
+                site = _entered_through(item, statement)
+                call = make_call(spell(site), "__enter__", site.lineno, body)
                 locks = self._on_entering(item.context_expr, next(managers, None), environment, depth, released)
                 taken.update(dict.fromkeys(locks, call))
             if not isinstance(statement, With) and not _is_in_other_branch(body, statement, blocks):
@@ -127,6 +128,12 @@ class HeldLocks:
             variables = {name: [value] for name, value in frame.variables.items()}
             inside = Environment(frame.code.file, body, frame.globals, variables)
             yield from self._taken(inside, _yield_line(body), frame, depth + 1, released)
+        elif "contextlib.ExitStack" in self._heap.lineage(manager):
+            # Its own list also has what earlier rounds of a loop entered, which the source does not show.
+            callbacks = self._heap.attribute(manager, "_exit_callbacks")
+            for entry in self._heap.contents(callbacks, "collections.deque", _MAX_CALLS) if depth < _MAX_DEPTH else ():
+                entered = self._heap.unwrapped(self._heap.items(entry)[-1])
+                yield from self._inside_manager(entered, caller, depth + 1, released)
         else:
             for callee in self._evaluator.methods(manager, "__enter__"):
                 yield from self._taken(
@@ -144,7 +151,7 @@ class HeldLocks:
             for slot, following in pairwise(slots):
                 with suppress(Unreadable):
                     kind = heap.type_name(slot)
-                    if kind in ("method", "builtin_function_or_method", "builtin_method"):
+                    if kind in ("method", *BUILTIN_FUNCTIONS):
                         found.append(heap.unwrapped(slot))
                     elif kind in ("function", "method_descriptor"):
                         # 3.14 keeps the function and its object side by side.
@@ -165,6 +172,15 @@ class HeldLocks:
 
 def _yield_line(body: Body | None) -> int:
     return min((node.lineno for node in ast.walk(body) if isinstance(node, ast.Yield)), default=0) if body else 0
+
+
+def _entered_through(item: ast.withitem, block: ast.stmt) -> ast.expr:
+    """Return what a `with` enters: its own expression, or for an ExitStack what the block first hands to that."""
+    method = item.optional_vars and f"{spell(item.optional_vars)}.enter_context"
+    for node in ast.walk(block) if method else ():
+        if isinstance(node, ast.Call) and node.args and spell(node.func) == method:
+            return node.args[0]
+    return item.context_expr
 
 
 def _has_closed(body: Body, call: ast.Call, open_blocks: list[With]) -> bool:

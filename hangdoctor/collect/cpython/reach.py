@@ -14,9 +14,10 @@ from typing import TypeVar
 
 from hangdoctor.collect.cpython.code import Code, LiveFrame
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
-from hangdoctor.collect.cpython.heap import Class
+from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS, Class
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.libraries.frames import module_of_file, original_name
+from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.libraries.registry import ACTS_ON, CALLS, CLASSES, EFFECTS, PLAIN_DATA, SELF_CONTAINED, WEAK_CONTAINERS
 from hangdoctor.libraries.spec import KnownClass
 from hangdoctor.model.reach import Effect, Reach
@@ -28,7 +29,6 @@ Key = TypeVar("Key")
 
 _MAX_OBJECTS = 3000
 _MAX_FUNCTIONS = 150
-_PROBE = "/hangdoctor/probe/"
 # Attributes that lead to things which no name on the walk stands for.
 _REFLECTION = frozenset(
     {"__dict__", "__globals__", "__closure__", "__builtins__", "__getattribute__", "__setattr__", "__subclasses__"}
@@ -149,10 +149,10 @@ class Walk:
 
     def _python_hook(self, module: str, name: str) -> int:
         hook = self._objects.module_variable(module, name)
-        return 0 if self._heap.type_name(hook) == "builtin_function_or_method" else hook
+        return 0 if self._heap.type_name(hook) in BUILTIN_FUNCTIONS else hook
 
     def _visit_frame(self, frame: LiveFrame, line: int) -> None:
-        if _PROBE in frame.code.file:
+        if is_probe_file(frame.code.file):
             return
         self._pending += frame.variables.values()
         # Up to 3.10 a frame does not know its function's class, but has the object that it is a method of.
@@ -176,7 +176,7 @@ class Walk:
         heap, kind = self._heap, self._heap.type_name(address)
         if kind == "function":
             self._visit_function(address)
-        elif kind in ("builtin_function_or_method", "builtin_method"):
+        elif kind in BUILTIN_FUNCTIONS:
             self._visit_builtin(address)
         elif kind == "module":
             # Only a module that is passed around gets here. One that is named has its attributes looked up.
@@ -188,8 +188,10 @@ class Walk:
 
     def _visit_function(self, address: int) -> None:
         function, attributes = self._objects.code.function(address), self._heap.attributes(address)
-        if _PROBE in function.code.file:
-            self._pending.append(attributes.get("__wrapped__", 0))
+        if is_probe_file(function.code.file):
+            if "__wrapped__" not in attributes:
+                raise Unknown
+            self._pending.append(attributes["__wrapped__"])
             return
         self._pending += function.variables.values()
         self._offer(attributes)
@@ -250,7 +252,7 @@ class Walk:
 
     def _module_attributes(self, module: int) -> Mapping[str, int]:
         attributes = self._heap.attributes(module)
-        if "__getattr__" in attributes and self._heap.string(attributes["__name__"]) not in ("os", "io"):
+        if "__getattr__" in attributes:
             # It makes up attributes on demand.
             self._pending.append(attributes["__getattr__"])
         return attributes

@@ -15,6 +15,7 @@ from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.collect.system import cpu
 from hangdoctor.libraries.known.torch_data import FETCHER_FILE
+from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.dataloader import Loader, Sample, Starvation
 from hangdoctor.model.frames import Frame, SourceFile
 from hangdoctor.model.snapshot import Snapshot
@@ -190,7 +191,7 @@ def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
         threads = in_process_stacks.stacks
     # Up to Python 3.10 py-spy gives no thread ids without pausing.
     for thread in [thread for thread in threads if thread.tid == tid] or threads:
-        frames = [frame for frame in thread.frames if "/hangdoctor/probe/" not in frame.file]
+        frames = [frame for frame in thread.frames if not is_probe_file(frame.file)]
         depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(FETCHER_FILE)), None)
         if depth is not None:
             inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.client import ask
+from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.base import Record
 from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import Process, Thread
@@ -57,7 +58,7 @@ class FlightRecorder:
 
     def _collective(self, entry: _Entry) -> Collective:
         backend, _, name = entry.name.rpartition(":")
-        stack = [place for place in entry.stack if "/hangdoctor/probe/" not in place[0]]
+        stack = [place for place in entry.stack if not is_probe_file(place[0])]
         return Collective(
             re.sub(r"_| .*", "", name.lower()),
             entry.sequence,

@@ -65,7 +65,7 @@ class Channel:
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """Return `base` with what starts the probe in every Python process, and lets this one's children read it."""
         if needs_responders():
-            self.summon_responders()
+            self.request_responders()
         return {**base, **protocol.injection(str(self.folder), os.getpid(), base.get("PYTHONPATH", ""))}
 
     def name_user_packages(self, names: Sequence[str]) -> None:
@@ -82,11 +82,11 @@ class Channel:
             return self._refreshed().counts()
 
     def recent_counters(self) -> dict[int, dict[int, Counters]]:
-        """Return a `pulse` in which a large job's processes that have never trained may be some seconds out of date."""
+        """Return the counts cheaply: those of a large job's processes that never train may be some seconds old."""
         with self._lock:
-            roster = self._processes or self._refreshed()
-            roster.recent_counters()
-            return roster.counts()
+            processes = self._processes or self._refreshed()
+            processes.refresh_some()
+            return processes.counts()
 
     def pids(self) -> list[int]:
         """Return the live processes, as of the latest reading."""
@@ -123,10 +123,10 @@ class Channel:
             members = self._refreshed().members.items()
             return {pid: ServerAddress(tid, m.stem) for pid, m in members if (tid := m.counters.responder_tid)}
 
-    def summon_responders(self) -> None:
+    def request_responders(self) -> None:
         """Have each process start its responder: a new one at once, a running one at its next thread or child."""
         with suppress(OSError):
-            (self.folder / protocol.SUMMONS).touch()
+            (self.folder / protocol.RESPONDERS_WANTED).touch()
 
     def phases(self) -> list[Phase]:
         """Return the `hangdoctor.expect` blocks that are open in live processes."""
@@ -135,7 +135,7 @@ class Channel:
             return [Phase(pid, *phase) for pid, member in members for phase in member.counters.phases]
 
     def meters(self) -> dict[int, tuple[Meter, ...]]:
-        """Return the loaders' totals in the live processes that have any, as of the latest `pulse`."""
+        """Return the loaders' totals in the live processes that have any, as of the latest reading."""
         with self._lock:
             members = self._processes.members.items() if self._processes else ()
             return {pid: member.counters.meters for pid, member in members if member.counters.meters}

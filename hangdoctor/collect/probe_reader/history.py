@@ -83,9 +83,9 @@ def assemble(all_records: Sequence[ProcessRecords]) -> dict[int, Process]:
     latest = {records.pid: records for records in all_records}
     # A pid that an unprobed process has taken over must not make that process look dead.
     latest = {pid: records for pid, records in latest.items() if records.ended_at is None or not psutil.pid_exists(pid)}
-    processes = {pid: _own_account(records) for pid, records in latest.items()}
+    processes = {pid: _from_own_records(records) for pid, records in latest.items()}
     for records in latest.values():
-        _add_parents_account(records, processes)
+        _add_parents_records(records, processes)
     for pid, process in processes.items():
         parent = processes.get(process.parent or 0)
         if process.fork and parent:
@@ -103,7 +103,7 @@ def without_library_creations(process: Process) -> Process:
     return replace(process, creations=tuple(kept))
 
 
-def _own_account(records: ProcessRecords) -> Process:
+def _from_own_records(records: ProcessRecords) -> Process:
     log = records.log
     start, identity = log.one("start", Start) or Start(), log.one("identity", _Identity) or _Identity()
     fork, own_exit = log.one("fork", Fork), log.one("exit", _Exit)
@@ -141,7 +141,7 @@ def _own_account(records: ProcessRecords) -> Process:
     )
 
 
-def _add_parents_account(records: ProcessRecords, processes: dict[int, Process]) -> None:
+def _add_parents_records(records: ProcessRecords, processes: dict[int, Process]) -> None:
     children = {child.pid: child for child in records.log.all("child", _Child)}
     exits = sorted(records.log.all("ended child", _Exit), key=lambda seen: seen.at)
     unprobed = [seen for seen in exits if seen.pid not in processes and not psutil.pid_exists(seen.pid)]

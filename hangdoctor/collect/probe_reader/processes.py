@@ -24,7 +24,7 @@ _LAST_COUNTS_S = 10.0
 _IDENTITY_CHECK_S = 30.0
 # Two changes to a folder within this time may leave it with one time stamp.
 _COARSEST_STAMP_S = 2.0
-# Most of a large job is workers that never train. Past their first seconds, a glance takes only a few of them in turn.
+# Most of a large job is workers that never train. Past their first seconds, only a few of them are read at each tick.
 _SMALL_JOB, _NEW_S, _IN_TURN, _LONGEST_ROUND = 8, 5.0, 2, 32
 
 
@@ -111,7 +111,7 @@ class RecordingProcesses:
         if check_identity:
             self._identities_checked = now
 
-    def recent_counters(self) -> None:
+    def refresh_some(self) -> None:
         """Refresh at a cost that hardly grows with the number of workers. Their counts may be some seconds old."""
         if len(self.members) <= _SMALL_JOB:
             self.refresh()
@@ -120,12 +120,12 @@ class RecordingProcesses:
             self._admit_new_files()
         members, settled = list(self.members.values()), time.monotonic() - _NEW_S
         # The first is the command, whose items count as progress too.
-        due, resting = members[:1], list[Member]()
+        due, in_turn = members[:1], list[Member]()
         for member in members[1:]:
-            (due if member.counters.trains or member.admitted_at > settled else resting).append(member)
+            (due if member.counters.trains or member.admitted_at > settled else in_turn).append(member)
         self._turn += 1
-        turns = max(1, min(len(resting) // _IN_TURN, _LONGEST_ROUND))
-        self._read(due + resting[self._turn % turns :: turns], False)
+        turns = max(1, min(len(in_turn) // _IN_TURN, _LONGEST_ROUND))
+        self._read(due + in_turn[self._turn % turns :: turns], False)
         if len(self.members) < len(members):
             # Workers tend to end together.
             self.refresh()

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from hangdoctor.collect.cpython.code import LiveFrame
 from hangdoctor.model.frames import Value
 
 MAX_FRAMES = 200
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,6 @@ class Describer(Protocol):
         """Return the answer to each question, or None where it cannot be read."""
 
 
-def shortened(frames: list[T]) -> list[T]:
+def shortened(frames: list[RawFrame]) -> list[RawFrame]:
     """Return a stack without its middle if it is very deep: a wait shows at one end and a role at the other."""
     return frames if len(frames) <= MAX_FRAMES else frames[: MAX_FRAMES - 50] + frames[-50:]

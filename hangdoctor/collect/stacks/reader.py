@@ -20,7 +20,7 @@ from hangdoctor.collect.stacks.raw import Describer, RawThread
 # Past this, the remaining processes go without py-spy, so that one that hangs cannot hold up the verdict.
 SAMPLE_DEADLINE_S = 30.0
 # One failure may be a process that is just starting or ending.
-_FAILURES_BEFORE_SUMMONS = 2
+_FAILURES_BEFORE_REQUEST = 2
 
 
 @dataclass
@@ -57,12 +57,12 @@ class StackReader:
         if not asks_first:
             self._ask([pid for pid in awake if found[pid].failure], found)
         if self._channel and self._is_py_spy_useless:
-            self._channel.summon_responders()
+            self._channel.request_responders()
         return list(found.values())
 
     @property
     def _is_py_spy_useless(self) -> bool:
-        return not self._has_worked and self._failures >= _FAILURES_BEFORE_SUMMONS
+        return not self._has_worked and self._failures >= _FAILURES_BEFORE_REQUEST
 
     def _ask(self, pids: list[int], found: dict[int, Stacks]) -> None:
         if self._channel and pids:

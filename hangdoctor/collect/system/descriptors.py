@@ -43,6 +43,9 @@ class Descriptors:
             return fds
         return tuple(map(int, re.findall(r"^tfd: +(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fds[0]}"), re.M)[:256]))
 
+    def accepted(self, view: KernelView) -> frozenset[str]:
+        return frozenset(target for target in view.targets.values() if self.connection(target).accepted)
+
     def describe(self, view: KernelView, wanted: Collection[str]) -> dict[int, OpenFile]:
         """Return the standard streams and the descriptors of the wanted targets. Workers inherit thousands more."""
         files = {}

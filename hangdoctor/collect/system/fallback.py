@@ -87,6 +87,9 @@ class Descriptors:
     def polled(self, view: KernelView, fds: tuple[int, ...]) -> tuple[int, ...]:
         return fds
 
+    def accepted(self, view: KernelView) -> frozenset[str]:
+        return frozenset()
+
     def describe(self, view: KernelView, wanted: Collection[str]) -> dict[int, OpenFile]:
         return {}
 

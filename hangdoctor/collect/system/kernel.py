@@ -37,6 +37,8 @@ class KernelView:
     tasks: list[Task] = field(default_factory=list)
     # What each descriptor refers to.
     targets: dict[int, str] = field(default_factory=dict)
+    # The targets that are connections which it has accepted.
+    accepted: frozenset[str] = frozenset()
     caught_signals: tuple[str, ...] = ()
     # Whether it has made a timer with timer_create().
     has_timers: bool = False

@@ -29,6 +29,7 @@ LIBRARY = Library(
     packages="",
     waits={
         "importlib._bootstrap": {Op.LOCK: "acquire"},
+        "contextlib": {Op.LOCK: "enter_context"},
         "getpass": {Op.INPUT: "_raw_input unix_getpass"},
         "cmd": {Op.INPUT: "cmdloop"},
     },
@@ -37,8 +38,9 @@ LIBRARY = Library(
         "contextlib._GeneratorContextManagerBase": KnownClass(uses={"*": "gen func args kwds"}),
         "contextlib._BaseExitStack": KnownClass(uses={"*": "_exit_callbacks"}),
     },
-    variables="self timeout",
+    variables="self timeout cm",
     places={
+        Place.ENTERS_CONTEXT: "contextlib:enter_context",
         Place.EXITS: "weakref:_exitfunc",
         Place.STARTS_PROGRAM: "*:<module> *:_run_module_as_main",
         Place.IMPORTS: "importlib*:*",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from time import time
+
 from ..runtime import event_log, stacks
 from ..runtime.patching import in_both_multiprocessings, observe
 from . import queues
@@ -34,7 +36,9 @@ def record(kind: str, made: tuple[object, ...]) -> None:
     frames = stacks.of_frame(frame)[:8]
     for thing in made:
         resource = queues.resource_of(thing) if kind in ("queue", "pipe") else f"object:{id(thing)}"
-        event_log.record("creation", {"kind": kind, "resource": resource, "frames": frames}, resource, frames[0])
+        event_log.record(
+            "creation", {"kind": kind, "resource": resource, "frames": frames, "at": time()}, resource, frames[0]
+        )
 
 
 def _constructors(kinds: dict[str, str]) -> Callable[[Any], None]:

@@ -37,7 +37,7 @@ def _other_threads() -> list[dict[str, object]]:
     frames: dict[int, Any] = stacks.innermost_frames() or dict.fromkeys(known)
     frames.pop(me, None)
     frames.pop(server_thread.ident() or me, None)
-    # Threads at the same instruction are mostly a pool at rest, so one of each comes first.
+    # Threads at the same instruction are mostly an idle pool, so one of each comes first.
     places: dict[object, int] = {}
     for ident, frame in frames.items():
         places.setdefault(frame and (id(frame.f_code), frame.f_lasti), ident)

@@ -6,7 +6,7 @@ import sys
 
 from .. import protocol
 from ..runtime import counters, lifecycle
-from ..runtime.patching import observe
+from ..runtime.patching import hide_frame, observe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,12 +63,31 @@ def _begin() -> None:
     _note_alarm()
 
 
+class _Builtin:
+    """Stands in for a built-in function. Unlike a Python function, it takes no `self` as an attribute of a class."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        # It is pickled by this name, and `_signal` still has the original.
+        vars(self).update(__module__="signal", __doc__=function.__doc__, __wrapped__=function.__wrapped__)
+        vars(self).update(__name__=function.__name__, __qualname__=function.__name__)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._function(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    def __reduce__(self) -> str:
+        return str(self._function.__name__)
+
+
 def _watch_signal(module: Any) -> None:
     for name, note in (("set_wakeup_fd", _note_wakeup_fd), ("alarm", _note_alarm), ("setitimer", _note_alarm)):
         if hasattr(module, name):
             observe(module, name, after=note)
-            # It is pickled by this name, and `_signal` still has the original.
-            getattr(module, name).__module__ = "signal"
+            setattr(module, name, _Builtin(getattr(module, name)))
 
 
 lifecycle.ON_BEGIN.append(_begin)

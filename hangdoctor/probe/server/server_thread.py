@@ -150,7 +150,7 @@ def ident() -> int | None:
 def _start_if_requested(*_: object) -> None:
     if _running or (log := event_log.path()) is None:
         return
-    request_file = os.path.join(os.path.dirname(log), protocol.SUMMONS)
+    request_file = os.path.join(os.path.dirname(log), protocol.RESPONDERS_WANTED)
     if sys.version_info[:2] > _NEWEST_READABLE or os.access(request_file, os.F_OK):
         start()
 

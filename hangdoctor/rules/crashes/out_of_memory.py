@@ -24,6 +24,8 @@ _WORKER_KILLED = re.compile(r"DataLoader worker \(pid \d+\) is killed by signal:
 # The counter is read every few seconds, and a death may be noticed as late.
 _SAME_MOMENT_S = 30.0
 _SHOWN = 4
+# A process has grown when its memory is this many times what it was.
+_GROWN = 1.1
 
 
 def match(graph: WaitGraph) -> Finding | None:
@@ -54,7 +56,7 @@ def _finding(graph: WaitGraph, incident: Incident, basis: Basis, summary: str) -
     processes = {process.pid: process for process in graph.snapshot.processes}
     growths = sorted(resources.growth.items(), key=lambda item: (item[1].first - item[1].last, -item[1].last))
     # A single refused allocation says nothing about the other processes.
-    for pid, growth in [(p, g) for p, g in growths if resources.oom_kills or g.last > 1.1 * g.first][:_SHOWN]:
+    for pid, growth in [(p, g) for p, g in growths if resources.oom_kills or g.last > _GROWN * g.first][:_SHOWN]:
         name = process_name(graph, processes[pid]) if pid in processes else f"process {pid}"
         grown = f"from {size(growth.first)} to {size(growth.last)} in {growth.seconds:.0f} s"
         evidence.append(f"Resident memory of {name}: {grown if growth.seconds else size(growth.last)}.")

@@ -12,6 +12,9 @@ from hangdoctor.model.report import Finding, Fix
 _SHARE = 0.15
 _MANY_TENSORS = 50
 
+# A part of a worker's start is named when it takes this share of it.
+_NOTABLE_SHARE = 0.1
+
 
 def saving_s(loader: Loader) -> float:
     """Return what persistent workers would have saved: every start but the first, and every end but the last."""
@@ -67,7 +70,7 @@ def _split(loader: Loader, start: WorkerStart) -> str:
             sent.append(f"{heavy} holds about {tensors:,} tensors" if tensors >= _MANY_TENSORS else f"mostly {heavy}")
         parts.append(f"{duration(start.imports_s)} for the interpreter and imports")
         parts.append(f"{duration(start.sending_s)} for sending the dataset" + (f" ({'; '.join(sent)})" if sent else ""))
-    if start.setup_s >= 0.1 * start.waited_s:
+    if start.setup_s >= _NOTABLE_SHARE * start.waited_s:
         parts.append(f"{duration(start.setup_s)} for set-up, which includes worker_init_fn")
     return f". A worker takes {', '.join(parts)}" if parts else ""
 

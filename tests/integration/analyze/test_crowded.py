@@ -147,6 +147,32 @@ def test_a_server_that_answers_requests_progresses(jobs, start):
     assert sampled_until(probed, asks_and_progresses)
 
 
+def test_an_asyncio_server_that_answers_on_one_open_connection_progresses(jobs):
+    probed = Probed(jobs)
+    probed.start("""
+        import asyncio
+        async def answer(reader, writer):
+            async for line in reader: writer.write(line)
+        async def main():
+            server = await asyncio.start_server(answer, "127.0.0.1", 0)
+            print(server.sockets[0].getsockname()[1], flush=True)
+            await asyncio.Event().wait()
+        asyncio.run(main())
+    """)
+    looks = []
+
+    with socket.create_connection(("127.0.0.1", int(until(lambda: probed.job.out)))) as client:
+
+        def asks(graph):
+            looks.append(state(graph).state)
+            client.sendall(b"sample\n")
+            client.recv(64)
+            # The first looks may still count the connection itself.
+            return len(looks) > 4 and looks[-1] == "progressing"
+
+        assert sampled_until(probed, asks)
+
+
 def test_a_process_that_imports_what_another_has_already_imported_progresses(jobs):
     for number in range(3):
         (jobs.folder / f"part{number}.py").write_text("import os\nos.read(0, 1)\n")

@@ -195,3 +195,35 @@ def test_a_lock_has_its_holder_however_it_was_taken(jobs, python):
     }
     assert edges == {name: [(name, "OWNER")] for name in TAKERS}
     assert not [name for name in RELEASERS if any(frame.held for frame in nodes[name].user_frames)]
+
+
+def test_a_name_that_is_rebound_to_its_own_result_many_times_is_read_to_the_end(jobs):
+    steps = "\n".join(["    text = text.strip()"] * 30)
+    code = (
+        f"def load():\n    text = os.getcwd()\n{steps}\ndef main():\n    load()\n    threading.Event().wait()\nmain()"
+    )
+
+    assert jobs.supervise(code, "--stall-timeout", "3", "--on-hang", "kill").finish() == 124
+
+
+def test_values_that_are_read_on_the_way_are_not_saved(jobs):
+    (jobs.folder / "settings.py").write_text("def database():\n    return dict(login=('admin', 's3cr' '3tvalue'))\n")
+    code = """
+        import settings
+        def login(password): pass
+        def main(password):
+            settings.database()
+            while True:
+                try:
+                    login(password); os.mkdir(".")
+                    break
+                except FileExistsError:
+                    time.sleep(0.2)
+        main("q7Zr".join(["", "9kLm"]))
+    """
+
+    assert jobs.supervise(code, "--stall-timeout", "3", "--busy-timeout", "3", "--on-hang", "kill").finish() == 124
+
+    saved = [path.read_bytes() for path in jobs.folder.rglob("*.json")]
+    assert saved
+    assert not [text for text in saved if b"q7Zr9kLm" in text or b"s3cr3tvalue" in text]

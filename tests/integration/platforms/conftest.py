@@ -7,5 +7,5 @@ from tests.support.probed import Probed
 def probed(jobs):
     """Jobs whose processes all start their responder."""
     probed = Probed(jobs)
-    probed.channel.summon_responders()
+    probed.channel.request_responders()
     return probed

@@ -16,17 +16,17 @@ TASKS = "len(os.listdir('/proc/self/task'))"
 
 
 def test_no_thread_is_started_where_py_spy_works(probed):
-    (probed.channel.folder / protocol.SUMMONS).unlink()
+    (probed.channel.folder / protocol.RESPONDERS_WANTED).unlink()
     probed.run(f"assert {TASKS} == 1")
 
 
 def test_a_running_process_heeds_a_late_summons_at_its_next_thread(probed, jobs):
-    (probed.channel.folder / protocol.SUMMONS).unlink()
+    (probed.channel.folder / protocol.RESPONDERS_WANTED).unlink()
     probed.start("ready(); work_until(); threading.Thread(target=int).start(); hang('again')")
     (pid,) = jobs.ready()
     assert not probed.channel.responders()
 
-    probed.channel.summon_responders()
+    probed.channel.request_responders()
     jobs.touch()
 
     until(lambda: pid in probed.channel.responders())

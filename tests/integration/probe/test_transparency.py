@@ -176,3 +176,14 @@ def test_probe_loads_without_fork_or_prctl(probed):
 
     assert probed.jobs.start(sys.executable, probed.jobs.script(code, prelude="")).finish() == 0
     assert probed.total("marks") == 1
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_patched_built_in_function_takes_no_self_as_an_attribute_of_a_class(probed, python):
+    code = """
+        import pickle, signal
+        class Timeout: arm = signal.alarm
+        print(Timeout().arm(0), pickle.loads(pickle.dumps(signal.alarm)) is signal.alarm)
+    """
+
+    assert [job.out for job in both_ways(probed, code, python)] == ["0 True\n"] * 2
