@@ -9,7 +9,7 @@ ACTIVE := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 
-.PHONY: demo test lint benchmark frameworks
+.PHONY: demo test unit lint benchmark frameworks
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
@@ -20,6 +20,9 @@ demo: $(VENV)/.has-scenarios
 
 test: $(VENV)/.has-test
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS)
+
+unit: $(VENV)/.has-test
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) tests/unit
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(ACTIVE) ruff check
