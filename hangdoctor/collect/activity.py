@@ -49,7 +49,8 @@ class ActivityMeter:
         """Start over, after progress."""
         self._current, self._taken_at = {}, None
         self._seen.clear()
-        self._transfers, self._imports = Transfers(), _Imports()
+        self._transfers.forget()
+        self._imports = _Imports()
 
     def begin(self, now: float) -> None:
         """Start a sample."""

@@ -34,8 +34,16 @@ class Transfers:
     def __init__(self) -> None:
         self._furthest: dict[str, int] = {}
         self._by_process: dict[tuple[int, str], int] = {}
+        self._last_mover: dict[str, int] = {}
         # The threads of the latest sample that wait on a connection which they accepted, and which has moved.
         self.answering: set[int] = set()
+
+    def forget(self) -> None:
+        """Start a new stall. Who moves which file stays known."""
+        self._last_mover = {
+            target: self._last_mover[target] for _, target in self._by_process if target in self._last_mover
+        }
+        self._furthest, self._by_process = {}, {}
 
     def measure(
         self, offsets: Iterable[tuple[KernelView, str, int]], earlier: Mapping[int, Task], seconds: float
@@ -44,6 +52,7 @@ class Transfers:
         self.answering.clear()
         if len(self._furthest) > _MAX_REMEMBERED:
             self._furthest = {target: self._furthest[target] for _, target in self._by_process}
+            self._last_mover.clear()
         previous, self._by_process = self._by_process, {}
         moved: Counter[int] = Counter()
         claims: dict[str, list[_Claim]] = defaultdict(list)
@@ -60,12 +69,18 @@ class Transfers:
                 moved.update({task.tid: gain for task in view.tasks if _uses_socket(view, task, earlier, target)})
             elif gain > 0 and not is_socket:
                 claims[target] += _claims(view, earlier, gain)
-        for rivals in claims.values():
-            best = min((claim.misfit for claim in rivals), default=0)
-            moved.update(
-                {claim.tid: claim.gain for claim in rivals if claim.misfit == best or claim.gain >= _BULK_BYTES}
-            )
+        for target, rivals in claims.items():
+            best = self._best_fits(target, rivals)
+            moved.update({claim.tid: claim.gain for claim in rivals if claim in best or claim.gain >= _BULK_BYTES})
         return moved
+
+    def _best_fits(self, target: str, rivals: list[_Claim]) -> list[_Claim]:
+        """A printed line is often as long as a logged one, so a tie goes to the thread that last fitted alone."""
+        least = min((claim.misfit for claim in rivals), default=0)
+        best = [claim for claim in rivals if claim.misfit == least]
+        if len(best) == 1 and not least:
+            self._last_mover[target] = best[0].tid
+        return [claim for claim in best if claim.tid == self._last_mover.get(target)] or best
 
 
 def _uses_socket(view: KernelView, task: Task, earlier: Mapping[int, Task], target: str) -> bool:

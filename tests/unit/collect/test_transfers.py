@@ -19,7 +19,23 @@ def test_a_thread_that_prints_gets_no_credit_for_another_s_file():
     assert moved_after([(before, "/metrics", 0)], [(after, "/metrics", 42)]) == {2: 42}
 
 
-def test_nor_does_a_forked_child_that_shares_the_file_and_is_read_a_record_later():
+def test_nor_when_its_line_happens_to_be_as_long_as_the_other_s_record():
+    before = process(1, Task(1, written=900), Task(2, written=400))
+    after = process(1, Task(1, written=944), Task(2, written=444))
+
+    assert moved_after([(before, "/metrics", 400)], [(after, "/metrics", 444)]) == {2: 44}
+
+
+def test_threads_that_write_equal_records_to_files_of_their_own_all_get_credit():
+    before = process(1, Task(1, written=100), Task(2, written=100))
+    after = process(1, Task(1, written=150), Task(2, written=150))
+
+    moved = moved_after([(before, "/a", 100), (before, "/b", 100)], [(after, "/a", 150), (after, "/b", 150)])
+
+    assert set(moved) == {1, 2}
+
+
+def test_a_forked_child_that_shares_the_file_and_is_read_a_record_later_gets_no_credit():
     first = [(process(1, Task(1)), "/metrics", 0), (process(5, Task(5)), "/metrics", 0)]
     second = [(process(1, Task(1, written=42)), "/metrics", 42), (process(5, Task(5, written=90)), "/metrics", 84)]
 
