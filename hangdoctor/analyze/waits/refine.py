@@ -32,11 +32,6 @@ def stays_in_the_job(index: ThreadIndex, node: Node) -> bool:
     return all(index.holders_of(node.process, end, writable=writable) for end in ends)
 
 
-def is_at_pipe(other: Node, waiter: Node) -> bool:
-    """Return whether a thread is inside the queue lock that another stands behind."""
-    return other.op is waiter.op and other.resource.id == waiter.resource.id and not other.wait.queued
-
-
 class _Corrections:
     def __init__(self, index: ThreadIndex) -> None:
         self._index = index
