@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 # Most tests wait for a job to stall, so more workers than cores pay off.
-PYTEST_FLAGS ?= -n 3 --dist worksteal
+PYTEST_FLAGS ?= -n 4 --dist worksteal
 
 BIN := $(abspath $(VENV))/bin
 ACTIVE := PATH="$(BIN):$$PATH"

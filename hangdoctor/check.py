@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hangdoctor.background import BackgroundCall
 from hangdoctor.collect.collector import Collector
+from hangdoctor.collect.cpython.layouts import PYTHONS
 from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.stacks import PY_SPY_VARIABLE, pyspy
@@ -35,6 +36,9 @@ queue.Queue().get()
 _START_DEADLINE_S = 60.0
 _SETTLE_S = 0.3
 _LINUX_ONLY = "hangdoctor reads this on Linux only."
+_NEEDS_LAYOUT = (
+    f"It needs stacks, and CPython {next(iter(PYTHONS))} to {next(reversed(PYTHONS))} with the GIL, on x86-64 or ARM64."
+)
 
 
 class SourceCheck(NamedTuple):
@@ -148,7 +152,7 @@ def _in_process_stacks(channel: Channel, pid: int) -> SourceCheck:
 def _objects(process: Process) -> SourceCheck:
     values = (value for thread in process.threads for frame in thread.frames for value in frame.values.values())
     found = ResourceType.QUEUE in map(resource_type, values)
-    remedy = "" if found else "It needs stacks, and a 64-bit CPython that has the GIL."
+    remedy = "" if found else _NEEDS_LAYOUT
     return _result("objects", "which lock, queue or worker a thread waits on", remedy)
 
 

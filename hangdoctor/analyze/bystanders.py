@@ -57,7 +57,7 @@ def _is_periodic(graph: WaitGraph, node: Node) -> bool:
     if waits_again or not (activity and activity.repeats):
         return waits_again
     # A loop of the user's that has an end may be what a wait is for, if that wait cannot be traced to anyone.
-    return not (node.user_frames and loop and _waits_blindly(graph))
+    return not (node.user_frames and loop and graph.index.once("waits blindly", lambda: _waits_blindly(graph)))
 
 
 def _was_started_by_timer(node: Node) -> bool:
@@ -95,6 +95,10 @@ def _waits_blindly(graph: WaitGraph) -> bool:
 
 def _changes_what_is_watched(graph: WaitGraph, node: Node) -> bool:
     """Return whether a thread assigns to a variable that a loop on the chain polls. Names may err towards waiting."""
-    pollers = [other for other in graph.waiting(Op.SLEEP) if other.wait.polling]
-    watched = {name for poller in pollers if (loop := innermost_loop(poller)) for name in loop.watches}
+    watched = graph.index.once("watched names", lambda: _watched_names(graph))
     return any(watched.intersection(frame.changes) for frame in node.user_frames)
+
+
+def _watched_names(graph: WaitGraph) -> set[str]:
+    pollers = [other for other in graph.waiting(Op.SLEEP) if other.wait.polling]
+    return {name for poller in pollers if (loop := innermost_loop(poller)) for name in loop.watches}

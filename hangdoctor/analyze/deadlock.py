@@ -20,7 +20,6 @@ from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.signals import ASKS_TO_END, handlers_of, may_have_alarm
 from hangdoctor.analyze.waits.refine import stays_in_the_job
 from hangdoctor.analyze.waits.traits import Trait, has
-from hangdoctor.analyze.waits.types import Timeout
 from hangdoctor.libraries.frames import find, package_of, role_at, waiting_frames
 from hangdoctor.libraries.known.torch_distributed import GLOO_WORKER_PREFIX
 from hangdoctor.libraries.registry import INERT_THREAD
@@ -29,9 +28,6 @@ from hangdoctor.model.frames import Frame
 from hangdoctor.model.reach import Reach
 from hangdoctor.model.snapshot import OpenFile, Process
 from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
-
-# A library that repeats a timed wait wakes at most this often.
-_RETRY_PERIOD_S = 2.0
 
 
 class Power(Enum):
@@ -99,7 +95,8 @@ class _Proof:
         if threads[0].role in (Role.HELPER, Role.LAUNCHER):
             return True
         # A new thread takes its name from the one that starts it.
-        if any(other.thread.os_name == name for other in threads if other.role is not Role.NATIVE):
+        names = (other.thread.os_name for other in threads if other.role is not Role.NATIVE)
+        if name in self._index.once(("names of threads", process_id(node.process)), lambda: set(names)):
             return False
         serves_collective = name.startswith(GLOO_WORKER_PREFIX) and any(other.op is Op.COLLECTIVE for other in threads)
         return serves_collective or bool(INERT_THREAD.match(name))
@@ -247,8 +244,8 @@ def _is_still(node: Node) -> bool:
     activity = node.thread.activity
     if activity is None or node.thread.state != "sleeping" or not node.wait.untimed:
         return False
-    allowed = 1 + activity.seconds / _RETRY_PERIOD_S if node.wait.timeout is Timeout.RETRIED else 0
-    return activity.wakeups <= allowed and not activity.moved and not activity.written and not activity.counted.items
+    is_woken = activity.wakeups > node.wait.retries_in(activity.seconds)
+    return not is_woken and not activity.moved and not activity.written and not activity.counted.items
 
 
 def _blocking_files(node: Node) -> tuple[OpenFile, ...]:

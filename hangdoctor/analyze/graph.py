@@ -14,7 +14,7 @@ from hangdoctor.analyze.edges.ranks import Ranks
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.scc import sink_components
+from hangdoctor.analyze.scc import components, sink_components
 from hangdoctor.analyze.waits.refine import refined
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.libraries.frames import find, user_frames
@@ -89,9 +89,11 @@ class WaitGraph:
     def suspects(self) -> dict[Node, Node | None]:
         """Return the wait chain, plus candidate threads for the waits that have no known blocker."""
         found = dict(self.chain)
+        searched = set()
         for waiter in self.chain:
             is_open = has(waiter.op, Trait.OWNERLESS) or waiter.wait.polling
-            if is_open and not waiter.idle and not self.blockers(waiter):
+            if is_open and not waiter.idle and not self.blockers(waiter) and self.index.scope(waiter) not in searched:
+                searched.add(self.index.scope(waiter))
                 guesses = [other for other in self.index.sharers(waiter) if not other.idle and other not in found]
                 found |= {node: via or waiter for node, via in self.reach(guesses).items() if node not in found}
         return found
@@ -110,10 +112,30 @@ class WaitGraph:
 
     def path_to(self, node: Node) -> list[Node]:
         """Return the shortest way from a training thread to a node."""
-        path = [node]
-        while (waiter := self.suspects.get(path[-1])) and waiter not in path:
-            path.append(waiter)
-        return path[::-1]
+        path = {node: None}
+        while (waiter := self.suspects.get(node)) and waiter not in path:
+            path[node := waiter] = None
+        return list(reversed(path))
+
+    def distance(self, node: Node) -> int:
+        """Return the length of a node's path."""
+        return self._distances.get(node, 1)
+
+    @cached_property
+    def _distances(self) -> dict[Node | None, int]:
+        distances: dict[Node | None, int] = {None: 0}
+        # Each node comes after the one that waits for it.
+        for node, waiter in self.suspects.items():
+            distances[node] = distances[waiter] + 1
+        return distances
+
+    def wait_for_each_other(self, one: Node, other: Node) -> bool:
+        """Return whether two of the suspects are on one cycle, or are the same."""
+        return self._cycles[one] == self._cycles.get(other)
+
+    @cached_property
+    def _cycles(self) -> dict[Node, int]:
+        return {node: n for n, component in enumerate(components(self.suspects, self.blockers)) for node in component}
 
     def waiting(self, *ops: Op) -> Iterator[Node]:
         """Yield the nodes of the chain that are in any of some operations."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from hangdoctor.analyze.nodes import Node, ended_process, ended_threads, has_ended, left_behind, live_nodes
 from hangdoctor.libraries.frames import find
@@ -16,6 +17,8 @@ from hangdoctor.model.waits import Role
 
 # Pids repeat between machines.
 ProcessId = tuple[str, int | None]
+
+T = TypeVar("T")
 
 
 def process_id(process: Process) -> ProcessId:
@@ -36,13 +39,21 @@ class ThreadIndex:
         self._ended: dict[ProcessId, list[Node]] = {}
         self._left: dict[ProcessId, list[Node]] = {}
         self._families: dict[ProcessId, list[Process]] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     def mapped(self, change: Callable[[Node], Node]) -> ThreadIndex:
         """Return an index of the same job in which each live thread is replaced."""
         index = copy(self)
         index._nodes = {key: [n if n.gone else change(n) for n in nodes] for key, nodes in self._nodes.items()}
         index.live = [node for nodes in index._nodes.values() for node in nodes if not node.gone]
+        index._remembered = {}
         return index
+
+    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """Return something that many threads ask for, and that is the same for all who give one key."""
+        if key not in self._remembered:
+            self._remembered[key] = work_out()
+        return cast(T, self._remembered[key])
 
     @cached_property
     def live(self) -> list[Node]:
@@ -96,11 +107,20 @@ class ThreadIndex:
             self._families[key] = list(members.values())
         return self._families[key]
 
+    def scope(self, node: Node) -> Hashable:
+        """Return what is equal for the waits that the same processes could act on."""
+        shared = node.resource.shared
+        return shared, process_id(self.family(node.process)[0] if shared else node.process)
+
+    def in_scope(self, node: Node) -> list[Node]:
+        """Return a thread together with its sharers."""
+        processes = self.family(node.process) if node.resource.shared else [node.process]
+        nodes = (other for process in processes for other in (*self.threads(process), *self.ended_threads(process)))
+        return [other for other in nodes if other.role is not Role.HELPER]
+
     def sharers(self, node: Node) -> list[Node]:
         """Return every other thread, live or gone, that is where it could act on what a thread waits on."""
-        processes = self.family(node.process) if node.resource.shared else [node.process]
-        nodes = [other for process in processes for other in (*self.threads(process), *self.ended_threads(process))]
-        return [other for other in nodes if other is not node and other.role is not Role.HELPER]
+        return [other for other in self.in_scope(node) if other is not node]
 
     def ended_threads(self, process: Process) -> list[Node]:
         if (key := process_id(process)) not in self._ended:
@@ -112,7 +132,8 @@ class ThreadIndex:
         if process.start_method in ("spawn", "forkserver"):
             return False
         parent = self.parent(process)
-        same_program = bool(parent and process.command and parent.command == process.command)
+        command = process.command, process.command_id
+        same_program = bool(parent and process.command and (parent.command, parent.command_id) == command)
         main = self.threads(process)[:1]
         if main and find(main[0].frames, Place.FORK_SERVER_CHILD):
             return False

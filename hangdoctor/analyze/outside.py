@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hangdoctor.analyze.edges.queues import far_end
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.index import process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.signals import ASKS_TO_END
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
@@ -22,7 +23,10 @@ def is_left_to_outside(graph: WaitGraph, node: Node) -> bool:
         return False
     if _is_ended_by_handler(node) or (node in graph.starts and is_parked(graph) and _expects_to_be_stopped(node)):
         return True
-    return not graph.blockers(node) and (_is_served_on_network(graph, node) or _may_be_called_back(graph, node))
+    key = "served or called back", process_id(node.process), node.resource.proxied
+    return not graph.blockers(node) and graph.index.once(
+        key, lambda: _is_served_on_network(graph, node) or _may_be_called_back(graph, node)
+    )
 
 
 def is_parked(graph: WaitGraph) -> bool:

@@ -10,6 +10,7 @@ from hangdoctor.analyze.bystanders import computes, innermost_loop, is_bystander
 from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.index import process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside, is_parked
 from hangdoctor.analyze.signals import TIMER_SIGNALS, is_in_alarm_handler, may_have_alarm
@@ -137,8 +138,9 @@ def _is_held(node: Node, prompts_are_held: bool) -> bool:
 def _respawning(graph: WaitGraph) -> set[Node]:
     """Return the threads that only make the next try of a worker that keeps dying."""
     found: set[Node] = set()
-    for waiter in graph.waiting(Op.POOL, Op.GET, Op.FUTURE, Op.SLEEP, Op.PROCESS):
-        if not waiter.idle and (dead := crashed_workers(graph, waiter)):
+    waiters = graph.waiting(Op.POOL, Op.GET, Op.FUTURE, Op.SLEEP, Op.PROCESS)
+    for waiter in {process_id(node.process): node for node in waiters if not node.idle}.values():
+        if dead := crashed_workers(graph, waiter):
             since = min(other.process.started_at or 0.0 for other in dead)
             for process in graph.index.family(waiter.process):
                 reborn = process is not waiter.process and (process.started_at or 0.0) >= since
@@ -164,7 +166,10 @@ def _may_be_awaited(graph: WaitGraph, chain: list[Node]) -> list[Node]:
         candidates: Iterable[Node] = graph.index.live
     else:
         # Native threads do the work of the Python thread that called them.
-        natives = (other for node in chain for other in graph.index.threads(node.process) if other.role is Role.NATIVE)
+        processes = {process_id(node.process): node.process for node in chain}.values()
+        natives = (
+            other for process in processes for other in graph.index.threads(process) if other.role is Role.NATIVE
+        )
         candidates = dict.fromkeys((*graph.reach(graph.mains), *natives))
     on_chain = set(chain)
     return [node for node in candidates if node not in on_chain and not node.gone]

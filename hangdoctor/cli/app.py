@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from hangdoctor.cli import old_typer
 from hangdoctor.cli.invocation import OWN_FAILURE, complain
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.monitor.console import describe
@@ -55,7 +56,9 @@ def build_app() -> typer.Typer:
 def dispatch(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
     try:
-        status = typer.main.get_command(build_app()).main(list(arguments), "hangdoctor", standalone_mode=False)
+        group = typer.main.get_command(build_app())
+        old_typer.adapt(group)
+        status = group.main(list(arguments), "hangdoctor", standalone_mode=False)
         if sys.stdout:
             sys.stdout.flush()
         return status if isinstance(status, int) else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -17,9 +17,9 @@ _LISTED = 20
 
 
 def command(
-    pid: Annotated[int | None, typer.Argument(help="Any process of the job.", show_default=False)] = None,
+    pid: Annotated[Optional[int], typer.Argument(help="Any process of the job.", show_default=False)] = None,
     look: Annotated[
-        str | None, typer.Option("--for", metavar="D", help="How long to look: 90, 90s, 5m. [default: 6s]")
+        Optional[str], typer.Option("--for", metavar="D", help="How long to look: 90, 90s, 5m. [default: 6s]")
     ] = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
     user_packages: UserPackages = None,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
 
 def command(
     rule: Annotated[
-        str | None, typer.Argument(metavar="RULE", help="A rule's name, as a report prints it.", show_default=False)
+        Optional[str], typer.Argument(metavar="RULE", help="A rule's name, as a report prints it.", show_default=False)
     ] = None,
 ) -> None:
     """Explain a cause, with an example and its fix. With no RULE, list them all."""

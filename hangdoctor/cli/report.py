@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Optional
 
 import typer
 
@@ -22,7 +22,7 @@ _LOG_SUFFIXES = {".log", ".out", ".err", ".txt", ".gz"}
 
 def command(
     paths: Annotated[
-        list[str] | None,
+        Optional[list[str]],
         typer.Argument(metavar="[PATH...|-]", help="Saved runs, or text of one job; - is stdin.", show_default=False),
     ] = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,

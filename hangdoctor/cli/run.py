@@ -1,7 +1,7 @@
 """`hangdoctor run`: its help, completion and usage errors. A well-formed command line never needs to load this."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -15,29 +15,33 @@ def _option(name: str, metavar: str, text: str, choices: tuple[str, ...] = ()) -
 
 
 def command(
-    words: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT | -m MODULE | -- COMMAND", hidden=True)] = None,
+    words: Annotated[
+        Optional[list[str]], typer.Argument(metavar="SCRIPT | -m MODULE | -- COMMAND", hidden=True)
+    ] = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
     stall_timeout: Annotated[
-        str | None, _option("--stall-timeout", "D", "How long an idle job may make no progress. Default: 2m.")
+        Optional[str], _option("--stall-timeout", "D", "How long an idle job may make no progress. Default: 2m.")
     ] = None,
     busy_timeout: Annotated[
-        str | None, _option("--busy-timeout", "D", "The same for a job that computes. Default: 10 stall timeouts.")
+        Optional[str], _option("--busy-timeout", "D", "The same for a job that computes. Default: 10 stall timeouts.")
     ] = None,
-    max_time: Annotated[str | None, _option("--max-time", "D", "End the job after this long, stuck or not.")] = None,
+    max_time: Annotated[Optional[str], _option("--max-time", "D", "End the job after this long, stuck or not.")] = None,
     on_hang: Annotated[
-        str | None, _option("--on-hang", "report|kill", "What to do on a hang. Default: report.", ("report", "kill"))
+        Optional[str], _option("--on-hang", "report|kill", "What to do on a hang. Default: report.", ("report", "kill"))
     ] = None,
-    grace: Annotated[str | None, _option("--grace", "D", "The time between SIGTERM and SIGKILL. Default: 5s.")] = None,
+    grace: Annotated[
+        Optional[str], _option("--grace", "D", "The time between SIGTERM and SIGKILL. Default: 5s.")
+    ] = None,
     ci: Annotated[bool, typer.Option("--ci", help="End a hung job, and write JSON, HTML and JUnit reports.")] = False,
     report_dir: Annotated[
-        str | None, _option("--report-dir", "DIR", "Always keep the latest verdict in DIR/report.json.")
+        Optional[str], _option("--report-dir", "DIR", "Always keep the latest verdict in DIR/report.json.")
     ] = None,
     notify: Annotated[
-        str | None,
+        Optional[str],
         _option("--notify", "COMMAND", "Run this on a hang, with $HANGDOCTOR_HEADLINE and $HANGDOCTOR_REPORT set."),
     ] = None,
-    python: Annotated[str | None, _option("--python", "PATH", "The interpreter for a script or module.")] = None,
-    ignore: Annotated[str | None, _option("--ignore", "RULES", "Advice to leave out, separated by commas.")] = None,
+    python: Annotated[Optional[str], _option("--python", "PATH", "The interpreter for a script or module.")] = None,
+    ignore: Annotated[Optional[str], _option("--ignore", "RULES", "Advice to leave out, separated by commas.")] = None,
     user_packages: UserPackages = None,
     show_all: Annotated[bool, typer.Option("--all", help="Also show the threads that have no part in it.")] = False,
 ) -> None:

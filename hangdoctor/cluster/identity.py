@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import platform
 import re
 from collections.abc import Iterable, Mapping
@@ -41,7 +42,15 @@ def machine_of(processes: Iterable[Process], environment: Mapping[str, str]) -> 
     fewest, most = agent.nodes if agent and agent.nodes else (None, None)
     # An elastic job has no fixed number of machines.
     count = fewest if fewest == most else None
-    return Machine(host, mask_message(job, 300), ranks, world_size, count)
+    return Machine(host, _saved_name(job), ranks, world_size, count)
+
+
+def _saved_name(job: str) -> str:
+    """Return a job's name masked. A random one looks like a secret, and must still differ from the next job's."""
+    masked = mask_message(job, 300)
+    if masked == job:
+        return job
+    return f"{masked} {hashlib.sha256(job.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def is_launched_apart(environment: Mapping[str, str]) -> bool:

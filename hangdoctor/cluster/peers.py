@@ -26,7 +26,6 @@ from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.model.base import HangdoctorError, Record
 from hangdoctor.model.cluster import Machine
 from hangdoctor.model.snapshot import Snapshot, Watch
-from hangdoctor.probe import protocol
 from hangdoctor.store import SNAPSHOT, RunFolder
 
 NOTES = ".machines"
@@ -151,7 +150,7 @@ class Peers:
         if not self._channel:
             return
         with contextlib.suppress(OSError):
-            if (marks := (self._channel.folder / protocol.RENDEZVOUS_MARKS).stat().st_size) != self._marks:
+            if (marks := self._channel.rendezvous_count()) != self._marks:
                 self.machine = machine_of(self._channel.histories().values(), self._environment)
                 self._marks = marks
 

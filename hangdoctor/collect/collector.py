@@ -5,61 +5,34 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
 from dataclasses import replace as replace_view
-from itertools import zip_longest
 
 import psutil
 from msgspec.structs import replace
 
 from hangdoctor.collect.activity import ActivityMeter, run_state
-from hangdoctor.collect.cpython.evaluate import HeapDescriber
-from hangdoctor.collect.cpython.heap import Heap
-from hangdoctor.collect.cpython.memory import Memory
-from hangdoctor.collect.gaps import Visibility, gaps
+from hangdoctor.collect.gaps import gaps
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.collect.probe_reader.counter_file import CounterFile
 from hangdoctor.collect.probe_reader.history import assemble, without_library_creations
+from hangdoctor.collect.process_reader import ProcessReader, Reading, values_of
 from hangdoctor.collect.programs import read_clues
-from hangdoctor.collect.stacks.raw import RawThread
-from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
 from hangdoctor.collect.stacks.unresponsive import LastSeen, with_gil
-from hangdoctor.collect.system.backend import Descriptors, file_offsets, has_woken, read_process, shared_outside
+from hangdoctor.collect.system.backend import Descriptors, has_woken, shared_outside
 from hangdoctor.collect.system.kernel import KernelView, Task
-from hangdoctor.collect.threads import of_the_job, python_threads, with_live_frames, with_tids
-from hangdoctor.collect.tracing import ProcessTracing
 from hangdoctor.model.base import FORMAT
-from hangdoctor.model.frames import Frame, Value
-from hangdoctor.model.reach import Reach
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Activity, Counters, Process, Snapshot, Thread
 from hangdoctor.model.waits import ResourceId, Space
-from hangdoctor.probe.protocol import RESPONDER_NAME
 from hangdoctor.redact import mask_arguments, printable
 from hangdoctor.source.cache import Sources
 
-# Bounds the memory that the stacks take.
-_BATCH = 16
 _READS = 2
-# A large job gets longer than SAMPLE_DEADLINE_S.
-_DEADLINE_PER_PROCESS_S = 0.1
-
-
-@dataclass
-class _Reading:
-    view: KernelView
-    visibility: Visibility
-    history: Process
-    threads: list[Thread] = field(default_factory=list)
-    python: str = ""
-    gap: str = ""
-    offsets: list[tuple[str, int]] = field(default_factory=list)
-    semaphores: dict[int, int] = field(default_factory=dict)
-    handlers: dict[str, Reach | None] = field(default_factory=dict)
+# A job with more processes, or more Python threads, takes too long to read twice.
+_FEW_PROCESSES, _FEW_THREADS = 16, 500
 
 
 class Collector:
@@ -80,12 +53,13 @@ class Collector:
         self._meter = ActivityMeter()
         self._recorder = FlightRecorder(channel, self._sources)
         self._driver = Driver()
-        self._stack_reader = StackReader(channel)
+        self._reader = ProcessReader(channel, self._sources)
         self._last_seen = LastSeen()
 
     def forget(self) -> None:
         """Make the next sample a first one."""
         self._meter.forget()
+        self._reader.forget()
 
     def sample(self) -> Snapshot:
         """Return the job as it stands, with its history."""
@@ -110,7 +84,7 @@ class Collector:
             histories.pop(reading.view.pid, None)
         unseen = gaps((reading.visibility for reading in readings), supervised=self._channel is not None)
         live = self._driver.added_to(self._recorder.added_to(with_ranks(live)))
-        unseen += tuple(reading.gap for reading in readings if reading.gap)[:1]
+        unseen += tuple(reading.contents.gap for reading in readings if reading.contents.gap)[:1]
         unseen += (self._driver.gap,) if self._driver.gap else ()
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *ended], unseen)
@@ -128,97 +102,35 @@ class Collector:
 
     def _histories(self, members: list[psutil.Process]) -> dict[int, Process]:
         all_records = self._channel.all_records() if self._channel else []
-        self._sources.learn(read_clues(members, all_records))
+        if self._sources.learn(read_clues(members, all_records)):
+            self._reader.forget()
         histories = assemble(all_records).items()
         return {pid: without_library_creations(self._sources.annotated(history)) for pid, history in histories}
 
-    def _read_job(self, roots: list[int]) -> tuple[list[_Reading], dict[int, Process]]:
+    def _read_job(self, roots: list[int]) -> tuple[list[Reading], dict[int, Process]]:
         """Return the live processes and the history of all. It is read again if the history grew meanwhile."""
         for _ in range(_READS):
             version, members = self._history_version(), process_tree(roots)
             histories = self._histories(members)
-            readings = self._read_all(members, histories)
-            if self._history_version() == version or len(readings) > _BATCH:
+            readings = self._reader.read_all(members, histories)
+            threads = sum(len(reading.contents.threads) for reading in readings)
+            if len(readings) > _FEW_PROCESSES or threads > _FEW_THREADS or self._history_version() == version:
                 break
         return readings, histories
 
     def _history_version(self) -> list[tuple[int, int, float | None]]:
         return [(r.pid, r.log.size, r.ended_at) for r in self._channel.all_records()] if self._channel else []
 
-    def _read_all(self, members: list[psutil.Process], histories: dict[int, Process]) -> list[_Reading]:
-        deadline = time.monotonic() + max(SAMPLE_DEADLINE_S, _DEADLINE_PER_PROCESS_S * len(members))
-        batches = [members[start : start + _BATCH] for start in range(0, len(members), _BATCH)]
-        readings: list[_Reading] = []
-        with ThreadPoolExecutor(1) as pool:
-            ahead = None
-            for batch, following in zip_longest(batches, batches[1:]):
-                stacks = ahead.result() if ahead else self._stack_reader.read(batch, deadline)
-                # py-spy works on the next batch meanwhile.
-                ahead = pool.submit(self._stack_reader.read, following, deadline) if following else None
-                readings += filter(None, (self._read(*pair, histories) for pair in zip(batch, stacks, strict=True)))
-        return readings
-
-    def _read(self, member: psutil.Process, stacks: Stacks, histories: dict[int, Process]) -> _Reading | None:
-        """Read one process. What its ended children used is added to `histories`."""
-        with closing(Memory(member.pid)) as memory:
-            if (view := read_process(member, memory, stacks.threads)) is None:
-                return None
-            # Its own thread is no part of the job, and the name covers one that has only just started.
-            tasks = [t for t in view.tasks[1:] if t.tid != stacks.responder_tid and t.name != RESPONDER_NAME]
-            view = replace_view(view, tasks=view.tasks[:1] + tasks)
-            python = memory.python_version()
-            visibility = Visibility(
-                view, replace_view(stacks, threads=stacks.threads[:1]), bool(python), memory.refused
-            )
-            reading = _Reading(view, visibility, histories.get(member.pid) or Process(member.pid), python=python)
-            # At once, so that they fit the totals of bytes that each thread has moved.
-            reading.offsets = list(file_offsets(view))
-            raws = with_tids(view, stacks.threads, memory)
-            if stacks.describer or not python or python.endswith("t"):
-                is_rank = reading.history.rank is not None
-                reading.threads = python_threads(of_the_job(raws, view.cwd), self._sources, stacks.describer, is_rank)
-            else:
-                try:
-                    self._read_objects(reading, raws, Heap(memory, int(python.partition(".")[2])), histories)
-                except Exception as error:
-                    # Memory that changes while it is read can look like anything. The stacks alone still tell much.
-                    reading.threads = python_threads(of_the_job(raws, view.cwd), self._sources, None, is_rank=False)
-                    reading.gap = f"The objects of process {view.pid} could not be read ({type(error).__name__})."
-            handles = {value.fields.get("sem") for value in _values(reading.threads)}
-            handles |= {task.syscall.address for task in view.tasks if task.syscall}
-            reading.semaphores = {
-                address: inode for address, inode in memory.semaphores().items() if address in handles
-            }
-            return reading
-
-    def _read_objects(
-        self, reading: _Reading, raws: list[RawThread], heap: Heap, histories: dict[int, Process]
-    ) -> None:
-        view = reading.view
-        probe = (self._channel and self._channel.counter_file(view.pid)) or CounterFile()
-        objects = HeapDescriber(heap, self._sources, probe.modules_address or None, view.targets, view.cwd)
-        raws = [with_live_frames(raw, objects.code) for raw in raws]
-        raws = of_the_job(raws + objects.tasks(raws), view.cwd)
-        threads = python_threads(raws, self._sources, objects, reading.history.rank is not None)
-        tracing = ProcessTracing(objects, self._sources)
-        reading.threads, reading.handlers = tracing.live_threads(raws, threads, view.pid, probe.handlers_address)
-        reading.history = replace(
-            tracing.history(reading.history), handler_uses=tracing.handler_uses(probe.handlers_address)
-        )
-        ended = (child for child in histories.values() if child.parent == view.pid and child.ending)
-        for pid, uses in tracing.ended_children(ended).items():
-            histories[pid] = replace(histories[pid], uses=uses)
-
     def _process(
         self,
-        reading: _Reading,
+        reading: Reading,
         counters: dict[int, dict[int, Counters]],
         descriptors: Descriptors,
         wanted: set[str],
     ) -> Process:
-        view, history = reading.view, reading.history
+        view, history = reading.view, reading.contents.history
         silent = reading.visibility.stacks.silent
-        known = self._last_seen.stand_ins(view, history) if silent else reading.threads
+        known = self._last_seen.stand_ins(view, history) if silent else reading.contents.threads
         if reading.visibility.stacks.responder_tid:
             self._last_seen.keep(view, known)
         by_tid = {thread.tid: thread for thread in known}
@@ -240,16 +152,17 @@ class Collector:
             # A fork server's children belong to the process that asked for them.
             parent=history.parent or view.parent,
             command=view.command,
-            python=history.python or reading.python,
+            command_id=view.command_id,
+            python=history.python or reading.contents.python,
             state=view.state,
             started_at=view.started_at,
-            threads=(*threads, *(thread for thread in reading.threads if thread.tid is None)),
+            threads=(*threads, *(thread for thread in reading.contents.threads if thread.tid is None)),
             files=descriptors.describe(view, wanted),
             file_locks=descriptors.file_locks(view, _lock_paths(reading)),
-            semaphores=reading.semaphores,
+            semaphores=reading.contents.semaphores,
             caught_signals=view.caught_signals,
             has_timers=view.has_timers,
-            handlers=history.handlers | reading.handlers,
+            handlers=history.handlers | reading.contents.handlers,
             tracer=view.tracer,
             cuda=uses_cuda(view.targets.values()),
             ending=view.ending and replace(view.ending, at=history.ending and history.ending.at),
@@ -299,25 +212,21 @@ def _shared_resources(process: Process) -> set[ResourceId]:
     return semaphores | {ResourceId(Space.DESCRIPTOR, end) for end in ends if end}
 
 
-def _values(threads: list[Thread]) -> Iterator[Value]:
-    return (value for thread in threads for frame in thread.frames for value in frame.values.values())
-
-
-def _involved(reading: _Reading) -> set[str]:
+def _involved(reading: Reading) -> set[str]:
     """Return the targets that a process's threads wait on or refer to."""
     view = reading.view
     fds: list[object] = [fd for task in view.tasks if task.syscall for fd in task.syscall.fds]
-    fds += [value.fields.get("fd") for value in _values(reading.threads)]
+    fds += [value.fields.get("fd") for value in values_of(reading.contents.threads)]
     return {view.targets[fd] for fd in fds if isinstance(fd, int) and fd in view.targets}
 
 
-def _lock_paths(reading: _Reading) -> set[str]:
+def _lock_paths(reading: Reading) -> set[str]:
     view = reading.view
     calls = (task.syscall for task in view.tasks if task.syscall and task.syscall.name == "flock")
     paths = {view.targets.get(fd) for call in calls for fd in call.fds}
-    frames = (frame for thread in reading.threads for frame in thread.frames)
+    frames = (frame for thread in reading.contents.threads for frame in thread.frames)
     paths |= {frame.values["lock_filename"].text for frame in frames if "lock_filename" in frame.values}
-    for frame in (frame for thread in reading.threads for frame in thread.frames):
+    for frame in (frame for thread in reading.contents.threads for frame in thread.frames):
         paths |= {frame.values[loop.path].text for loop in frame.loops if loop.path in frame.values}
     return {path for path in paths if path}
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hangdoctor.collect.cpython.layouts import PYTHONS
 from hangdoctor.collect.stacks.reader import Stacks
 from hangdoctor.collect.system import ptrace_access
 from hangdoctor.collect.system.kernel import KernelView
@@ -36,6 +37,17 @@ def gaps(processes: Iterable[Visibility], *, supervised: bool) -> tuple[str, ...
     if sys.platform != "linux":
         sentences.append("System calls, open files and native locks: hangdoctor reads those on Linux only.")
     return tuple(sentences)
+
+
+def unknown_layout(python: str, architecture: str) -> str:
+    """Return the sentence for a process whose stacks were read, and whose objects cannot be."""
+    if not python:
+        build = "this build of Python"
+    elif python.endswith("t"):
+        build = f"free-threaded Python {python[:-1]}"
+    else:
+        build = f"Python {python} on {architecture}" if python in PYTHONS else f"Python {python}"
+    return f"Which lock, queue or worker each thread waits on: hangdoctor cannot read the objects of {build}."
 
 
 def _loss(process: Visibility, obstacle: str) -> tuple[str, str] | None:

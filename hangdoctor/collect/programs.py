@@ -61,7 +61,7 @@ def _live(members: Iterable[psutil.Process]) -> Iterator[Launch]:
 def _recorded(all_records: Iterable[ProcessRecords]) -> Iterator[Launch]:
     for records in all_records:
         if start := records.log.one("start", Start):
-            yield Launch(records.pid, start.parent, program_in(start.program), start.cwd.replace("\\", "/"))
+            yield Launch(records.pid, records.counters.parent, program_in(start.program), start.cwd.replace("\\", "/"))
 
 
 def _script(program: Program, cwd: str) -> str:

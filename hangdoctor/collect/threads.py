@@ -10,6 +10,9 @@ from dataclasses import replace as replace_raw
 from msgspec.structs import replace
 
 from hangdoctor.collect.cpython.code import CodeReader
+from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.layouts import GLIBC
+from hangdoctor.collect.cpython.locks import awaited_handle
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
 from hangdoctor.collect.stacks.raw import Describer, Question, RawThread
 from hangdoctor.collect.system.kernel import KernelView
@@ -24,8 +27,8 @@ from hangdoctor.source.cache import Sources
 # A wait, and any lock that a library takes around it, are this near the top of a stack.
 LIBRARY_DEPTH = 15
 _MAX_QUESTIONS = 60
-# Where glibc's thread descriptor keeps the kernel's id. py-spy gives none up to Python 3.10.
-_TID_OFFSET = 720
+# Since 3.13, a call of `__init__` may return through a frame of the interpreter's own, which has this for its file.
+_INIT_SHIM = "__init__"
 
 
 def python_threads(raws: list[RawThread], sources: Sources, describer: Describer | None, is_rank: bool) -> list[Thread]:
@@ -59,18 +62,39 @@ def with_tids(view: KernelView, raws: list[RawThread], memory: Memory) -> list[R
     found = []
     for raw in raws:
         tid = raw.tid
-        if tid not in tids and not raw.runs_on:
+        # py-spy gives none up to Python 3.10.
+        if tid not in tids and not raw.runs_on and (glibc := GLIBC.get(memory.architecture)):
             with suppress(Unreadable):
-                (tid,) = memory.unpack("i", raw.ident + _TID_OFFSET)
+                (tid,) = memory.unpack("i", raw.ident + glibc.tid)
         if tid not in tids:
             is_main = len(raws) == 1 or raw.name == "MainThread"
             tid = view.tasks[0].tid if is_main and view.tasks else None
-        found.append(replace_raw(raw, tid=tid))
+        found.append(raw if tid == raw.tid else replace_raw(raw, tid=tid))
     return found
+
+
+def lock_handles(view: KernelView, heap: Heap) -> dict[int, int]:
+    """Return the handle of each of Python's locks that a thread waits for by way of some other futex."""
+    calls = (task.syscall for task in view.tasks if task.syscall and task.syscall.futex == "lock")
+    handles = {call.address: awaited_handle(heap, call.address) for call in calls if call.address}
+    return {futex: handle for futex, handle in handles.items() if handle != futex}
+
+
+def with_lock_handles(view: KernelView, handles: dict[int, int]) -> KernelView:
+    """Return a process in which each wait for one of Python's locks has the address of that lock's handle."""
+    tasks = [
+        replace_raw(task, syscall=replace(call, address=handles[call.address]))
+        if (call := task.syscall) and call.address in handles
+        else task
+        for task in view.tasks
+    ]
+    return replace_raw(view, tasks=tasks)
 
 
 def with_live_frames(raw: RawThread, code: CodeReader) -> RawThread:
     """Return a stack with its frames as they lie in memory, unless the thread has moved on since py-spy read it."""
+    if raw.frames and raw.frames[0].live:
+        return raw
     # A stack that is so deep as to have been shortened does not match either.
     live = code.frames(raw.ident)
     if [frame.code.name for frame in live] != [frame.function for frame in raw.frames]:
@@ -87,7 +111,7 @@ def of_the_job(raws: list[RawThread], cwd: str) -> list[RawThread]:
 
 
 def _without_probe(raw: RawThread, cwd: str) -> RawThread:
-    frames = [frame for frame in raw.frames if not is_probe_file(frame.file)]
+    frames = [frame for frame in raw.frames if not is_probe_file(frame.file) and frame.file != _INIT_SHIM]
     for position, frame in enumerate(frames):
         if not os.path.isabs(frame.file) and not frame.file.startswith("<") and cwd:
             frames[position] = replace_raw(frame, file=os.path.normpath(f"{cwd}/{frame.file}").replace("\\", "/"))
@@ -105,7 +129,8 @@ def _ask(raw: RawThread, stack: list[Frame], sources: Sources, is_rank: bool) ->
             literals += [operand for guard in frame.guards for operand in guard.operands if is_rank]
         else:
             calls += frame.calls if depth == 0 else ()
-            literals += [name for name in VARIABLES if name in raw.frames[depth].variables]
+            # These say what a thread waits for, and it waits in none of the frames that it inherited.
+            literals += [name for name in VARIABLES if name in raw.frames[depth].variables and depth < own_depth]
         yield from (Question(raw, depth, expression, True) for expression in literals)
         for receiver in list(dict.fromkeys(call.receiver for call in calls if call.receiver))[:_MAX_QUESTIONS]:
             yield Question(raw, depth, receiver)

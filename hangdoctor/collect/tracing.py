@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from hangdoctor.collect.cpython.callbacks import may_call_user_code
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
 from hangdoctor.collect.cpython.memory import Unreadable
-from hangdoctor.collect.cpython.reach import Walk, reaches
+from hangdoctor.collect.cpython.reach import Walk
 from hangdoctor.collect.cpython.tracer import Tracer
+from hangdoctor.collect.crowds import CROWD, Key, crowd_sizes, needed_reaches
 from hangdoctor.collect.stacks.raw import RawThread
+from hangdoctor.collect.system.kernel import KernelView
 from hangdoctor.collect.system.signals import signal_name
 from hangdoctor.libraries.frames import is_at, module_of_file, package_of, role_at, split_inherited
 from hangdoctor.libraries.registry import STOP_HANDLERS
@@ -36,29 +39,38 @@ class ProcessTracing:
         self._objects, self._sources, self._tracer = objects, sources, Tracer(objects, sources)
 
     def live_threads(
-        self, raws: list[RawThread], threads: list[Thread], main_tid: int, handlers_address: int
+        self, raws: list[RawThread], threads: list[Thread], view: KernelView, handlers_address: int
     ) -> tuple[list[Thread], dict[str, Reach | None]]:
         """Return the threads with their uses, locks and reach, and the reach of each signal's handler."""
         handlers = self._handlers(handlers_address)
         wakes_descriptor = handlers.pop(WAKEUP_FD, None) is not None
-        walks: dict[int | str, Walk] = {
-            signal_name(number): Walk(self._objects, self._sources, handler=0 if self._only_stops(address) else address)
+        walk = partial(Walk, self._objects, self._sources)
+        walks: dict[Key, Callable[[], Walk]] = {
+            signal_name(number): partial(walk, handler=0 if self._only_stops(address) else address)
             for number, address in handlers.items()
         }
-        traced = []
-        for position, (raw, thread) in enumerate(zip(raws, threads, strict=True)):
+        traced, sizes = list(threads), crowd_sizes(threads)
+        # Tracing has a budget, which a crowd must not use up before the thread that stands apart.
+        for position in sorted(range(len(threads)), key=sizes.__getitem__):
+            raw, thread = raws[position], threads[position]
             own, inherited = split_inherited(thread.frames)
             live = [frame.live for frame in raw.frames]
             # What a main thread or a known library's thread can do is not asked.
-            is_plain = thread.tid != main_tid and not any(map(role_at, own))
+            is_plain = thread.tid != view.pid and not any(map(role_at, own))
             frames = self._tracer.traced(own, live, with_libraries=is_plain) if live[0] else own
-            traced.append(replace(thread, frames=(*frames, *inherited)))
+            traced[position] = replace(thread, frames=(*frames, *inherited))
             if is_plain and live[0]:
-                places = [(frame.live, frame.line) for frame in raw.frames if frame.live]
-                walks[position] = Walk(self._objects, self._sources, places)
+                walks[position] = partial(walk, [(frame.live, frame.line) for frame in raw.frames if frame.live])
             elif self._is_helper_without_callbacks(raw, thread):
-                walks[position] = Walk(self._objects, self._sources)
-        found = reaches(walks)
+                walks[position] = walk
+        asleep = {t.tid for t in view.tasks if t.syscall and t.syscall.futex == "lock" and not t.syscall.timed}
+        found = needed_reaches(
+            walks,
+            {position for position, size in enumerate(sizes) if size > CROWD},
+            lambda key: (
+                self._resources_in(threads[key]) if isinstance(key, int) and threads[key].tid in asleep else None
+            ),
+        )
         by_signal: dict[str, Reach | None] = {key: reach for key, reach in found.items() if isinstance(key, str)}
         if wakes_descriptor:
             by_signal = {name: r and replace(r, effects=(*r.effects, "descriptors")) for name, r in by_signal.items()}
@@ -85,6 +97,10 @@ class ProcessTracing:
             for child in list(children)[-_LATEST_TRACED:]
             if child.scope and self._sources.is_user_file(child.scope.file)
         }
+
+    def _resources_in(self, thread: Thread) -> set[str]:
+        values = (value for frame in thread.frames for value in frame.values.values())
+        return {self._objects.resource(value.address) for value in values}
 
     def _handlers(self, address: int) -> dict[int, int]:
         heap = self._objects.heap

@@ -58,19 +58,21 @@ def finding(
 
 def chain(graph: WaitGraph, path: Sequence[Node]) -> list[Step]:
     """Return a path as steps, with threads that are stuck alike told as one."""
-    texts: list[tuple[str, Location | None]] = []
-    count = 1
-    for waiter, node in zip([None, *path], path, strict=False):
-        group = alike(graph, node)
-        text = wording.who(graph, group)
-        if waiter:
-            guessed = node not in graph.blockers(waiter)
-            text = f"{'may be waiting for' if guessed else wording.link(waiter, count)} {text}"
-        texts.append((f"{text}, which {wording.fate(graph, node)}" if node.gone else text, place(graph, node)))
-        count = len(group)
-    if len(texts) > MAX_STEPS:
-        texts[2 : 3 - MAX_STEPS] = [(f"through {len(texts) - MAX_STEPS + 1} more waits", None)]
+    links = list(zip([None, *path], path, strict=False))
+    is_long = len(links) > MAX_STEPS
+    shown = [*links[:2], *links[3 - MAX_STEPS :]] if is_long else links
+    texts = [(_step_text(graph, waiter, node), place(graph, node)) for waiter, node in shown]
+    if is_long:
+        texts.insert(2, (f"through {len(links) - len(shown)} more waits", None))
     return [Step(depth, text, location) for depth, (text, location) in enumerate(texts)]
+
+
+def _step_text(graph: WaitGraph, waiter: Node | None, node: Node) -> str:
+    text = wording.who(graph, alike(graph, node))
+    if waiter:
+        guessed = node not in graph.blockers(waiter)
+        text = f"{'may be waiting for' if guessed else wording.link(waiter, len(alike(graph, waiter)))} {text}"
+    return f"{text}, which {wording.fate(graph, node)}" if node.gone else text
 
 
 def signature(node: Node) -> Hashable:

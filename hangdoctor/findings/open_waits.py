@@ -29,7 +29,7 @@ def deepest_open_wait(graph: WaitGraph) -> Node | None:
         ]
     # A thread that has done its part and waits for more is not why the other waits.
     active = [node for node in roots if not _has_done_its_part(graph, node)] or roots
-    return max(active, key=lambda node: len(graph.path_to(node)), default=None)
+    return max(active, key=graph.distance, default=None)
 
 
 class OtherSide(NamedTuple):

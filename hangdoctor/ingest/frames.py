@@ -22,7 +22,7 @@ _MAX_PATH, _MAX_NAME, _MAX_SOURCE = 1000, 200, 200
 def python_frame(function: str, file: str, line: int, source: str = "") -> Frame:
     """Return a Python frame, with its secrets masked."""
     path = printable(re.sub(r"\\+", "/", file.strip()[:_MAX_PATH]))
-    source = mask_message(source, _MAX_SOURCE)
+    source = mask_message(source, _MAX_SOURCE, is_source=True)
     calls = tuple(calls_in_line(_COMMENT.sub("", source), line)) if source else ()
     return Frame(printable(function[:_MAX_NAME]), path, line, not is_library_path(path), source=source, calls=calls)
 

@@ -32,6 +32,7 @@ from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective, Ending, Failure
 from hangdoctor.model.snapshot import Process, Thread
 from hangdoctor.redact import mask_message
+from hangdoctor.redact.commands import command_id, short_command
 
 ProcessKind = Literal["main", "child", "helper", "launcher"]
 
@@ -273,7 +274,8 @@ def _finished(draft: ProcessDraft, pid: int, parent: int | None) -> Process:
     return Process(
         pid=pid,
         parent=parent,
-        command=draft.command,
+        command=short_command(draft.command),
+        command_id=command_id(draft.command) if draft.command else None,
         name=draft.name,
         python=draft.python,
         state="gone" if draft.ending and not draft.threads else "unknown",

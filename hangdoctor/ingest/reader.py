@@ -64,10 +64,13 @@ def read_texts(texts: Iterable[tuple[BinaryIO, str]], user_packages: Collection[
     verdict, gaps = judge(relevant, sorter.drafts)
     processes = sorter.processes()
     roots = [process for process in processes if process.parent is None]
+    commands = (
+        draft.command for draft, process in zip(sorter.drafts, processes, strict=True) if process.parent is None
+    )
     return Snapshot(
         format=FORMAT,
         origin="text",
-        command=next((process.command for process in roots if process.command), ()),
+        command=next(filter(None, commands), ()),
         roots=tuple(process.pid for process in roots),
         processes=processes,
         watch=Watch(verdict=verdict),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import linecache
 import os
 import threading
@@ -64,8 +63,7 @@ class _Cells:
             if len(entry) == 4 and entry[1] is None and file not in self._sent and self._client.active:
                 self._sent.add(file)
                 shown_as = " ".join(name_of(file) or [file])
-                with contextlib.suppress(OSError):
-                    self._client.mailbox.add_source(file, shown_as, "".join(entry[2]))
+                self._client.mailbox.add_source(file, shown_as, "".join(entry[2]))
         return tree
 
     def _begin(self, _: object = None) -> None:

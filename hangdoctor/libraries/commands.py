@@ -15,6 +15,13 @@ _RUNS_MODULES = frozenset({"cProfile", "coverage", "debugpy", "ipdb", "memray", 
 _JOB_HOST = re.compile(r"hangdoctor|jupyter|supervisord|salt-minion|ansible")
 _SPAWNED = re.compile(r"multiprocess(ing)?[.-](spawn|fork|resource_tracker)")
 _SHARED_SERVERS = (".resource_tracker import main", ".forkserver import main")
+_SHELL = re.compile(r"(ba|da|k|z|a|c|tc|fi)?sh(\.exe)?")
+_SHELL_TEXT_OPTION = re.compile(r"-[a-z]*c")
+_PLAIN_WORD = re.compile(r"[\w./~+-]+:?")
+_SCRIPT = re.compile(r"(?!-)(?!.*://)[^=]+\.(py|sh)")
+# How multiprocessing and its forks start their workers and helpers with `-c`.
+_ENTRY_POINT = re.compile(r"from [\w.]{1,100} import (spawn_)?main\b")
+LEFT_OUT = "..."
 
 
 class Program(NamedTuple):
@@ -42,6 +49,62 @@ def is_spawned(command: Sequence[str]) -> bool:
 def is_shared_server(command: Sequence[str]) -> bool:
     """Return whether a command is one that multiprocessing starts when first needed, and that later users share."""
     return any(server in word for word in command for server in _SHARED_SERVERS)
+
+
+def naming_words(command: Sequence[str]) -> list[str]:
+    """Return the words that say what a command runs: its program, and its script or module. `...` is for the others."""
+    words = list(filter(None, command))
+    if not words:
+        return []
+    if " " in words[0] and not _is_path(words[0], is_alone=len(words) == 1):
+        # A title that the process gave itself, often a whole command line.
+        words[:1] = words[0].split() or [""]
+    if "=" in _file_name(words[0]):
+        return [LEFT_OUT]
+    kept = {0: words[0]}
+    if is_interpreter(words[0]):
+        kept |= _run_by_python(words)
+    elif _SHELL.fullmatch(_file_name(words[0])):
+        kept |= _run_by_shell(words)
+    # The script behind a launcher such as torchrun.
+    scripts = (position for position, word in enumerate(words) if _SCRIPT.fullmatch(word))
+    if "-c" not in kept.values() and (script := next(scripts, None)):
+        kept[script] = words[script]
+    named = [kept.get(position, LEFT_OUT) for position in range(len(words))]
+    return [word for word, before in zip(named, ["", *named]) if word != LEFT_OUT or before != LEFT_OUT]  # noqa: B905
+
+
+def _is_path(word: str, is_alone: bool) -> bool:
+    if word.lower().endswith(".exe") or is_interpreter(word):
+        return " -" not in word
+    return not is_alone and word.startswith("/") and " " not in _file_name(word)
+
+
+def _run_by_python(words: list[str]) -> dict[int, str]:
+    """Return the words that name an interpreter's script or module, by their position."""
+    position = 1
+    while position < len(words) and words[position].startswith("-") and words[position] != "-":
+        option = _VALUED_OPTION.fullmatch(words[position])
+        value_at = position + bool((option and not option[2]) or words[position] == _VALUED_LONG_OPTION)
+        if option and option[1] == "c":
+            entry_point = _ENTRY_POINT.search(" ".join(words[position:]))
+            return {position: "-c"} | ({value_at: entry_point[0]} if entry_point else {})
+        if option and option[1] == "m":
+            return dict(enumerate(words[position : value_at + 1], position))
+        position = value_at + 1
+    return dict(enumerate(words[position : position + 1], position))
+
+
+def _run_by_shell(words: list[str]) -> dict[int, str]:
+    """Return the words that name a shell's script, or the first program of its text, by their position."""
+    for position, word in enumerate(words[1:-1], 1):
+        if _SHELL_TEXT_OPTION.fullmatch(word):
+            first, *others = words[position + 1].split(maxsplit=1) or [""]
+            text = f"{first} {LEFT_OUT}" if others else first
+            return {position: "-c", position + 1: text if _PLAIN_WORD.fullmatch(first) else LEFT_OUT}
+        if not word.startswith("-"):
+            break
+    return {1: words[1]} if words[1:] and _PLAIN_WORD.fullmatch(words[1]) and words[1][0] != "-" else {}
 
 
 def program_of(command: Sequence[str]) -> Program:

@@ -19,6 +19,7 @@ Frames = tuple[Frame, ...]
 _INSTALLED = re.compile(r"^(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/(?:python|pypy)\d[\d.]*t?|.*/[Ll]ib)/")
 
 
+@lru_cache(maxsize=8192)
 def original_name(name: str) -> str:
     """Return a dotted name with any copy of a library, such as `multiprocess`, replaced by its original."""
     for start, own in registry.ALIASES:
@@ -63,7 +64,7 @@ def function_of(frame: Frame) -> str:
 
 def site(frame: Frame) -> str:
     """Return `module:function`, the form in which a library's description names a frame."""
-    return f"{module_of(frame)}:{function_of(frame)}"
+    return _site("" if frame.user or frame.native else frame.file, frame.function)
 
 
 def is_at(frame: Frame, place: Place) -> bool:
@@ -109,6 +110,11 @@ def split_inherited(frames: Frames) -> tuple[Frames, Frames]:
         if depth and is_at(frame, Place.FORKS_CHILD):
             return frames[:depth], frames[depth:]
     return frames, ()
+
+
+@lru_cache(maxsize=8192)
+def _site(library_file: str, function: str) -> str:
+    return f"{module_of_file(library_file)}:{function.rpartition('.')[2]}"
 
 
 @lru_cache(maxsize=8192)

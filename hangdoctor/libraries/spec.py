@@ -17,6 +17,9 @@ from hangdoctor.model.waits import Op, ResourceType, Role
 class Place(Enum):
     """Somewhere in a library that the analysis or a rule asks about."""
 
+    # Enum's own is written in Python, and every frame of every thread is asked for many places.
+    __hash__ = object.__hash__
+
     # threading and the interpreter.
     EXITS = auto()
     STARTS_PROGRAM = auto()

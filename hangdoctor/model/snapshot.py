@@ -141,6 +141,7 @@ class Process(Record, frozen=True):
     pid: int
     parent: int | None = None
     node: str = ""
+    # The program and its script or module, with `...` for other words. Older snapshots have all of them.
     command: tuple[str, ...] = ()
     # The name that multiprocessing gave it, such as ForkPoolWorker-1.
     name: str = ""
@@ -190,6 +191,8 @@ class Process(Record, frozen=True):
     # Of the pipes and semaphores that its threads wait on, the ids of those that a process outside the job has too.
     # None: not checked.
     shared_outside: tuple[str, ...] | None = None
+    # Equal for the processes of one machine whose whole command lines are equal.
+    command_id: int | None = None
 
 
 class Survivor(Record, frozen=True):

@@ -31,7 +31,12 @@ class Console:
         with self._lock:
             if self._writer is None:
                 writer = threading.Thread(target=self._write_all, name="console", daemon=True)
-                writer.start()
+                try:
+                    writer.start()
+                except RuntimeError:
+                    # The limit on threads or memory is reached.
+                    self._write(writing)
+                    return
                 self._writer = writer
         self._pending.put(writing)
 
@@ -56,10 +61,12 @@ class Console:
 
     def _write_all(self) -> None:
         while True:
-            writing = self._pending.get()
-            with contextlib.suppress(Exception):
-                writing(self._file)
-                self._file.flush()
+            self._write(self._pending.get())
+
+    def _write(self, writing: Callable[[TextIO], object]) -> None:
+        with contextlib.suppress(Exception):
+            writing(self._file)
+            self._file.flush()
 
 
 def line(text: str) -> str:
@@ -76,4 +83,6 @@ def describe(error: BaseException) -> str:
     while trace and trace.tb_next:
         trace = trace.tb_next
     place = f" at {os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}" if trace else ""
-    return f"{type(error).__name__}{place}: {str(error)[:200]}"
+    from hangdoctor.redact import mask_message
+
+    return f"{type(error).__name__}{place}: {mask_message(str(error), 200)}"

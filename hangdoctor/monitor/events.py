@@ -38,4 +38,18 @@ class AdviceDue:
     """The job has used a DataLoader for long enough that its timing is worth a diagnosis."""
 
 
-Event = Sampled | Stalled | Hang | Recovered | AdviceDue
+@dataclass(frozen=True)
+class Unreported:
+    """The job waits for a Python process that has no probe. It comes once."""
+
+    pid: int
+
+    @property
+    def warning(self) -> str:
+        return (
+            f"process {self.pid} cannot report its progress, so no timeout applies while it runs. Usual causes: "
+            "python -I, -E or -S, a cleared environment, a change of user, Python before 3.9"
+        )
+
+
+Event = Sampled | Stalled | Hang | Recovered | AdviceDue | Unreported

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import judge, may_wait_for_machines
+from hangdoctor.analyze.unreported import may_progress_unseen, unreported_processes
 from hangdoctor.cluster.identity import is_launched_apart
 from hangdoctor.collect.collector import Collector, process_tree
 from hangdoctor.collect.probe_reader.channel import Channel
@@ -26,6 +27,9 @@ class JudgedSample(NamedTuple):
     sign: str = ""
     # Whether it waits for ranks on other machines.
     waits_outside: bool = False
+    # The Python processes on the wait chain that have no probe, and whether one of them may be making progress.
+    unreported: tuple[Process, ...] = ()
+    may_progress_unseen: bool = False
 
 
 class Sampler:
@@ -80,7 +84,9 @@ class Sampler:
         if state == "deadlocked" and not ((cause := root_cause(graph)) and cause.confidence == "proven"):
             state, sign = judge(graph, prompts_are_held=prompts_are_held, with_proofs=False)
         outside = may_wait_for_machines(graph, launched_apart=is_launched_apart(os.environ))
-        return self._with_options(JudgedSample(snapshot, state, sign, outside))
+        unreported = tuple(unreported_processes(graph))
+        unseen = any(may_progress_unseen(graph, process) for process in unreported)
+        return self._with_options(JudgedSample(snapshot, state, sign, outside, unreported, unseen))
 
     def history(self) -> Snapshot:
         """Return what the probe recorded, for a job that has ended."""

@@ -51,9 +51,10 @@ class Schedule:
         """Return whether anything was measured since the counters moved."""
         return self.sampled_at is not None or self._cpu_reading is not None
 
-    def note_sample(self, now: float) -> None:
+    def note_sample(self, now: float, has_proof: bool = False) -> None:
         self.sampled_at = now
-        self._quiet_samples += 1
+        # Another early sample would only hold up the report.
+        self._quiet_samples = _SAMPLES_FOR_A_PROOF if has_proof else self._quiet_samples + 1
 
     def is_due(self, now: float, usual_gap_s: float, timeout_s: float) -> bool:
         still_s = now - self._counted_at

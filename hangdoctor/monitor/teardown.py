@@ -14,7 +14,8 @@ import psutil
 
 from hangdoctor.host import HostedJob, why_alive
 from hangdoctor.model.snapshot import Survivor
-from hangdoctor.redact import mask_arguments, mask_message
+from hangdoctor.redact import mask_message
+from hangdoctor.redact.commands import short_command
 
 # A process with much memory or a GPU takes seconds to go even after SIGKILL.
 _KILL_PATIENCE_S = 5.0
@@ -132,7 +133,7 @@ def _alive(process: psutil.Process) -> bool:
 def _survivor(process: psutil.Process, refused: bool) -> Survivor:
     command = ""
     with contextlib.suppress(psutil.Error):
-        words = mask_arguments(process.cmdline())
+        words = short_command(process.cmdline())
         command = mask_message(" ".join(words) or process.name(), _COMMAND_LIMIT)
     reason = f"it belongs to another user: sudo kill -9 {process.pid}" if refused else why_alive(process.pid)
     return Survivor(process.pid, command, reason)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from hangdoctor.cluster.peers import Peers, Standing
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.model.snapshot import ChainState, Process, Snapshot, Verdict, Watch
-from hangdoctor.monitor.events import Event, Hang, Recovered, Sampled, Stalled
+from hangdoctor.monitor.events import Event, Hang, Recovered, Sampled, Stalled, Unreported
 from hangdoctor.monitor.progress import Progress
 from hangdoctor.monitor.schedule import FIRST_SAMPLE_S, TICK_S, Schedule
 from hangdoctor.redact import mask
@@ -37,6 +37,8 @@ _SHORTEST_STUCK_S, _LONGER_THAN_BEFORE = 2.0, 2
 # While some thread trains, searches for a deadlock among the others are apart by this to the power of their samples.
 _SEARCH_BACK_OFF, _LARGEST_POWER = 1.5, 20
 _LONGEST_SEARCH_INTERVAL_S = 120.0
+# A process without the probe is worth a warning at this age, or at half the shorter timeout. Most are brief helpers.
+_UNREPORTED_AGE_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Watchdog:
         self.stall_snapshot: Snapshot | None = None
         self._before_failure: Snapshot | None = None
         self._next_search_at, self._search_samples = 0.0, 0
+        self._has_told_of_unreported = False
 
     def tick(self, *, must_sample: bool = False) -> list[Event]:
         """Check on the job once. `must_sample` overrides the schedule, unless the counters have moved."""
@@ -106,7 +109,7 @@ class Watchdog:
             return []
         sample = self._sample()
         outcome = self._on_sample(sample)
-        return [Sampled(replace(sample.snapshot, watch=self.watch())), outcome]
+        return [Sampled(replace(sample.snapshot, watch=self.watch())), self._unreported(sample), outcome]
 
     @property
     def rest_s(self) -> float:
@@ -249,6 +252,9 @@ class Watchdog:
         # A sample takes time, and a batch that came meanwhile outdates it.
         if state != "deadlocked" and (sign := self._read_counters()):
             return self._on_counted(sign)
+        if state in ("idle", "busy") and sample.may_progress_unseen and not self._joined_late:
+            # No counter could have moved, so their silence says nothing.
+            state, sample = "progressing", sample._replace(sign="work that cannot be counted")
         is_stalled = state not in ("progressing", "held")
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
         if not _is_failing(sample.snapshot, self._before_failure):
@@ -265,7 +271,7 @@ class Watchdog:
         elif is_first:
             self._worked_at = max(self._worked_at, self._schedule.used_cpu_at)
         self._state = state
-        self._schedule.note_sample(self._now)
+        self._schedule.note_sample(self._now, has_proof=state == "deadlocked")
         return self._on_stall(sample.snapshot, is_first) if is_stalled else recovered
 
     def _on_stall(self, snapshot: Snapshot, is_first: bool) -> Hang | Stalled | None:
@@ -276,6 +282,15 @@ class Watchdog:
         verdict: Verdict = "hang" if self._hang or self._looks_stuck() else "unknown"
         self.stall_snapshot = replace(snapshot, watch=self.watch(verdict))
         return None if self._hang else Stalled(self.stall_snapshot)
+
+    def _unreported(self, sample: JudgedSample) -> Unreported | None:
+        age_s = min(_UNREPORTED_AGE_S, self._stall_s / 2, self._busy_s / 2)
+        now = sample.snapshot.taken_at or 0
+        old = (process.pid for process in sample.unreported if now - (process.started_at or 0) >= age_s)
+        if self._has_told_of_unreported or self._joined_late or (pid := next(old, None)) is None:
+            return None
+        self._has_told_of_unreported = True
+        return Unreported(pid)
 
     def _tell_peers(self) -> None:
         if self._peers:

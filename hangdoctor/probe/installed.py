@@ -1,6 +1,7 @@
 """What pip leaves on disk: console scripts, and the record of where a package came from.
 
-The probe and the supervisor both read these. Nothing here raises, and what cannot be read counts as absent.
+The probe and the supervisor both read these. What cannot be read counts as absent. A TimeoutError is let through: in a
+job it comes from a signal handler.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ _SMALL_BYTES, _RECORD_BYTES = 4096, 4 << 20
 # How the other lines of a console script start, as pip, uv, Poetry and conda write it. Quotes are a long path's `#!`.
 _WRAPPING = ("#", "'", "import re", "import sys", "if __name__", "if sys.argv[0]", "elif sys.argv[0]", "sys.argv[0]")
 _FILE_URL = "file://"
+_IS_WINDOWS = os.name == "nt"
 
 
 def text_of(path: str, limit: int = _SMALL_BYTES) -> str:
@@ -26,6 +28,8 @@ def text_of(path: str, limit: int = _SMALL_BYTES) -> str:
             return read(fd, limit).decode("utf-8", "replace")
         finally:
             close(fd)
+    except TimeoutError:
+        raise
     except (OSError, ValueError):
         return ""
 
@@ -49,6 +53,8 @@ def origin(folder: str, package: str, by_name: bool = False) -> str:
     """
     try:
         names = [name for name in listdir(folder) if name.endswith(".dist-info")]
+    except TimeoutError:
+        raise
     except (OSError, ValueError):
         return ""
     wanted = package.lower().replace("_", "")
@@ -77,7 +83,7 @@ def is_inside(path: str, url: str) -> bool:
 
 def _comparable(path: str) -> str:
     # A Windows URL has a slash before its drive.
-    return os.path.normcase(path).replace("\\", "/").strip("/") + "/"
+    return (path.lower() if _IS_WINDOWS else path).replace("\\", "/").strip("/") + "/"
 
 
 def _provides(metadata: str, package: str) -> bool:

@@ -1,41 +1,53 @@
 """What the probe and the supervisor agree on.
 
-Each process keeps two files in the channel's folder, named `PID-NANOSECONDS`: a counter file of 64-bit words, which it
-maps into memory, and a log of JSON lines, `[kind, key, fields]`. A later line replaces one of the same kind and key.
+Each process maps one region of shared memory, with counters of 64-bit words, a log, and room for one message. On Linux
+the regions lie in one sparse file without a name, which the supervisor holds open, each at its pid times REGION_BYTES.
+A process that cannot open that file makes its own in the channel's folder, named `PID-NANOSECONDS`.
+
+A log's entry is a length, the marshalled `(kind, key, like, marshalled fields)`, and a line break. A later entry
+replaces one of the same kind and key, and one without fields removes it.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+from marshal import dumps, loads
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    # `like` names the fields that are equal in events which repeat one another.
+    Entry = tuple[str, str, tuple[str, ...], bytes]
+
+# Goes up when a probe and a supervisor of different releases would misread each other.
+VERSION = 2
 VARIABLE = "HANGDOCTOR_PROBE"
-COUNTERS_SUFFIX = ".counters"
-LOG_SUFFIX = ".log"
-# One for the whole folder. It grows by a byte whenever a process goes to a rendezvous.
-RENDEZVOUS_MARKS = "rendezvous"
-# Only while the process's responder is being asked: marshalled `(number, kind, argument, follows)`; a log line.
-REQUEST_SUFFIX, ANSWER_SUFFIX = ".request", ".answer"
-# A file of this name in the folder tells every process to start its responder.
+REGION_SUFFIX = ".region"
+# A file of this name in the folder, or a first byte that is set in the file without a name, tells a new process to
+# start its responder.
 RESPONDERS_WANTED = "respond"
-# Only if the setting is given: a file with the names of the installed packages that are the user's.
-USER_PACKAGES = "user-packages"
 RESPONDER_NAME = "hangdoctor"
-# A log that outgrows this is rewritten with only the records that are still kept.
-LOG_BYTES = 512 * 1024
+# Plain data reads the same in every Python. The second writes a repeated string once, and takes longer.
+MARSHAL_QUICK, MARSHAL_SMALL = 2, 4
 
 WORD = 8
-# The header's words.
-MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, LAST_WORDS_LENGTH, METERS_USED = range(7)
-# The responder's thread id, or 0; and the number of the latest request, the one word that the supervisor writes.
-RESPONDER, REQUEST = 8, 9
+# The header's words. STARTED is in nanoseconds, and is written last, so that it marks a region that is in use.
+STARTED, PARENT, MODULES_ADDRESS, EXITING, FAILED, SLOTS_USED, HAS_PHASES, METERS_USED = range(8)
+# Where the log ends; a count that is odd while the log is rewritten; the number of rendezvous so far.
+LOG_END, LOG_REWRITES, RENDEZVOUS = range(8, 11)
 # Not zero while an alarm may be pending. The signals that have a Python handler, one bit each from the lowest. The
 # address of a dictionary of those handlers by number, which under WAKEUP_FD has the descriptor that signals write to.
-ALARM, HANDLED_SIGNALS, HANDLERS_ADDRESS = 7, 10, 11
+ALARM, HANDLED_SIGNALS, HANDLERS_ADDRESS = range(11, 14)
+# The responder's thread id, or 0; the number of the latest request that it has answered; the answer's length.
+RESPONDER, ANSWERED, ANSWER_LENGTH = range(14, 17)
+# The supervisor writes these two: whether to start the responder, and the number of the latest request.
+RESPONDER_WANTED, REQUEST = 17, 18
 WAKEUP_FD = 0
 UNKNOWN_ALARM = -1
 UNKNOWN_TID = -1
-HEADER_BYTES = 16 * WORD
+HEADER_BYTES = 24 * WORD
 
 # One slot per thread. The first, with thread id 0, has the counts of threads that gave theirs up or found none.
 TID, ASKED, BATCHES, STEPS, MARKS, ITEMS = range(6)
@@ -44,16 +56,42 @@ SLOTS_AT, SLOT_BYTES, SLOTS = HEADER_BYTES, 8 * WORD, 128
 # `SECONDS NAME`, padded with zeros.
 PHASES_AT, PHASE_BYTES, PHASES = SLOTS_AT + SLOTS * SLOT_BYTES, 128, 16
 
-# One line that could not be written to the log.
-LAST_WORDS_AT, LAST_WORDS_BYTES = PHASES_AT + PHASES * PHASE_BYTES, 4096
-
 # One meter of floats per DataLoader, in seconds or counts. WAITING_SINCE is on the monotonic clock, or 0.
 DELIVERED, WAITED, WAITING_SINCE, LONGEST, EPOCHS, REPEATS, OPENING, CLOSING = range(8)
-METERS_AT, METER_BYTES, METERS = LAST_WORDS_AT + LAST_WORDS_BYTES, 8 * WORD, 32
+METERS_AT, METER_BYTES, METERS = PHASES_AT + PHASES * PHASE_BYTES, 8 * WORD, 32
 
-COUNTERS_BYTES = METERS_AT + METERS * METER_BYTES
+LOG_AT = COUNTERS_BYTES = METERS_AT + METERS * METER_BYTES
+# A marshalled `(number, kind, argument, follows)`, and the marshalled answer. Only pages that are written take memory.
+REQUEST_AT, ANSWER_AT, REGION_BYTES = 768 << 10, 1 << 20, 2 << 20
+LOG_BYTES = REQUEST_AT - LOG_AT
+_LENGTH_BYTES = 4
 
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+class Address:
+    """Where a job's processes report. It travels in one environment variable."""
+
+    def __init__(self, supervisor: int, machine: str, memory: str, inode: int, packages: str, folder: str) -> None:
+        self.supervisor, self.machine = supervisor, machine
+        # The file without a name, as a path under /proc, and its inode. Either that or the folder may be missing.
+        self.memory, self.inode, self.folder = memory, inode, folder
+        # The installed packages that the settings call the user's, with spaces between them.
+        self.packages = packages
+
+    def __str__(self) -> str:
+        # The probe of 0.1.0 reads the second part as a machine, finds that it is another, and stays out.
+        parts = (self.supervisor, VERSION, self.machine, self.memory, self.inode, self.packages, self.folder)
+        return "|".join(map(str, parts))
+
+    @classmethod
+    def parse(cls, text: str) -> Address | None:
+        try:
+            supervisor, version, machine, memory, inode, packages, folder = text.split("|", 6)
+            address = cls(int(supervisor), machine, memory, int(inode), packages, folder)
+        except ValueError:
+            return None
+        return address if version == str(VERSION) else None
 
 
 def machine() -> str:
@@ -67,8 +105,24 @@ def machine() -> str:
         return ""
 
 
-def injection(folder: str, supervisor_pid: int, python_path: str) -> dict[str, str]:
+def injection(address: Address, python_path: str) -> dict[str, str]:
     """Return the environment variables that start the probe in every Python process."""
     boot = os.path.join(PROBE_FOLDER, "boot")
     others = [entry for entry in python_path.split(os.pathsep) if entry != boot] if python_path else []
-    return {VARIABLE: f"{supervisor_pid}|{machine()}|{folder}", "PYTHONPATH": os.pathsep.join([boot, *others])}
+    return {VARIABLE: str(address), "PYTHONPATH": os.pathsep.join([boot, *others])}
+
+
+def encode(entry: Entry) -> bytes:
+    """Return an entry as a log holds it."""
+    data = dumps(entry, MARSHAL_QUICK)
+    return b"%b%b\n" % (len(data).to_bytes(_LENGTH_BYTES, "little"), data)
+
+
+def entries(log: bytes) -> Iterator[Entry]:
+    """Yield a log's entries, up to the first that is not whole. Raises ValueError, EOFError or TypeError."""
+    at = 0
+    while length := int.from_bytes(log[at : at + _LENGTH_BYTES], "little"):
+        start, at = at + _LENGTH_BYTES, at + _LENGTH_BYTES + length + 1
+        if log[at - 1 : at] != b"\n":
+            return
+        yield loads(log[start : at - 1])

@@ -95,7 +95,7 @@ def _whereabouts(graph: WaitGraph) -> tuple[Step, ...]:
     roots = [node for node in graph.chain if not node.gone and graph.is_root(node)]
     if not roots:
         return ()
-    root = max(roots, key=lambda node: (not node.idle, bool(node.user_frames), len(graph.path_to(node))))
+    root = max(roots, key=lambda node: (not node.idle, bool(node.user_frames), graph.distance(node)))
     steps = hangs.chain(graph, graph.path_to(root))
     return (*steps, Step(len(steps), hangs.waits(graph, root)))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -26,8 +25,7 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
     try:
         from hangdoctor.collect.probe_reader.channel import Channel
 
-        channel = Channel.create()
-        channel.name_user_packages(settings.user_packages)
+        channel = Channel.create(settings.user_packages)
         environment = channel.environment(environment)
     except Exception as error:
         problem = error
@@ -40,8 +38,8 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
             threading.Thread(target=_supervise, args=(run, console), name="supervisor", daemon=True).start()
         except RuntimeError as error:
             # The limit on threads is reached. The main thread alone can still pass signals on and wait for the job.
-            if sys.stderr:
-                print(f"hangdoctor: warning: the job runs unwatched: {error}", file=sys.stderr, flush=True)
+            console.warn(f"the job runs unwatched: {error}")
+            console.drain()
             job.serve(lambda _: None, job.release)
         else:
             job.serve(run.on_signal, run.on_end)
@@ -59,7 +57,9 @@ def _supervise(run: Run, console: Console) -> None:
 
         run.returncode = Supervisor(run, console).run()
     except BaseException as error:
-        console.warn_of(error, "the job runs on unwatched")
+        # Out of memory, even this can fail.
+        with contextlib.suppress(Exception):
+            console.warn_of(error, "the job runs on unwatched")
         _keep_max_time(run, console)
     finally:
         console.drain()

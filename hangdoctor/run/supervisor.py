@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from hangdoctor.cluster.peers import Peers
 from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import AdviceDue, Hang, Recovered
+from hangdoctor.monitor.events import AdviceDue, Hang, Recovered, Unreported
 from hangdoctor.monitor.hang_handler import HangHandler, LeaveRunning
 from hangdoctor.monitor.reporter import Reporter
 from hangdoctor.monitor.teardown import members, wait_while_working
@@ -100,6 +100,8 @@ class Supervisor:
                 return self._on_hang(snapshot)
             case Recovered() if self._state is State.HUNG:
                 self._on_recovery()
+            case Unreported():
+                self._console.warn(event.warning)
             case AdviceDue() if self._state is State.RUNNING:
                 self._reporter.advise_once(lambda: self._monitor.with_measurements(self._monitor.outline("ok")))
         self._black_box.refresh()

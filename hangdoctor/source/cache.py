@@ -45,11 +45,12 @@ class Sources:
     def is_user_file(self, file: str) -> bool:
         return self._user_code.has(file)
 
-    def learn(self, clues: Clues) -> None:
-        """Take in what the job's commands say about which installed packages are the user's."""
-        if self._user_code.learn(clues):
+    def learn(self, clues: Clues) -> bool:
+        """Take in what the job's commands say about the user's installed packages, and return whether it is news."""
+        if is_news := self._user_code.learn(clues):
             self.frame.cache_clear()
             self.function.cache_clear()
+        return is_news
 
     def calls_of(self, frame: Frame) -> list[Call]:
         """Return the coordinating calls anywhere in a user frame's function."""
@@ -151,7 +152,7 @@ def _read_lines(file: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _shown(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))][:80] + mask_message(line, _LINE_LIMIT)
+    return line[: len(line) - len(line.lstrip(" \t"))][:80] + mask_message(line, _LINE_LIMIT, is_source=True)
 
 
 def _parse_function(lines: list[str], line: int) -> ast.Module | None:

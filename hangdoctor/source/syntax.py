@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # What runs in a frame of its own.
@@ -22,7 +24,11 @@ def parse(source: str) -> ast.Module | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError:
+        # The job's Python may be newer than this one, and the standard library of 3.15 has lazy imports.
+        eager, count = re.subn(r"(?m)^([ \t]*)lazy[ \t]+(?=import\b|from\b)", r"\1", source)
+        return parse(eager) if count else None
+    except (ValueError, RecursionError, MemoryError):
         return None
 
 
@@ -69,6 +75,18 @@ def own_expressions(statement: ast.stmt) -> Iterator[ast.AST]:
         for part in ast.iter_child_nodes(statement):
             if isinstance(part, ast.expr | ast.withitem):
                 yield from ast.walk(part)
+
+
+@lru_cache(maxsize=256)
+def statements_of(body: Body) -> tuple[ast.stmt, ...]:
+    """Return all the statements that run in a function's own frame, in order."""
+    return tuple(statements_under(child_statements(body)))
+
+
+@lru_cache(maxsize=4096)
+def own_calls(statement: ast.stmt) -> tuple[ast.Call, ...]:
+    """Return the calls of a simple statement, or of a compound one's header."""
+    return tuple(node for node in own_expressions(statement) if isinstance(node, ast.Call))
 
 
 def callee(call: ast.Call) -> ast.expr:

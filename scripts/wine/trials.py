@@ -16,7 +16,8 @@ PATIENCE_S = 600
 ORPHANING = """\
 import subprocess, sys, threading
 sleeper = "import threading; threading.Event().wait()"
-subprocess.run([sys.executable, "-c", f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {sleeper!r}])"])
+parent = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {sleeper!r}])"
+subprocess.run([sys.executable, "-c", parent], check=True)
 threading.Event().wait()
 """
 

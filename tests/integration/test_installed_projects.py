@@ -173,11 +173,12 @@ def test_data_loading_advice_has_the_users_line(jobs):
 
 @pytest.mark.parametrize("python", PYTHONS)
 def test_the_probe_records_what_the_package_makes_and_not_what_a_library_does(jobs, python):
-    probed, env = Probed(jobs), installed(jobs, "import other.train, queue\nqueue.Queue()")
+    # Each queue is kept, since a later one at the same address replaces its record.
+    probed, env = Probed(jobs), installed(jobs, "import other.train, queue\nkept = queue.Queue()")
     site = Path(env["PYTHONPATH"])
-    install(site, "other", "import queue\nqueue.Queue()")
+    install(site, "other", "import queue\nkept = queue.Queue()")
     # This runs before `-m` has put the module's path into sys.argv.
-    (site / "mine/__init__.py").write_text("import queue\nqueue.Queue()")
+    (site / "mine/__init__.py").write_text("import queue\nkept = queue.Queue()")
 
     job = jobs.start(python, "-um", "mine.train", "--lr", "1", env=probed.channel.environment(env))
 

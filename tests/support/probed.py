@@ -1,11 +1,15 @@
 """Jobs with the probe in them and no supervisor, so that a test reads the channel itself."""
 
+import marshal
 import os
 import sys
+import weakref
 
 import pytest
 
 from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.probe_reader.regions import Folder, SharedMemory
+from hangdoctor.probe import protocol
 from tests.support.jobs import REPOSITORY
 
 PYTHONS = [pytest.param(sys.executable, id="this")] + [
@@ -14,10 +18,12 @@ PYTHONS = [pytest.param(sys.executable, id="this")] + [
 
 
 class Probed:
-    def __init__(self, jobs):
+    def __init__(self, jobs, in_memory=True):
         self.jobs = jobs
-        self.channel = Channel(jobs.folder.parent / "channel")
-        self.channel.folder.mkdir()
+        self.folder = jobs.folder.parent / "channel"
+        self.folder.mkdir()
+        self.channel = Channel(SharedMemory.create() if in_memory else None, Folder(str(self.folder)))
+        weakref.finalize(self, self.channel.close)
 
     def start(self, code, python=sys.executable, env=None, **script):
         variables = self.channel.environment({"PYTHONPATH": os.environ.get("PYTHONPATH", ""), **(env or {})})
@@ -48,3 +54,8 @@ def source(frames):
     frame = next(frame for frame in frames if frame.user)
     with open(frame.file) as file:
         return file.read().splitlines()[frame.line - 1].strip()
+
+
+def entry(kind, key, fields):
+    """Return an event as a log holds it."""
+    return protocol.encode((kind, key, (), marshal.dumps(fields)))

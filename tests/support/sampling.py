@@ -23,9 +23,13 @@ def sampled_until(probed, condition):
 
 def all_asleep(graph):
     threads = [node.thread for node in graph.index.live if node.thread.tid]
-    return all(
-        t.frames and t.syscall and t.activity and not t.activity.moved and not t.activity.wakeups for t in threads
-    )
+    return all(thread.frames and thread.syscall and stood_still(thread) for thread in threads)
+
+
+def stood_still(thread):
+    """A count and a new line can show one sample after the thread's last wake-up."""
+    did = thread.activity
+    return bool(did) and not (did.moved or did.wakeups or did.counted.items or did.transferred or did.new_lines)
 
 
 def settled(probed):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.candidates import Candidates
 from hangdoctor.analyze.edges.queues import other_end
 from hangdoctor.analyze.edges.types import Edge, edges_to
-from hangdoctor.analyze.index import ThreadIndex
+from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.objects import number, variable
 from hangdoctor.libraries.spec import Place
+from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op, Role
 
 
@@ -21,8 +23,8 @@ def joined_ident(node: Node) -> int | None:
 def joined_threads(index: ThreadIndex, node: Node) -> list[Edge]:
     threads = index.threads(node.process)
     if ident := joined_ident(node):
-        candidates = (*threads, *index.left_behind(node.process), *index.ended_threads(node.process))
-        return edges_to(node, [other for other in candidates if other.thread.ident == ident][:1], Basis.OWNER)
+        everyone = index.once(("idents", process_id(node.process)), lambda: _by_ident(index, node.process))
+        return edges_to(node, everyone.under([ident])[:1], Basis.OWNER)
     others = [other for other in threads if other is not node and not other.idle]
     for place, role in ((Place.JOINS_REPLICAS, Role.REPLICA), (Place.FLUSHES_QUEUE, Role.FEEDER)):
         if find(node.frames, place):
@@ -34,7 +36,7 @@ def non_daemon_threads(index: ThreadIndex, node: Node) -> list[Edge]:
     daemon = {record.ident: record.daemon for record in node.process.thread_records if record.ended_at is None}
     others = [other for other in index.threads(node.process) if other is not node and not other.idle]
     return [
-        Edge(node, other, Basis.RECORDED if other.thread.ident in daemon or not others[1:] else Basis.SOURCE)
+        Edge(node, other, Basis.RECORDED if other.thread.ident in daemon or len(others) == 1 else Basis.SOURCE)
         for other in others
         if not daemon.get(other.thread.ident or 0)
     ]
@@ -50,6 +52,11 @@ def joined_processes(index: ThreadIndex, node: Node) -> list[Edge]:
     basis = Basis.SOURCE if node.op is not Op.PROCESS or (node.wait.polling and not named) else Basis.OWNER
     # `communicate()` also waits for the pipes, which a grandchild may keep open.
     return edges_to(node, [leader for leader in leaders if not leader.gone], basis) or other_end(index, node)
+
+
+def _by_ident(index: ThreadIndex, process: Process) -> Candidates:
+    nodes = (*index.threads(process), *index.left_behind(process), *index.ended_threads(process))
+    return Candidates(nodes, lambda node: [node.thread.ident])
 
 
 def _polled_pids(node: Node) -> list[int]:

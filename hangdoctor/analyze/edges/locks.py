@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.candidates import Candidates, access_keys, wait_keys
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.edges.uses import Access, are_spelled_alike, as_access, is_about
 from hangdoctor.analyze.index import ThreadIndex
@@ -22,25 +23,31 @@ _WAIT_DEPTH = 4
 
 def holders(index: ThreadIndex, waiter: Node) -> list[Edge]:
     """Return who holds the lock or semaphore that a thread waits for: live threads if any, else those that are gone."""
-    shared = waiter.resource.shared
-    processes = index.family(waiter.process) if shared else [waiter.process]
-    members = [node for process in processes for node in index.threads(process)]
-    live = [node for node in members if not node.gone]
-    absent = [] if shared else list(index.left_behind(waiter.process))
-    absent += [node for process in processes for node in index.ended_threads(process)]
-    absent += [node for node in members if node.gone]
+    return index.once(("holders of", waiter), lambda: _holders(index, waiter))
+
+
+def _holders(index: ThreadIndex, waiter: Node) -> list[Edge]:
+    everyone = index.once(("takers", index.scope(waiter)), lambda: Candidates(_who_may_hold(index, waiter), _keys))
     if waiter.wait.owner:
-        return _recorded_owner(waiter, [*live, *absent])
-    for candidates in (live, absent):
+        return _recorded_owner(waiter, everyone.under([waiter.wait.owner]))
+    takers = everyone.under(wait_keys(waiter, waiter.resource.id))
+    for candidates in ([node for node in takers if not node.gone], [node for node in takers if node.gone]):
         found = [edge for node in candidates for edge in _holds(waiter, node, node.frames)[:1] if _still_holds(edge)]
         best = max((edge.basis for edge in found), default=None)
         found = [edge for edge in found if edge.basis is best]
-        if waiter.op is Op.LOCK:
-            # A lock has one holder. If another seems to have it too, the waiter let go of it inside its own block.
-            found = [edge for edge in found if edge.blocker is not waiter] or found
         if found:
-            return found
+            return _likeliest(waiter, found) if waiter.op is Op.LOCK else found
     return []
+
+
+def _likeliest(waiter: Node, holds: list[Edge]) -> list[Edge]:
+    """A lock has one holder, though the source may show several: an `acquire()` under an `if`, or an early release."""
+    own = [hold for hold in holds if hold.blocker is waiter]
+    awaited = waiter.resource.id
+    if own and awaited and all(hold.blocker.op is Op.LOCK and hold.blocker.resource.id == awaited for hold in holds):
+        # Whichever of them has it waits for itself.
+        return own
+    return [hold for hold in holds if hold.blocker is not waiter] or own
 
 
 def held_across_fork(waiter: Node, main: Node) -> Edge | None:
@@ -60,6 +67,21 @@ def unread_holds(waiter: Node, node: Node) -> list[Edge]:
     ]
 
 
+def _who_may_hold(index: ThreadIndex, waiter: Node) -> Iterator[Node]:
+    shared = waiter.resource.shared
+    processes = index.family(waiter.process) if shared else [waiter.process]
+    members = [node for process in processes for node in index.threads(process)]
+    yield from (node for node in members if not node.gone)
+    yield from () if shared else index.left_behind(waiter.process)
+    yield from (node for process in processes for node in index.ended_threads(process))
+    yield from (node for node in members if node.gone)
+
+
+def _keys(node: Node) -> Iterator[Hashable]:
+    yield from (node.thread.ident, node.thread.tid)
+    yield from access_keys(access for frame in node.frames for access in _taken_in(node, frame))
+
+
 def _waits_on(frame: Frame, hold: Call) -> bool:
     return any(call.receiver == hold.receiver and call.method in ("wait", "wait_for") for call in frame.calls)
 
@@ -68,8 +90,7 @@ def _is_traced(frame: Frame, hold: Call) -> bool:
     return any(use.resource and (use.call.line, use.call.receiver) == (hold.line, hold.receiver) for use in frame.held)
 
 
-def _recorded_owner(waiter: Node, candidates: list[Node]) -> list[Edge]:
-    owners = [node for node in candidates if waiter.wait.owner in (node.thread.ident, node.thread.tid)]
+def _recorded_owner(waiter: Node, owners: list[Node]) -> list[Edge]:
     # An ident is reused once its thread has ended, and in a forked child, so one that shows the lock comes first.
     shown = [replace(edge, basis=Basis.OWNER) for node in owners for edge in _holds(waiter, node, node.frames)]
     return (shown or [Edge(waiter, node, Basis.OWNER) for node in owners])[:1]

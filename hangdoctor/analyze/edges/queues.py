@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+
 from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.candidates import Candidates, access_keys, wait_keys
 from hangdoctor.analyze.edges.types import Edge, edges_to
 from hangdoctor.analyze.edges.uses import accesses, is_about, own_calls
-from hangdoctor.analyze.index import ThreadIndex
+from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import TRAITS
 from hangdoctor.analyze.waits.types import identity
@@ -13,6 +17,7 @@ from hangdoctor.libraries.calls import READS_PIPE, SERVES_SOCKET, WRITES_PIPE
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
+from hangdoctor.model.history import Usage
 from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
 
@@ -23,7 +28,7 @@ def users(index: ThreadIndex, node: Node) -> list[Edge]:
     is_barrier = resource.type is ResourceType.BARRIER
     methods = {"wait"} if is_barrier else TRAITS[node.op].ended_by
     awaited = far_end(node)
-    others = index.sharers(node) + ([] if resource.shared else index.left_behind(node.process))
+    others = _who_may_use(index, node, methods) + ([] if resource.shared else index.left_behind(node.process))
     # The thread that runs a task's loop only starts the other tasks, which are in the graph themselves.
     others = [other for other in others if not node.thread.runs_on or other.thread.ident != node.thread.runs_on]
     # One that ended before the object was made used another, which had the same address.
@@ -52,7 +57,7 @@ def users(index: ThreadIndex, node: Node) -> list[Edge]:
 
 def queue_partners(index: ThreadIndex, node: Node) -> list[Edge]:
     """Return who should feed a queue or pipe, or read it."""
-    if node.wait.queued and (stopped := [other for other in index.sharers(node) if other.op is Op.STOPPED]):
+    if node.wait.queued and (stopped := index.once(("stopped", index.scope(node)), lambda: _stopped(index, node))):
         return edges_to(node, stopped, Basis.SOURCE)
     found = [] if node.resource.type is ResourceType.PIPE else users(index, node)
     if node.resource.type is ResourceType.QUEUE or any(edge.blocker.gone for edge in found):
@@ -88,13 +93,43 @@ def has_used(index: ThreadIndex, other: Node, resource: ResourceId | None, actio
     process = index.parent(other.process) if other.is_left_behind else other.process
     if process is None or resource is None:
         return False
-    for usage in process.usages:
-        if usage.resource == str(resource) and usage.action == action:
-            if gone and gone.what == "process":
-                return True
-            if usage.thread_ident == other.thread.ident and _was_its_turn(process, other, usage.at):
-                return True
-    return False
+    if gone and gone.what == "process":
+        return any((usage.resource, usage.action) == (str(resource), action) for usage in process.usages)
+    own = _usages(index, process, other.thread.ident, action)
+    return any(usage.resource == str(resource) and _was_its_turn(process, other, usage.at) for usage in own)
+
+
+def _stopped(index: ThreadIndex, node: Node) -> list[Node]:
+    return [other for other in index.in_scope(node) if other.op is Op.STOPPED]
+
+
+def _who_may_use(index: ThreadIndex, node: Node, methods: Collection[str]) -> list[Node]:
+    """Return a thread's sharers, less those that nothing ties to what it waits on."""
+    action = TRAITS[node.op].recorded_use
+
+    def keys(other: Node) -> Iterator[Hashable]:
+        yield from access_keys(accesses(index.snapshot, other, methods))
+        yield from (
+            ResourceId.parse(usage.resource) for usage in _usages(index, other.process, other.thread.ident, action)
+        )
+        if other.gone or (other.role is Role.FEEDER and not other.idle):
+            yield "any"
+        elif node.op is Op.TASKS and other.op is Op.GET:
+            yield other.resource.id
+
+    kind = "users", index.scope(node), node.op, frozenset(methods)
+    everyone = index.once(kind, lambda: Candidates(index.in_scope(node), keys))
+    return [other for other in everyone.under(["any", *wait_keys(node, far_end(node))]) if other is not node]
+
+
+def _usages(index: ThreadIndex, process: Process, ident: int | None, action: str) -> list[Usage]:
+    def by_thread() -> dict[Hashable, list[Usage]]:
+        found: dict[Hashable, list[Usage]] = defaultdict(list)
+        for usage in process.usages:
+            found[usage.thread_ident, usage.action].append(usage)
+        return found
+
+    return index.once(("usages", process_id(process)), by_thread).get((ident, action), [])
 
 
 def _was_its_turn(process: Process, node: Node, at: float | None) -> bool:
@@ -109,8 +144,8 @@ def _was_its_turn(process: Process, node: Node, at: float | None) -> bool:
 
 def _made_at(node: Node) -> float:
     """Return when the probe saw the awaited object being made, or 0."""
-    made = (creation for creation in node.process.creations if creation.resource == str(node.resource.id))
-    return max((creation.at or 0 for creation in made), default=0)
+    resource = str(node.resource.id)
+    return max((creation.at or 0 for creation in node.process.creations if creation.resource == resource), default=0)
 
 
 def far_end(node: Node) -> ResourceId | None:

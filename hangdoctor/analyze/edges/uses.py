@@ -65,17 +65,17 @@ def is_about(waiter: Node, awaited: ResourceId | None, other: Node, access: Acce
 
 def are_spelled_alike(one: str, other: str) -> bool:
     """The last resort for an object that could not be read: `self._jobs[0]` may be `jobs`."""
-    return bool(one) and _last_name(one) == _last_name(other)
+    return bool(one) and last_name(one) == last_name(other)
+
+
+def last_name(expression: str) -> str:
+    return expression.removesuffix(".get_lock()").partition("[")[0].rpartition(".")[2].strip("_").lower()
 
 
 def _is_other_condition(waiter: Node, access: Access) -> bool:
     """Conditions that share a lock have one id, but notifying one does not wake those who wait on another."""
     own, theirs = waiter.resource.value, access.value
     return bool(waiter.op is Op.SIGNAL and own and theirs and "lock" in own.fields and own.address != theirs.address)
-
-
-def _last_name(expression: str) -> str:
-    return expression.removesuffix(".get_lock()").partition("[")[0].rpartition(".")[2].strip("_").lower()
 
 
 def _accesses(snapshot: Snapshot, node: Node) -> Iterator[Access]:

@@ -69,8 +69,8 @@ def _wait_of(process: Process, call: Call, value: Value | None, known: ResourceI
     op, kind = POLLS[call.method], resource_type(value)
     if op is Op.PROCESS and kind in (ResourceType.THREAD, ResourceType.CONNECTION):
         op = Op.THREAD if kind is ResourceType.THREAD else Op.GET
-    elif value and not kind and op is not Op.FILE_LOCK:
-        # A method of that name, on something else.
+    elif ((value and not kind) or not call.receiver) and op is not Op.FILE_LOCK:
+        # A function of that name, or a method of something else.
         return None
     known = known or identity(process, value)
     label = "" if op is Op.FILE_LOCK else call.receiver

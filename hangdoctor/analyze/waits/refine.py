@@ -13,16 +13,23 @@ from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.waits import Op, ResourceType
 
+# On a loaded machine the GIL's holder also sleeps now and then inside the kernel, without letting go.
+_STRAY_WAKEUPS_PER_ASK = 0.05
+
 
 def refined(first_reading: ThreadIndex) -> ThreadIndex:
     """Return the index with each thread's final wait. Every correction looks only at the first reading."""
     return first_reading.mapped(_Corrections(first_reading).applied_to)
 
 
-def keeps_gil(node: Node) -> bool:
+def keeps_gil(index: ThreadIndex, node: Node) -> bool:
     """Return whether a thread has had the GIL since the previous sample. Handing it over counts as a wake-up."""
     activity = node.thread.activity
-    return node.thread.holds_gil and bool(activity and not activity.moved and not activity.wakeups)
+    if not node.thread.holds_gil or activity is None or activity.moved:
+        return False
+    askers = (other for other in index.threads(node.process) if other.op in (Op.GIL, Op.RUNNING) and other is not node)
+    asks = [own.wakeups for other in askers if (own := other.thread.activity) and not own.moved]
+    return activity.wakeups <= _STRAY_WAKEUPS_PER_ASK * max(asks, default=0)
 
 
 def stays_in_the_job(index: ThreadIndex, node: Node) -> bool:
@@ -54,7 +61,7 @@ class _Corrections:
 
     @cached_property
     def _gil_keepers(self) -> set[object]:
-        return {process_id(node.process) for node in self._index.live if keeps_gil(node)}
+        return {process_id(node.process) for node in self._index.live if keeps_gil(self._index, node)}
 
     @cached_property
     def _at_pipe(self) -> set[object]:
@@ -87,10 +94,13 @@ class _Corrections:
             return None
         if (node.process.node, node.op, node.resource.id) in self._at_pipe:
             return None
-        if any(_may_be_inside_queue(other) for other in self._index.sharers(node) if not other.gone):
+        if self._index.once(("inside a queue", self._index.scope(node)), lambda: self._is_queue_entered(node)):
             return None
         lock = ResourceType.READ_LOCK if node.op is Op.GET else ResourceType.WRITE_LOCK
         return replace(node.wait, op=Op.LOCK, resource=replace(node.resource, type=lock, shared=True))
+
+    def _is_queue_entered(self, node: Node) -> bool:
+        return any(_may_be_inside_queue(other) for other in self._index.in_scope(node) if not other.gone)
 
 
 def _may_be_inside_queue(node: Node) -> bool:

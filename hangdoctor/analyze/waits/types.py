@@ -12,6 +12,9 @@ from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import OpenFile, Process
 from hangdoctor.model.waits import Op, ResourceId, ResourceType
 
+# A library that repeats a timed wait wakes at most this often.
+_RETRY_PERIOD_S = 2.0
+
 
 class Timeout(Enum):
     UNKNOWN = auto()
@@ -66,6 +69,10 @@ class Wait:
     @property
     def polling(self) -> bool:
         return self.timeout is Timeout.POLLED
+
+    def retries_in(self, seconds: float) -> float:
+        """Return how often, at most, a library's retries wake the thread in so long."""
+        return 1 + seconds / _RETRY_PERIOD_S if self.timeout is Timeout.RETRIED else 0
 
 
 def identity(process: Process, value: Value | None) -> ResourceId | None:

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from hangdoctor.collect.cpython.code import CodeReader
 from hangdoctor.collect.cpython.heap import Heap
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.collect.stacks.raw import RawFrame, RawThread
 
 MAX_TASKS = 64
 _MAX_DEPTH = 30
-# Members are found by what they point to, which holds from version to version while their offsets do not.
+# A task's members are in no header and move within a version, so they are found by what they point to.
 _SEARCHED_WORDS = 28
-_CODE_MEMBERS = ["tuple", "bytes", "str", "str", "str", "bytes"]
 _SUSPENDABLE = ("coroutine", "generator", "async_generator")
 
 
-def suspended_tasks(heap: Heap, modules: int | None, thread: RawThread) -> list[RawThread]:
+def suspended_tasks(heap: Heap, code: CodeReader, modules: int | None, thread: RawThread) -> list[RawThread]:
     """Return each waiting task of the thread's loop as a stack. The one that the loop runs for comes first."""
     frames = {frame.function.rpartition(".")[2]: frame for frame in thread.frames if "/asyncio/" in frame.file}
     is_idle = thread.frames and thread.frames[0].file.endswith("/selectors.py") and "_run_once" in frames
-    if heap.minor_version < 11 or not is_idle:
+    if not heap.layout.task_registry or not is_idle:
         return []
     loop = frames["_run_once"].variables.get("self")
     awaited = frames["run_until_complete"].variables.get("future") if "run_until_complete" in frames else None
@@ -32,15 +32,15 @@ def suspended_tasks(heap: Heap, modules: int | None, thread: RawThread) -> list[
     found = []
     for task in dict.fromkeys(tasks):
         with suppress(Unreadable):
-            if heap.memory.word(task + 16) == loop and (stack := _stack(heap, task)):
+            if heap.memory.word(task + heap.layout.task_loop) == loop and (stack := _stack(heap, code, task)):
                 name = stack[-1].function.rpartition(".")[2]
                 found.append(RawThread(task, None, name, False, stack, runs_on=thread.ident))
     return found[:MAX_TASKS]
 
 
 def _all_tasks(heap: Heap, modules: int | None, known: int | None) -> Iterator[int]:
-    word = heap.memory.word
-    if heap.minor_version >= 14 and known:
+    word, layout = heap.memory.word, heap.layout
+    if layout.tasks_in_ring and known:
         # 3.14 keeps tasks in a ring that runs through each of them (gh-128002).
         offset = next((o for o in range(16, 8 * _SEARCHED_WORDS, 8) if _is_ring(heap, known + o)), None)
         link = word(known + offset) if offset else 0
@@ -48,12 +48,11 @@ def _all_tasks(heap: Heap, modules: int | None, known: int | None) -> Iterator[i
             yield link - offset
             link = word(link)
     elif modules:
-        name = "_all_tasks" if heap.minor_version == 11 else "_scheduled_tasks"
-        references = heap.attribute(heap.attribute(heap.item(modules, "asyncio.tasks"), name), "data")
-        mask, table = heap.memory.unpack("qQ", references + 32)
+        references = heap.attribute(heap.attribute(heap.item(modules, "asyncio.tasks"), layout.task_registry), "data")
+        _, mask, table = heap.memory.unpack(layout.set_format, references)
         for reference in filter(None, heap.memory.unpack(f"{2 * min(mask + 1, 4096)}Q", table)[::2]):
             if _type_name(heap, reference) == "weakref.ReferenceType":
-                yield word(reference + 16)
+                yield heap.memory.unpack(layout.weak_format, reference)[0]
 
 
 def _is_ring(heap: Heap, link: int) -> bool:
@@ -63,7 +62,7 @@ def _is_ring(heap: Heap, link: int) -> bool:
         return False
 
 
-def _stack(heap: Heap, task: int) -> list[RawFrame]:
+def _stack(heap: Heap, code: CodeReader, task: int) -> list[RawFrame]:
     words = heap.memory.unpack(f"{_SEARCHED_WORDS}Q", task)
     position = next((n for n, word in enumerate(words) if _type_name(heap, word) == "coroutine"), 0)
     # The future that it waits for stands before its coroutine. A task without one is done or about to run.
@@ -73,61 +72,26 @@ def _stack(heap: Heap, task: int) -> list[RawFrame]:
     awaited = words[position]
     while len(frames) < _MAX_DEPTH:
         if _type_name(heap, awaited) == "async_generator_asend":
-            awaited = heap.memory.word(awaited + 16)
+            awaited = heap.memory.word(awaited + heap.layout.asend_generator)
         if _type_name(heap, awaited) not in _SUSPENDABLE:
             break
-        frame, awaited = _frame(heap, awaited)
+        frame, awaited = _frame(heap, code, awaited)
         frames.insert(0, frame)
     return frames
 
 
-def _frame(heap: Heap, coroutine: int) -> tuple[RawFrame, int]:
-    """Return a suspended coroutine's frame, and what it awaits: the top of its value stack."""
-    memory, minor = heap.memory, heap.minor_version
-    words = memory.unpack(f"{_SEARCHED_WORDS}Q", coroutine)
-    # Since 3.14 the low bit of a frame's reference is a tag.
-    code = next((word & ~1 for word in words if _type_name(heap, word & ~1) == "code"), 0)
-    first = code + memory.word(memory.word(code + 8) + 32)
-    end = first + 2 * memory.word(code + 16)
-    at = next((n for n, word in enumerate(words[:-1]) if first <= word < end), None)
-    members = memory.unpack(f"{_SEARCHED_WORDS}Q", code)
-    kinds = [_type_name(heap, member) for member in members]
-    start = next((n for n in range(len(kinds)) if kinds[n : n + 6] == _CODE_MEMBERS), None)
-    if at is None or start is None:
+def _frame(heap: Heap, code: CodeReader, coroutine: int) -> tuple[RawFrame, int]:
+    """Return a suspended coroutine's frame, and what it awaits, which is at the top of its value stack."""
+    memory, layout = heap.memory, heap.layout
+    frame, address = code.generator_frame(coroutine), coroutine + layout.generator_frame
+    if layout.stack_top_is_pointer:
+        top = memory.word(address + layout.frame_stack_top)
+    else:
+        top = address + layout.frame_variables + 8 * memory.unpack("i", address + layout.frame_stack_top)[0]
+    if not 0 <= top - frame.stack <= 8 * frame.code.stack_size:
         raise Unreadable
-    names, _, file, _, function, table = members[start : start + 6]
-    base = coroutine + 8 * (at + (3 if minor >= 14 else 2))
-    count = (words[at + 1] - base) // 8 if minor >= 14 else words[at + 1] & 0xFFFFFFFF
-    if not 0 < count < 4096:
-        raise Unreadable
-    slots = [slot & ~1 for slot in memory.unpack(f"{count}Q", base)]
-    variables = {heap.string(name): slot for name, slot in zip(heap.items(names), slots, strict=False) if slot}
-    (first_line,) = memory.unpack("i", code + (72 if minor == 11 else 68))
-    line = line_of(memory.read(table + 32, memory.word(table + 16)), first_line, (words[at] - first) // 2)
-    return RawFrame(heap.string(function), heap.string(file, 4096), line, variables), slots[-1]
-
-
-def line_of(table: bytes, first_line: int, instruction: int) -> int:
-    """Return the line of an instruction, from a code object's `co_linetable`."""
-    line, covered = first_line, 0
-    # Only the first byte of an entry has its top bit set.
-    for position, byte in enumerate(table):
-        if byte & 128:
-            form = byte >> 3 & 15
-            line += _signed_varint(table, position + 1) if form in (13, 14) else form - 10 if 10 <= form <= 12 else 0
-            covered += (byte & 7) + 1
-            if covered > instruction:
-                return line
-    raise Unreadable
-
-
-def _signed_varint(table: bytes, position: int) -> int:
-    value = 0
-    for place, byte in enumerate(table[position : position + 6]):
-        value |= (byte & 63) << 6 * place
-        if not byte & 64:
-            break
-    return -(value >> 1) if value & 1 else value >> 1
+    (awaited,) = code.references(top + 8 * layout.awaited_slot, 1)
+    return RawFrame(frame.code.name, frame.code.file, code.lines([frame])[0], frame.variables), awaited
 
 
 def _type_name(heap: Heap, address: int) -> str:

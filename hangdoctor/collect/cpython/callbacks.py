@@ -32,7 +32,7 @@ def _files_of(objects: HeapDescriber, address: int) -> Iterator[str]:
     """Yield the file of a function, or that of one method of an object's own class."""
     heap = objects.heap
     yield from (callee.function.code.file for callee in objects.evaluator.functions(address))
-    own_class = heap.classes(heap.memory.word(address + 8))[0]
+    own_class = heap.classes(heap.class_of(address))[0]
     for method in own_class.attributes.values() if own_class.in_python else ():
         if heap.type_name(method) == "function" and not (file := objects.code.function(method).code.file).startswith(
             "<"

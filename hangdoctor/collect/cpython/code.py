@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.layouts import Lines
+from hangdoctor.collect.cpython.lines import line_of
 from hangdoctor.collect.cpython.memory import Unreadable
+from hangdoctor.collect.cpython.thread_states import ThreadStates
 
-
-class _Layout(NamedTuple):
-    """Offsets in a frame, and the way to the innermost one from a thread's state and from a generator."""
-
-    code: int
-    previous: int
-    globals: int
-    variables: int
-    from_thread: tuple[int, ...]
-    in_generator: int
-
-
-# Up to 3.10 a frame is an object of its own, which a generator points to. Later a generator contains its frame.
-_LAYOUTS = {
-    9: _Layout(code=32, previous=24, globals=48, variables=360, from_thread=(24,), in_generator=16),
-    10: _Layout(code=32, previous=24, globals=48, variables=352, from_thread=(24,), in_generator=16),
-    11: _Layout(code=32, previous=48, globals=8, variables=72, from_thread=(56, 8), in_generator=80),
-    12: _Layout(code=0, previous=8, globals=24, variables=72, from_thread=(56, 0), in_generator=72),
-    13: _Layout(code=0, previous=8, globals=24, variables=72, from_thread=(72,), in_generator=72),
-    14: _Layout(code=0, previous=8, globals=24, variables=80, from_thread=(72,), in_generator=72),
-}
-# A thread's ident is the address of glibc's descriptor. Its first thread-specific values lie in this part, and one of
-# them is Python's state of the thread, which has the ident among its first words.
-_SPECIFIC_VALUES, _SPECIFIC_WORDS, _STATE_WORDS = 784, 64, 32
 _MAX_DEPTH = 400
 _GENERATOR = 0x20
-# Since 3.14 the low bits of a frame's references are tags.
-_TAGS = 3
 
 
 class Code(NamedTuple):
@@ -48,8 +25,8 @@ class Code(NamedTuple):
     # The names of a frame's slots: parameters first, then other variables, cells, and free variables.
     variables: tuple[str, ...]
     parameters: int
-    # Of globals and attributes.
-    names: tuple[str, ...]
+    # The address of the tuple that names its globals and attributes.
+    names: int
     is_generator: bool
     stack_size: int
 
@@ -68,111 +45,143 @@ class LiveFrame(NamedTuple):
     variables: dict[str, int]
     # Where its value stack starts. Only the source can tell how much of that is in use.
     stack: int
+    address: int
+    code_address: int
 
 
 class CodeReader:
     """Valid for one sample."""
 
     def __init__(self, heap: Heap) -> None:
-        self._heap, self._memory = heap, heap.memory
-        self.code = cache(self._code)
+        self._heap, self._memory, self._layout = heap, heap.memory, heap.layout
+        self.states = ThreadStates(heap.memory, heap.layout)
         self.function = cache(self._function)
+
+    def code(self, address: int) -> Code:
+        return self._heap.shared(_code, address)
+
+    def names(self, code: Code) -> tuple[str, ...]:
+        """Return the globals and attributes that some code names."""
+        return self._heap.shared(_strings, code.names)
 
     def frames(self, ident: int) -> list[LiveFrame]:
         """Return a thread's frames, innermost first; none where they cannot be found."""
         with suppress(Unreadable):
-            for state in self._thread_states(ident):
+            for state in self.states.of(ident):
                 with suppress(Unreadable):
                     return self._frames_from(state)
         return []
 
+    def lines(self, frames: Sequence[LiveFrame]) -> tuple[int, ...]:
+        """Return the line that each of some frames stands at."""
+        form, offset = "Q" if self._layout.lines is Lines.LOCATIONS else "i", self._layout.frame_instruction
+        places = tuple((frame.code_address, self._memory.unpack(form, frame.address + offset)[0]) for frame in frames)
+        return self._heap.shared(_lines, places)
+
     def generator_frame(self, generator: int) -> LiveFrame:
-        address = generator + self._layout.in_generator
-        return self._frame(self._memory.word(address) if self._heap.minor_version < 11 else address)
+        address = generator + self._layout.generator_frame
+        address = address if self._layout.embeds_frame else self._memory.word(address)
+        header = self._header(address)
+        return self._frame(address, header, self.code(self._code_in(header)))
 
     def value_stack(self, frame: LiveFrame, count: int) -> list[int]:
         """Return the bottom of a frame's value stack. Past what is in use, it holds stale references."""
-        return [slot & ~_TAGS for slot in self._memory.unpack(f"{count}Q", frame.stack)]
+        return self.references(frame.stack, count)
 
-    @property
-    def _layout(self) -> _Layout:
-        if (layout := _LAYOUTS.get(self._heap.minor_version)) is None:
-            raise Unreadable
-        return layout
-
-    def _thread_states(self, ident: int) -> Iterator[int]:
-        # Each value comes after its key's generation.
-        for pointer in filter(None, self._memory.unpack(f"{_SPECIFIC_WORDS}Q", ident + _SPECIFIC_VALUES)[1::2]):
-            with suppress(Unreadable):
-                if ident in self._memory.unpack(f"{_STATE_WORDS}Q", pointer):
-                    yield pointer
+    def references(self, address: int, count: int) -> list[int]:
+        """Return the objects in some slots of a frame, with 0 for one that is empty or holds a bare number."""
+        slots, tags = self._memory.unpack(f"{count}Q", address), self._layout.reference_tags
+        return [0 if slot & tags == tags else slot & ~tags for slot in slots] if tags else list(slots)
 
     def _frames_from(self, state: int) -> list[LiveFrame]:
         address = state
-        for offset in self._layout.from_thread:
+        for offset in self._layout.state_to_frame:
             address = self._memory.word(address + offset)
-        frames: list[LiveFrame] = []
-        for _ in range(_MAX_DEPTH):
-            if not address:
-                return frames
-            if not self._is_entry_frame(address):
-                frames.append(self._frame(address))
-            address = self._memory.word(address + self._layout.previous)
-        raise Unreadable
+        headers: dict[int, tuple[int, ...]] = {}
+        while address:
+            if address in headers or len(headers) >= _MAX_DEPTH:
+                raise Unreadable
+            headers[address] = header = self._header(address)
+            address = header[self._layout.frame_previous // 8]
+        codes = self._heap.shared(_codes, tuple(map(self._code_in, headers.values())))
+        return [self._frame(*frame, code) for frame, code in zip(headers.items(), codes, strict=True) if code]
 
-    def _is_entry_frame(self, address: int) -> bool:
-        """Since 3.12, each call from C into Python leaves a frame that runs none of the program."""
-        code = self._memory.word(address + self._layout.code) & ~_TAGS
-        return self._heap.type_name(code) == "NoneType" or self.code(code).name == "<interpreter trampoline>"
+    def _header(self, frame: int) -> tuple[int, ...]:
+        return self._memory.unpack("8Q", frame)
 
-    def _frame(self, address: int) -> LiveFrame:
-        layout = self._layout
-        code = self.code(self._memory.word(address + layout.code) & ~_TAGS)
-        slots = self._memory.unpack(f"{len(code.variables)}Q", address + layout.variables)
+    def _code_in(self, header: tuple[int, ...]) -> int:
+        return header[self._layout.frame_code // 8] & ~self._layout.reference_tags
+
+    def _frame(self, address: int, header: tuple[int, ...], code: Code) -> LiveFrame:
+        layout, code_address = self._layout, self._code_in(header)
+        slots = self.references(address + layout.frame_variables, len(code.variables))
         # Up to 3.10 a parameter that is a cell has two slots, and the later one counts.
-        variables = {name: slot & ~_TAGS for name, slot in zip(code.variables, slots, strict=True) if slot & ~_TAGS}
-        stack = address + layout.variables + 8 * len(slots)
-        return LiveFrame(code, self._memory.word(address + layout.globals), variables, stack)
-
-    def _code(self, address: int) -> Code:
-        heap = self._heap
-        if heap.type_name(address) != "code":
-            raise Unreadable
-
-        def number(member: str) -> int:
-            return self._memory.unpack("i", address + heap.member_offset(address, member))[0]
-
-        def strings(member: int) -> tuple[str, ...]:
-            return tuple(map(heap.string, heap.items(member)))
-
-        if heap.minor_version >= 11:
-            # `co_localsplusnames` has no descriptor. It lies two words before the file's name.
-            variables = strings(self._memory.word(address + heap.member_offset(address, "co_filename") - 16))
-        else:
-            parts = ("co_varnames", "co_cellvars", "co_freevars")
-            variables = tuple(name for part in parts for name in strings(heap.member(address, part)))
-        return Code(
-            heap.string(heap.member(address, "co_filename"), 4096),
-            heap.string(heap.member(address, "co_qualname" if heap.minor_version >= 11 else "co_name")),
-            number("co_firstlineno"),
-            variables,
-            number("co_argcount"),
-            strings(heap.member(address, "co_names")),
-            bool(number("co_flags") & _GENERATOR),
-            number("co_stacksize"),
-        )
+        variables = {name: slot for name, slot in zip(code.variables, slots, strict=True) if slot}
+        stack = address + layout.frame_variables + 8 * len(slots)
+        return LiveFrame(code, header[layout.frame_globals // 8], variables, stack, address, code_address)
 
     def _function(self, address: int) -> Function:
-        heap, word = self._heap, self._memory.word
+        heap, word, layout = self._heap, self._memory.word, self._layout
         if heap.type_name(address) != "function":
             raise Unreadable
-        # Only the closure has a descriptor with an offset. 3.10 moved the code and the name (bpo-42990).
-        closure_at = address + heap.member_offset(address, "__closure__")
-        defaults, named_defaults, closure = self._memory.unpack("3Q", closure_at - 16)
-        code = self.code(word(closure_at - 24 if heap.minor_version >= 10 else address + 16))
-        name = heap.string(word(address + (40 if heap.minor_version >= 10 else 104)))
+        defaults, named_defaults, closure = self._memory.unpack(layout.function_defaults_format, address)
+        code = self.code(word(address + layout.function_code))
+        name = heap.string(word(address + layout.function_name))
         variables = dict(heap.named_items(named_defaults)) if named_defaults else {}
         for names, values in ((code.variables[: code.parameters], defaults), (code.variables, closure)):
             # Both belong to the last names.
             variables.update(zip(reversed(names), reversed(heap.items(values) if values else ()), strict=False))
-        return Function(code, name, heap.member(address, "__globals__"), variables)
+        return Function(code, name, word(address + layout.function_globals), variables)
+
+
+def _codes(heap: Heap, addresses: tuple[int, ...]) -> tuple[Code | None, ...]:
+    """Since 3.12, each call from C into Python leaves a frame that runs none of the program. That has None."""
+    codes = (None if heap.type_name(address) == "NoneType" else heap.shared(_code, address) for address in addresses)
+    return tuple(code if code and code.name != "<interpreter trampoline>" else None for code in codes)
+
+
+def _code(heap: Heap, address: int) -> Code:
+    layout = heap.layout
+    if heap.type_name(address) != "code":
+        raise Unreadable
+    if layout.code_variables is not None:
+        variables = _strings(heap, heap.memory.word(address + layout.code_variables))
+    else:
+        parts = ("co_varnames", "co_cellvars", "co_freevars")
+        variables = tuple(name for part in parts for name in _strings(heap, heap.member(address, part)))
+    return Code(
+        heap.string(heap.member(address, "co_filename"), 4096),
+        heap.string(heap.member(address, layout.code_name_member)),
+        _number(heap, address, "co_firstlineno"),
+        variables,
+        _number(heap, address, "co_argcount"),
+        heap.member(address, "co_names"),
+        bool(_number(heap, address, "co_flags") & _GENERATOR),
+        _number(heap, address, "co_stacksize"),
+    )
+
+
+def _lines(heap: Heap, places: tuple[tuple[int, int], ...]) -> tuple[int, ...]:
+    return tuple(heap.shared(_line, place) for place in places)
+
+
+def _line(heap: Heap, place: tuple[int, int]) -> int:
+    (code, instruction), layout = place, heap.layout
+    if layout.lines is Lines.LOCATIONS:
+        # The instructions follow the code object's members.
+        instruction = (instruction - code - heap.basic_size(code)) // 2
+    elif layout.lines is Lines.STARTS:
+        instruction //= 2
+    if instruction < 0:
+        raise Unreadable
+    table = heap.member(code, layout.code_lines_member)
+    lines = heap.memory.read(table + layout.bytes_data, heap.memory.word(table + layout.size))
+    return line_of(layout.lines, lines, _number(heap, code, "co_firstlineno"), instruction)
+
+
+def _number(heap: Heap, code: int, member: str) -> int:
+    return heap.memory.unpack("i", code + heap.member_offset(code, member))[0]
+
+
+def _strings(heap: Heap, address: int) -> tuple[str, ...]:
+    return tuple(map(heap.string, heap.items(address)))

@@ -6,14 +6,16 @@ import ast
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
+from itertools import groupby
 
 from hangdoctor.collect.cpython.asyncio_tasks import suspended_tasks
 from hangdoctor.collect.cpython.code import CodeReader, LiveFrame
 from hangdoctor.collect.cpython.expressions import Environment, Evaluator
 from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS, Heap
+from hangdoctor.collect.cpython.locks import lock_member
 from hangdoctor.collect.cpython.memory import Unreadable
-from hangdoctor.collect.stacks.raw import Question, RawThread
+from hangdoctor.collect.stacks.raw import Question, RawFrame, RawThread
 from hangdoctor.libraries.frames import original_name
 from hangdoctor.libraries.objects import resource_id, resource_type
 from hangdoctor.libraries.registry import FIELDS
@@ -22,13 +24,6 @@ from hangdoctor.model.waits import ResourceType
 from hangdoctor.redact import mask
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.syntax import parse
-
-_MEMBERS = {
-    ("_thread.lock", "@handle"): 16,
-    ("_thread.RLock", "@handle"): 16,
-    ("_thread.RLock", "@owner"): 24,
-    ("_multiprocessing.SemLock", "@handle"): 16,
-}
 
 
 class HeapDescriber:
@@ -39,16 +34,34 @@ class HeapDescriber:
         self.evaluator = Evaluator(heap, self.code, sources)
         self._sources, self._modules, self._targets, self._cwd = sources, modules, targets, cwd
         self._module_of_file: dict[str, int | None] = {}
-        self._described: dict[int, Value] = {}
+        self._described = cache(self._describe)
+        self._resources: dict[int, str] = {}
 
     def describe(self, questions: Sequence[Question]) -> list[Value | None]:
         self._locate_modules({id(question.thread): question.thread for question in questions}.values())
-        return [self._answer(question) for question in questions]
+        answers = []
+        for _, group in groupby(questions, lambda question: (id(question.thread), question.depth)):
+            of_frame = list(group)
+            environment = self._environment_now(of_frame[0].thread.frames[of_frame[0].depth])
+            answers += [self._answer(question, environment) for question in of_frame]
+        return answers
 
     def tasks(self, threads: Sequence[RawThread]) -> list[RawThread]:
         """Return the suspended asyncio tasks of some threads' loops."""
         self._locate_modules(threads)
-        return [task for thread in threads for task in suspended_tasks(self.heap, self._modules, thread)]
+        return [task for thread in threads for task in suspended_tasks(self.heap, self.code, self._modules, thread)]
+
+    def thread_names(self, threads: Sequence[RawThread]) -> dict[int, str]:
+        """Return by ident the names that `threading` has for its threads."""
+        self._locate_modules(threads)
+        heap = self.heap
+        try:
+            active = heap.numbered_items(self.module_variable("threading", "_active"))
+        except Unreadable:
+            if self._modules is None or "threading" in heap.namespace(self._modules):
+                raise
+            return {}
+        return {ident: heap.string(heap.attribute(thread, "_name")) for ident, thread in active.items()}
 
     def environment_of(self, frame: LiveFrame, file: str) -> Environment:
         body = self._sources.function(file, 0 if frame.code.name == "<module>" else frame.code.first_line)
@@ -64,9 +77,12 @@ class HeapDescriber:
 
     def resource(self, address: int) -> str:
         """Return an object's id as a resource; empty if it is none, or cannot be told."""
-        with suppress(Unreadable):
-            return str(resource_id(self.value(address), self._targets, self._semaphores) or "")
-        return ""
+        if address not in self._resources:
+            self._resources[address] = ""
+            with suppress(Unreadable):
+                found = resource_id(self.value(address), self._targets, self.heap.memory.semaphores)
+                self._resources[address] = str(found or "")
+        return self._resources[address]
 
     def descriptor(self, fd: int) -> str:
         """Return the id of the pipe or socket that a descriptor refers to; empty for anything else."""
@@ -81,13 +97,14 @@ class HeapDescriber:
             return heap.member(address, "__self__"), name.rpartition(".")[2]
         if kind not in BUILTIN_FUNCTIONS:
             raise Unreadable
-        definition, owner = heap.memory.unpack("QQ", address + 16)
-        return owner, heap.memory.c_string(heap.memory.word(definition))
+        word = heap.memory.word
+        name_at = word(word(address + heap.layout.method_definition))
+        return word(address + heap.layout.method_self), heap.memory.c_string(name_at)
 
     def module_variable(self, module: str, name: str) -> int:
         if self._modules is None:
             raise Unreadable
-        return self.heap.attribute(self.heap.item(self._modules, module), name)
+        return self.heap.item(self.heap.member(self.heap.item(self._modules, module), "__dict__"), name)
 
     def builtin(self, name: str) -> int:
         """Return a built-in by name, or 0 if there is none."""
@@ -103,10 +120,6 @@ class HeapDescriber:
             return self.heap.member(self._module_of_file[file] or 0, "__dict__")
         return 0
 
-    @cached_property
-    def _semaphores(self) -> dict[int, int]:
-        return self.heap.memory.semaphores()
-
     def _locate_modules(self, threads: Iterable[RawThread]) -> None:
         for address in (a for thread in threads for frame in thread.frames for a in frame.variables.values()):
             if self._modules is not None:
@@ -114,57 +127,34 @@ class HeapDescriber:
             with suppress(Unreadable):
                 self._modules = self.heap.modules_from(address)
 
-    def _answer(self, question: Question) -> Value | None:
-        heap, frame = self.heap, question.thread.frames[question.depth]
+    def _environment_now(self, frame: RawFrame) -> Environment:
         if frame.live:
-            environment = Environment(frame.file, None, frame.live.globals, _variables(frame.live))
-        else:
-            variables = {name: [address] for name, address in frame.variables.items()}
-            environment = Environment(frame.file, None, self.globals_of(frame.file), variables)
-        node = _expression(question.expression)
-        found = self.evaluator.objects(node, environment) if node else []
+            return Environment(frame.file, None, frame.live.globals, _variables(frame.live))
+        variables = {name: [address] for name, address in frame.variables.items()}
+        return Environment(frame.file, None, self.globals_of(frame.file), variables)
+
+    def _answer(self, question: Question, environment: Environment) -> Value | None:
+        # Most questions are just the name of a variable.
+        if (found := environment.variables.get(question.expression)) is None:
+            node = _expression(question.expression)
+            found = self.evaluator.objects(node, environment) if node else []
+        return self._described(found[0], question.literal) if len(found) == 1 else None
+
+    def _describe(self, found: int, literal: bool) -> Value | None:
+        heap = self.heap
         try:
-            address = heap.unwrapped(found[0] if len(found) == 1 else 0)
-            if question.literal and heap.is_a(address, "int"):
-                return Value(
-                    address, "bool" if heap.type_name(address) == "bool" else "int", number=heap.integer(address)
-                )
-            if question.literal and heap.is_a(address, "str"):
+            address = heap.unwrapped(found)
+            if literal and heap.is_a(address, "int"):
+                kind = "bool" if heap.type_name(address) == "bool" else "int"
+                return Value(address, kind, number=heap.integer(address))
+            if literal and heap.is_a(address, "str"):
                 return Value(address, "str", text=mask(heap.string(address)))
             return self.value(address)
         except Unreadable:
             return None
 
     def value(self, address: int) -> Value:
-        if address not in self._described:
-            lineage = list(map(original_name, self.heap.lineage(address)))
-            known = next((name for name in lineage if name in FIELDS), lineage[0])
-            fields: dict[str, int | str | tuple[int, ...]] = {}
-            for name, path in FIELDS.get(known, {}).items():
-                with suppress(Unreadable):
-                    fields[name] = self._follow(address, path.split("."))
-            self._described[address] = Value(address, known, fields=fields)
-        return self._described[address]
-
-    def _follow(self, address: int, steps: list[str]) -> int | str | tuple[int, ...]:
-        heap = self.heap
-        for position, step in enumerate(steps):
-            if step.startswith("@"):
-                offset = _MEMBERS.get((original_name(heap.type_name(address)), step))
-                if offset is None:
-                    raise Unreadable
-                return heap.memory.word(address + offset)
-            address = heap.attribute(address, step.rstrip("[]#"))
-            if step.endswith("#"):
-                return heap.length(address)
-            if step.endswith("[]"):
-                found = (self._follow(item, steps[position + 1 :]) for item in heap.items(address))
-                return tuple(number for number in found if isinstance(number, int))
-        if heap.type_name(address) == "NoneType":
-            raise Unreadable
-        if heap.is_a(address, "str"):
-            return mask(heap.string(address))
-        return heap.integer(address) if heap.is_a(address, "int") else address
+        return self.heap.shared(_value, address)
 
     def _find_module(self, file: str) -> int | None:
         if self._modules is None:
@@ -176,6 +166,33 @@ class HeapDescriber:
                 if self.heap.string(self.heap.attribute(module, "__file__"), 4096) == file:
                     return module
         return None
+
+
+def _value(heap: Heap, address: int) -> Value:
+    lineage = list(map(original_name, heap.lineage(address)))
+    known = next((name for name in lineage if name in FIELDS), lineage[0])
+    fields: dict[str, int | str | tuple[int, ...]] = {}
+    for name, path in FIELDS.get(known, {}).items():
+        with suppress(Unreadable):
+            fields[name] = _follow(heap, address, path.split("."))
+    return Value(address, known, fields=fields)
+
+
+def _follow(heap: Heap, address: int, steps: list[str]) -> int | str | tuple[int, ...]:
+    for position, step in enumerate(steps):
+        if step.startswith("@"):
+            return lock_member(heap, address, step)
+        address = heap.attribute(address, step.rstrip("[]#"))
+        if step.endswith("#"):
+            return heap.length(address)
+        if step.endswith("[]"):
+            found = (_follow(heap, item, steps[position + 1 :]) for item in heap.items(address))
+            return tuple(number for number in found if isinstance(number, int))
+    if heap.type_name(address) == "NoneType":
+        raise Unreadable
+    if heap.is_a(address, "str"):
+        return mask(heap.string(address))
+    return heap.integer(address) if heap.is_a(address, "int") else address
 
 
 @lru_cache(maxsize=1024)

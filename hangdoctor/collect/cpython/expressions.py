@@ -14,7 +14,7 @@ from hangdoctor.collect.cpython.heap import Heap
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.references import bindings
-from hangdoctor.source.syntax import Body, child_statements, statements_under
+from hangdoctor.source.syntax import Body, statements_of
 
 _MAX_OBJECTS = 32
 _MAX_DEPTH = 12
@@ -24,7 +24,7 @@ _MAX_STEPS, _MAX_TOTAL_STEPS = 300, 100_000
 _PASSES_ELEMENTS = ("list", "tuple", "sorted", "reversed", "iter", "values", "copy")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Environment:
     """One call of a function: its syntax, and the objects that its names are known to refer to."""
 
@@ -142,12 +142,12 @@ class Evaluator:
             with suppress(Unreadable):
                 known = [self._heap.item(environment.globals, name)]
         yield from known
-        if (key := (id(environment), name)) in self._following:
+        if not assignments or (key := (id(environment), name)) in self._following:
             return
         self._following.add(key)
         try:
             found: list[int] = []
-            for source, each in assignments or ():
+            for source, each in assignments:
                 # What a plain assignment gave is what the variable has now, if it has anything.
                 if each and every:
                     found += self._elements(source, environment, depth)
@@ -192,7 +192,7 @@ class Evaluator:
         """Yield what the `return` statements of one of the user's functions name."""
         if self._sources.is_user_file(callee.function.code.file):
             inside = self.enter(callee, call, caller, every, depth)
-            for statement in statements_under(child_statements(inside.body)) if inside.body else ():
+            for statement in statements_of(inside.body) if inside.body else ():
                 if isinstance(statement, ast.Return) and statement.value:
                     yield from self.objects(statement.value, inside, every, depth)
 

@@ -1,29 +1,28 @@
-"""CPython's object layouts (64-bit, with the GIL), read from outside.
+"""CPython's objects, read from outside.
 
-Every read checks the type that it finds. On a layout that this file does not know, the checks fail and raise
-Unreadable, so the evidence drops out instead of misleading.
+Every read checks the type that it finds. Where memory is not as the layout says, the checks fail and raise Unreadable,
+so the evidence drops out instead of misleading.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from hangdoctor.collect.cpython.layouts import Layout, Values
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
+from hangdoctor.collect.cpython.siblings import Siblings
 
 MAX_ITEMS = 1024
 MAX_ENTRIES = 50_000
 BUILTIN_FUNCTIONS = ("builtin_function_or_method", "builtin_method")
+_MAX_MEMBERS = 40
+_KEY_GROUP = 128
+_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
-# Offsets in PyTypeObject.
-_NAME, _BASICSIZE, _FLAGS, _MEMBERS, _DICT, _DICTOFFSET, _MRO = 24, 32, 168, 240, 264, 288, 344
-_WEAKLIST = 208
-_MEMBER_BYTES, _MAX_MEMBERS = 40, 40
-_DEQUE_BLOCK = 64
-_INLINE_VALUES, _MANAGED_DICT, _HEAP_TYPE = 1 << 2, 1 << 4, 1 << 9
-_SUBCLASS_FLAGS = {"int": 1 << 24, "list": 1 << 25, "tuple": 1 << 26, "str": 1 << 28, "dict": 1 << 29, "type": 1 << 31}
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 
 class Class(NamedTuple):
@@ -36,16 +35,43 @@ class Class(NamedTuple):
 class Heap:
     """The objects of one process, by address."""
 
-    def __init__(self, memory: Memory, minor_version: int) -> None:
+    def __init__(self, memory: Memory, layout: Layout, siblings: Siblings | None = None) -> None:
         self.memory = memory
-        self.minor_version = minor_version
+        self.layout = layout
+        self._siblings = siblings
+        self._shared: dict[Hashable, Any] = {}
+        self._classes_of: dict[int, int] = {}
+        self._classes: dict[int, list[Class]] = {}
+        self._mros: dict[int, tuple[int, ...]] = {}
+        self._tables: dict[int, dict[int, int]] = {}
         self._types: dict[int, tuple[str, int]] = {}
         self._types_of: dict[int, tuple[str, int]] = {}
-        self._lineages: dict[int, list[str]] = {}
         self._keys: dict[int, str | int | None] = {}
         self._namespaces: dict[int, dict[str, int]] = {}
         self._attributes: dict[int, dict[str, int]] = {}
-        self._members: dict[int, dict[str, int]] = {}
+
+    def shared(self, decode: Callable[[Heap, K], T], subject: K) -> T:
+        """Return `decode(heap, subject)`, from a sibling if that had the same bytes. It may depend on nothing else."""
+        key = decode, subject
+        if key not in self._shared:
+
+            def from_memory(memory: Memory) -> T:
+                # A new heap has nothing cached, so all that the result rests on is read.
+                return decode(self if memory is self.memory else Heap(memory, self.layout), subject)
+
+            siblings = self._siblings
+            self._shared[key] = siblings.decoded(self.memory, key, from_memory) if siblings else decode(self, subject)
+        found: T = self._shared[key]
+        return found
+
+    def class_of(self, address: int) -> int:
+        if (found := self._classes_of.get(address)) is None:
+            found = self._classes_of[address] = self.memory.word(address + self.layout.type)
+        return found
+
+    def basic_size(self, address: int) -> int:
+        """Return the size of an object, without the items of one that varies in length."""
+        return self.memory.word(self.class_of(address) + self.layout.type_basic_size)
 
     def type_name(self, address: int) -> str:
         """Return the C name of an object's type, such as `dict` or `_thread.lock`."""
@@ -59,52 +85,49 @@ class Heap:
 
     def weak_callbacks(self, address: int) -> list[int]:
         """Return the callbacks of the weak references to an object."""
-        (offset,) = self.memory.unpack("q", self.memory.word(address + 8) + _WEAKLIST)
+        (offset,) = self.memory.unpack("q", self.class_of(address) + self.layout.type_weak_list)
         reference = self.memory.word(address + offset) if offset else 0
         callbacks: list[int] = []
         for _ in range(MAX_ITEMS):
             if not reference:
                 return callbacks
-            _, callback, _, _, reference = self.memory.unpack("5Q", reference + 16)
+            _, callback, reference = self.memory.unpack(self.layout.weak_format, reference)
             callbacks += [callback] if callback else []
         raise Unreadable
 
     def is_a(self, address: int, builtin: str) -> bool:
-        return bool(self._type_of(address)[1] & _SUBCLASS_FLAGS[builtin])
+        return bool(self._type_of(address)[1] & self.layout.subclass_flags[builtin])
 
-    def lineage(self, address: int) -> list[str]:
+    def lineage(self, address: int) -> tuple[str, ...]:
         """Return `module.Name` of an object's class and of its bases, nearest first."""
-        type_address = self.memory.word(address + 8)
-        if type_address not in self._lineages:
-            self._lineages[type_address] = [self._full_name(base) for base in self._bases(type_address)]
-        return self._lineages[type_address]
+        return self.shared(Heap._lineage, self.class_of(address))
 
     def integer(self, address: int) -> int:
         self._expect(address, "int")
-        (size,) = self.memory.unpack("q", address + 16)
-        # 3.12 packs the sign beside the number of digits (gh-101291).
-        count, negative = (size >> 3, size & 3 == 2) if self.minor_version >= 12 else (abs(size), size < 0)
+        (size,) = self.memory.unpack("q", address + self.layout.size)
+        count, negative = (size >> 3, size & 3 == 2) if self.layout.packs_sign else (abs(size), size < 0)
         if not 0 <= count <= 3:
             raise Unreadable
-        value = sum(digit << 30 * place for place, digit in enumerate(self.memory.unpack(f"{count}I", address + 24)))
+        digits = self.memory.unpack(f"{count}I", address + self.layout.digits)
+        value = sum(digit << 30 * place for place, digit in enumerate(digits))
         return -value if negative else value
 
     def string(self, address: int, limit: int = 300) -> str:
         self._expect(address, "str")
-        length, _, state = self.memory.unpack("qqB", address + 16)
+        length, state = self.memory.unpack(self.layout.string_format, address)
         width, compact, is_ascii = state >> 2 & 7, state & 32, state & 64
-        if not compact or width not in (1, 2, 4):
+        if not compact or width not in _ENCODINGS:
             raise Unreadable
-        # 3.12 dropped the wchar_t members (PEP 623).
-        header = (40 if is_ascii else 56) if self.minor_version >= 12 else (48 if is_ascii else 72)
-        data = self.memory.read(address + header, min(length, limit) * width)
-        return data.decode({1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width], "replace")
+        header = self.layout.ascii_data if is_ascii else self.layout.unicode_data
+        # From the type on, so that `Siblings` has one range to compare.
+        data = self.memory.read(address + self.layout.type, header - self.layout.type + min(length, limit) * width)
+        return data[header - self.layout.type :].decode(_ENCODINGS[width], "replace")
 
     def length(self, address: int) -> int:
-        sized = self.type_name(address) == "collections.deque"
+        sized = self.type_name(address) in ("tuple", "collections.deque")
         if not (sized or any(self.is_a(address, builtin) for builtin in ("list", "tuple", "dict"))):
             raise Unreadable
-        return self.memory.unpack("q", address + 16)[0]
+        return self.memory.unpack("q", address + self.layout.size)[0]
 
     def items(self, address: int) -> tuple[int, ...]:
         """Return the first elements of a list or tuple, or the first values of a dict."""
@@ -112,17 +135,14 @@ class Heap:
             return tuple(value for _, value in islice(self._entries(address), MAX_ITEMS))
         count = min(self.length(address), MAX_ITEMS)
         if self.is_a(address, "list"):
-            return self.memory.unpack(f"{count}Q", self.memory.word(address + 24))
+            return self.memory.unpack(f"{count}Q", self.memory.word(address + self.layout.list_items))
         self._expect(address, "tuple")
-        # 3.14 caches a tuple's hash before its items (gh-131525).
-        return self.memory.unpack(f"{count}Q", address + (32 if self.minor_version >= 14 else 24))
+        return self.memory.unpack(f"{count}Q", address + self.layout.tuple_items)
 
     def item(self, address: int, key: str | int) -> int:
         """Return `container[key]`."""
         if self.is_a(address, "dict"):
-            return (
-                _get(self.namespace(address), key) if isinstance(key, str) else self._find(self._entries(address), key)
-            )
+            return self._named_item(address, key) if isinstance(key, str) else self._find(self._entries(address), key)
         items = self.items(address)
         if not isinstance(key, int) or not -len(items) <= key < len(items):
             raise Unreadable
@@ -132,19 +152,20 @@ class Heap:
         """Return an attribute as it is stored: in the instance, a slot or the class. No property is run."""
         if self.is_a(address, "type"):
             return self._class_attribute(address, name)
-        return self._own_attributes(address).get(name) or self._class_or_slot(address, name)
+        try:
+            own = self._own_attributes(address).get(name)
+        except Unreadable:
+            own = None
+        return own or self._class_or_slot(address, name)
 
     def attributes(self, address: int) -> dict[str, int]:
         """Return what an instance keeps in its dictionary and its slots."""
-        type_address = self.memory.word(address + 8)
         slots = {}
-        for base in self.classes(type_address):
+        for base in self.classes(self.class_of(address)):
             for name, found in base.attributes.items() if base.in_python and "__slots__" in base.attributes else ():
                 if self.type_name(found) == "member_descriptor":
                     slots[name] = self._slot(address, found)
-        return {
-            name: found for name, found in (slots | dict(self.named_items(address, of_instance=True))).items() if found
-        }
+        return {name: found for name, found in (slots | self._own_attributes(address)).items() if found}
 
     def namespace(self, address: int) -> dict[str, int]:
         """Return the values of a dictionary whose keys are strings."""
@@ -153,35 +174,35 @@ class Heap:
         return self._namespaces[address]
 
     def named_items(self, address: int, of_instance: bool = False) -> Iterator[tuple[str, int]]:
-        for key, value in self._instance_entries(address) if of_instance else self._entries(address):
-            if isinstance(name := self._key(key), str):
-                yield name, value
+        entries = self._instance_entries(address) if of_instance else self._entries(address)
+        return ((key, value) for key, value in self._with_keys(entries) if isinstance(key, str))
+
+    def numbered_items(self, address: int) -> dict[int, int]:
+        """Return the values of a dictionary whose keys are integers."""
+        return {key: value for key, value in self._with_keys(self._entries(address)) if isinstance(key, int)}
 
     def classes(self, type_address: int) -> list[Class]:
         """Return a class and its bases, nearest first."""
-        found = []
-        for base in self._bases(type_address):
-            name, flags = self._type(base)
-            attributes = self.namespace(self.memory.word(base + _DICT)) if flags & _HEAP_TYPE else {}
-            # A class that is written in C has its module in its name.
-            found.append(Class(self._full_name(base), bool(flags & _HEAP_TYPE) and "." not in name, attributes))
-        return found
+        if type_address not in self._classes:
+            self._classes[type_address] = list(map(self._class, self._bases(type_address)))
+        return self._classes[type_address]
 
     def contents(self, address: int, kind: str, limit: int) -> list[int]:
         """Return all that a container of some built-in kind holds, keys included, or raise if that is too much."""
-        memory = self.memory
+        memory, layout = self.memory, self.layout
         if kind == "_queue.SimpleQueue":
-            # 3.13 replaced its list with a ring buffer (gh-113884), of which only the count is read.
-            if self.minor_version < 13:
-                return [memory.word(address + 32)]
-            if memory.word(address + 56):
+            if layout.simple_queue_list is not None:
+                return [memory.word(address + layout.simple_queue_list)]
+            # Of a ring buffer, only the count is read.
+            if memory.word(address + layout.simple_queue_count):
                 raise Unreadable
             return []
-        count = memory.word(address + (24 if kind in ("set", "frozenset") else 16))
-        if count > min(limit, MAX_ITEMS):
+        is_set = kind in ("set", "frozenset")
+        count = memory.unpack(layout.set_format, address)[0] if is_set else memory.word(address + layout.size)
+        if not 0 <= count <= min(limit, MAX_ITEMS):
             raise Unreadable
-        if kind in ("set", "frozenset"):
-            mask, table = memory.unpack("qQ", address + 32)
+        if is_set:
+            _, mask, table = memory.unpack(layout.set_format, address)
             entries = memory.unpack(f"{2 * (mask + 1)}q", table)
             # A removed element leaves a dummy, whose hash is -1.
             return [key for key, hashed in zip(entries[::2], entries[1::2], strict=True) if key and hashed != -1]
@@ -197,21 +218,18 @@ class Heap:
 
     def member_offset(self, address: int, name: str) -> int:
         """Return where a member lies, from the table that its type keeps, which spares a list for each version."""
-        type_address = self.memory.word(address + 8)
-        if type_address not in self._members:
-            bases = reversed(self._bases(type_address))
-            self._members[type_address] = {name: at for base in bases for name, at in self._members_of(base)}
-        return _get(self._members[type_address], name)
+        return _get(self.shared(Heap._members, self.class_of(address)), name)
 
     def content(self, address: int) -> int:
         """Return what a cell holds, which may be 0. Any other object stands for itself."""
-        return self.memory.word(address + 16) if address and self.type_name(address) == "cell" else address
+        is_cell = address and self.type_name(address) == "cell"
+        return self.memory.word(address + self.layout.cell_content) if is_cell else address
 
     def unwrapped(self, address: int) -> int:
         """Return a cell's content, or the object that a bound method belongs to."""
         address = self.content(address)
         if self.type_name(address) in ("method", *BUILTIN_FUNCTIONS):
-            return self.memory.word(address + 24)
+            return self.memory.word(address + self.layout.method_self)
         return address
 
     def modules_from(self, address: int) -> int:
@@ -222,56 +240,59 @@ class Heap:
 
     def _own_attributes(self, address: int) -> dict[str, int]:
         if address not in self._attributes:
-            self._attributes[address] = {}
-            with suppress(Unreadable):
-                self._attributes[address] = dict(self.named_items(address, of_instance=True))
+            self._attributes[address] = dict(self.named_items(address, of_instance=True))
         return self._attributes[address]
 
     def _class_or_slot(self, address: int, name: str) -> int:
-        found = self._class_attribute(self.memory.word(address + 8), name)
+        found = self._class_attribute(self.class_of(address), name)
         return self._slot(address, found) if self.type_name(found) == "member_descriptor" else found
 
     def _slot(self, address: int, descriptor: int) -> int:
-        return self.memory.word(address + self.memory.word(self.memory.word(descriptor + 40) + 16))
+        definition = self.memory.word(descriptor + self.layout.descriptor_member)
+        return self.memory.word(address + self.memory.unpack(self.layout.member_format, definition)[1])
+
+    def _lineage(self, type_address: int) -> tuple[str, ...]:
+        return tuple(map(self._full_name, self._bases(type_address)))
+
+    def _members(self, type_address: int) -> dict[str, int]:
+        return {name: at for base in reversed(self._bases(type_address)) for name, at in self._members_of(base)}
 
     def _members_of(self, type_address: int) -> Iterator[tuple[str, int]]:
-        table = self.memory.word(type_address + _MEMBERS)
+        table = self.memory.word(type_address + self.layout.type_members)
         for index in range(_MAX_MEMBERS if table else 0):
-            name, _, offset = self.memory.unpack("QQq", table + index * _MEMBER_BYTES)
+            name, offset = self.memory.unpack(self.layout.member_format, table + index * self.layout.member_bytes)
             if not name:
                 return
             yield self.memory.c_string(name), offset
 
     def _deque_items(self, address: int, count: int) -> list[int]:
-        block, _, start = self.memory.unpack("QQq", address + 24)
+        block, start = self.memory.unpack(self.layout.deque_format, address)
         items: list[int] = []
         while len(items) < count:
-            if not 0 <= start < _DEQUE_BLOCK:
+            if not 0 <= start < self.layout.deque_block:
                 raise Unreadable
-            # A block is a link to the left, its slots, and a link to the right.
-            _, *slots, block = self.memory.unpack(f"{_DEQUE_BLOCK + 2}Q", block)
+            _, *slots, block = self.memory.unpack(f"{self.layout.deque_block + 2}Q", block)
             items, start = items + slots[start:], 0
         return items[:count]
 
     def _globals_of_class(self, address: int) -> int:
-        function = self._class_attribute(self.memory.word(address + 8), "__init__")
+        function = self._class_attribute(self.class_of(address), "__init__")
         if self.type_name(function) != "function":
             raise Unreadable
-        # 3.10 moved the globals first (bpo-42990).
-        return self.memory.word(function + (16 if self.minor_version >= 10 else 24))
+        return self.memory.word(function + self.layout.function_globals)
 
     def _type_of(self, address: int) -> tuple[str, int]:
         if (known := self._types_of.get(address)) is None:
-            known = self._types_of[address] = self._type(self.memory.word(address + 8))
+            known = self._types_of[address] = self._type(self.class_of(address))
         return known
 
     def _type(self, address: int) -> tuple[str, int]:
         if address not in self._types:
-            metatype_flags = self.memory.word(self.memory.word(address + 8) + _FLAGS)
-            name = self.memory.c_string(self.memory.word(address + _NAME))
-            if not metatype_flags & _SUBCLASS_FLAGS["type"] or not name or not name.isprintable():
+            metatype_flags = self.memory.word(self.class_of(address) + self.layout.type_flags)
+            name = self.memory.c_string(self.memory.word(address + self.layout.type_name))
+            if not metatype_flags & self.layout.subclass_flags["type"] or not name or not name.isprintable():
                 raise Unreadable
-            self._types[address] = name, self.memory.word(address + _FLAGS)
+            self._types[address] = name, self.memory.word(address + self.layout.type_flags)
         return self._types[address]
 
     def _expect(self, address: int, builtin: str) -> None:
@@ -279,33 +300,67 @@ class Heap:
             raise Unreadable
 
     def _bases(self, type_address: int) -> tuple[int, ...]:
-        if not (bases := self.items(self.memory.word(type_address + _MRO))):
+        if type_address not in self._mros:
+            self._mros[type_address] = self.items(self.memory.word(type_address + self.layout.type_mro))
+        if not (bases := self._mros[type_address]):
             raise Unreadable
         return bases
 
     def _full_name(self, type_address: int) -> str:
         name, flags = self._type(type_address)
-        if "." in name or not flags & _HEAP_TYPE:
+        if "." in name or not flags & self.layout.heap_type_flag:
             return name
         try:
-            return f"{self.string(self.item(self.memory.word(type_address + _DICT), '__module__'))}.{name}"
+            module = self._find(self._entries(self.memory.word(type_address + self.layout.type_dict)), "__module__")
+            return f"{self.string(module)}.{name}"
         except Unreadable:
             return name
 
     def _class_attribute(self, type_address: int, name: str) -> int:
         for base in self._bases(type_address):
-            if self._type(base)[1] & _HEAP_TYPE:
+            if self._type(base)[1] & self.layout.heap_type_flag:
                 try:
-                    return self.item(self.memory.word(base + _DICT), name)
+                    return self.item(self.memory.word(base + self.layout.type_dict), name)
                 except Unreadable:
                     continue
         raise Unreadable
 
-    def _find(self, entries: Iterator[tuple[int, int]], wanted: int) -> int:
+    def _class(self, address: int) -> Class:
+        name, flags = self._type(address)
+        is_heap_type = bool(flags & self.layout.heap_type_flag)
+        attributes = self.namespace(self.memory.word(address + self.layout.type_dict)) if is_heap_type else {}
+        # A class that is written in C has its module in its name.
+        return Class(self._full_name(address), is_heap_type and "." not in name, attributes)
+
+    def _find(self, entries: Iterator[tuple[int, int]], wanted: str | int) -> int:
         for key, value in entries:
             if self._key(key) == wanted:
                 return value
         raise Unreadable
+
+    def _named_item(self, address: int, name: str) -> int:
+        """A name is a key at most once, so the others need not be read if it is where a sibling had it."""
+        if self._siblings is None or address in self._namespaces:
+            return _get(self.namespace(address), name)
+        if address not in self._tables:
+            self._tables[address] = dict(self._entries(address))
+        table, key = self._tables[address], self._siblings.likely_keys.get(name, 0)
+        if key not in table or self._key(key) != name:
+            key = _get(dict(self._with_keys((key, key) for key in table)), name)
+            self._siblings.likely_keys[name] = key
+        return table[key]
+
+    def _with_keys(self, entries: Iterator[tuple[int, int]]) -> Iterator[tuple[str | int | None, int]]:
+        values = dict(entries)
+        addresses = tuple(values)
+        # In groups, because siblings that have imported other modules differ only in the last keys.
+        keys: tuple[str | int | None, ...] = ()
+        for start in range(0, len(addresses), _KEY_GROUP):
+            keys += self.shared(Heap._keys_at, addresses[start : start + _KEY_GROUP])
+        return zip(keys, values.values(), strict=True)
+
+    def _keys_at(self, addresses: tuple[int, ...]) -> tuple[str | int | None, ...]:
+        return tuple(map(self._key, addresses))
 
     def _key(self, address: int) -> str | int | None:
         if address not in self._keys:
@@ -317,55 +372,55 @@ class Heap:
         return self._keys[address]
 
     def _instance_entries(self, address: int) -> Iterator[tuple[int, int]]:
-        word = self.memory.word
-        type_address = word(address + 8)
+        word, layout = self.memory.word, self.layout
+        type_address = self.class_of(address)
         flags = self._type(type_address)[1]
-        if self.minor_version < 11 or not flags & _MANAGED_DICT:
-            (offset,) = self.memory.unpack("q", type_address + _DICTOFFSET)
+        if not flags & layout.managed_dict_flag:
+            (offset,) = self.memory.unpack("q", type_address + layout.type_dict_offset)
             if offset < 0:
                 raise Unreadable
             stored = word(address + offset) if offset else 0
             return self._entries(stored) if stored else iter(())
         # Since 3.11 an instance keeps bare values, named by keys that its class holds, until a dict is asked for.
-        stored = word(address - 24)
-        if self.minor_version == 12 and stored & 1:
+        stored = word(address + layout.managed_dict)
+        if layout.values is Values.BEHIND_TAGGED_POINTER and stored & 1:
             values = stored + 1
         elif stored:
             return self._entries(stored)
-        elif self.minor_version == 11:
-            values = word(address - 32)
-        elif flags & _INLINE_VALUES:
-            values = address + word(type_address + _BASICSIZE)
+        elif layout.values is Values.BEHIND_POINTER:
+            values = word(address + layout.managed_values)
+        elif layout.values is Values.AFTER_OBJECT and flags & layout.inline_values_flag:
+            values = address + word(type_address + layout.type_basic_size)
         else:
             values = 0
         if not values:
             return iter(())
-        return self._table(word(type_address + (872 if self.minor_version == 11 else 880)), values)
+        return self._table(word(type_address + layout.type_shared_keys), values)
 
     def _entries(self, address: int) -> Iterator[tuple[int, int]]:
         self._expect(address, "dict")
-        keys, values = self.memory.unpack("QQ", address + 32)
+        keys, values = self.memory.unpack(self.layout.dict_format, address)
         return self._table(keys, values)
 
     def _table(self, keys: int, values: int) -> Iterator[tuple[int, int]]:
-        if self.minor_version >= 11:
-            _, log_index_bytes, kind, _, _, count = self.memory.unpack("BBBIqq", keys + 8)
-            start, width = keys + 32 + (1 << min(log_index_bytes, 40)), 2 if kind else 3
+        layout = self.layout
+        if layout.has_short_keys:
+            log_index_bytes, kind, count = self.memory.unpack(layout.keys_format, keys)
+            index_bytes, width = 1 << min(log_index_bytes, 40), 2 if kind else 3
         else:
-            size, _, _, count = self.memory.unpack("4q", keys + 8)
-            start, width = keys + 40 + size * (1 if size <= 0xFF else 2 if size <= 0xFFFF else 4), 3
+            size, count = self.memory.unpack(layout.keys_format, keys)
+            index_bytes, width = size * (1 if size <= 0xFF else 2 if size <= 0xFFFF else 4), 3
         if not 0 <= count <= MAX_ENTRIES:
             raise Unreadable
-        words = self.memory.unpack(f"{count * width}Q", start)
+        words = self.memory.unpack(f"{count * width}Q", keys + layout.keys_indices + index_bytes)
         stored = words[width - 1 :: width]
         if values:
-            # Since 3.13 the values start with their capacity (gh-115776).
-            count = min(count, self.memory.unpack("B", values)[0]) if self.minor_version >= 13 else count
-            stored = self.memory.unpack(f"{count}Q", values + (8 if self.minor_version >= 13 else 0))
-        return ((key, value) for key, value in zip(words[width - 2 :: width], stored, strict=False) if key and value)
+            count = min(count, self.memory.unpack("B", values)[0]) if layout.values_header else count
+            stored = self.memory.unpack(f"{count}Q", values + layout.values_header)
+        return filter(all, zip(words[width - 2 :: width], stored, strict=False))
 
 
-def _get(table: dict[str, int], name: str) -> int:
+def _get(table: Mapping[Any, int], name: str) -> int:
     if name not in table:
         raise Unreadable
     return table[name]

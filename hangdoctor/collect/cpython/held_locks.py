@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,21 +16,15 @@ from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.model.frames import Call
 from hangdoctor.source.ast_facts import make_call
 from hangdoctor.source.cache import Sources
-from hangdoctor.source.syntax import (
-    Body,
-    With,
-    blocks_around,
-    child_statements,
-    own_expressions,
-    spell,
-    statements_under,
-)
+from hangdoctor.source.syntax import Body, With, blocks_around, own_calls, spell, statements_of
 
 _MAX_DEPTH = 3
 _MAX_CALLS = 200
 _AT_THE_END = 1 << 30
-# Besides one slot for each open block, the value stack may hold the state of an exception.
+# Besides the slots of its open blocks, the value stack may hold the state of an exception.
 _SPARE_SLOTS = 8
+# Workers and the threads of a crowd all ask for the same few lines.
+_blocks_around = lru_cache(maxsize=1024)(blocks_around)
 
 
 class Taken(NamedTuple):
@@ -58,10 +53,10 @@ class HeldLocks:
         if body is None or depth > _MAX_DEPTH:
             return {}
         taken: dict[int, Call] = {}
-        blocks = blocks_around(body, line)
+        blocks = _blocks_around(body, line)
         open_blocks = [block for block in blocks if isinstance(block, With)]
         managers = iter(self._entered_objects(frame, blocks) if frame else ())
-        for statement in statements_under(child_statements(body)):
+        for statement in statements_of(body):
             if statement.lineno >= line and statement not in open_blocks:
                 break
             for item in statement.items if isinstance(statement, With) and statement in open_blocks else ():
@@ -70,9 +65,8 @@ class HeldLocks:
                 locks = self._on_entering(item.context_expr, next(managers, None), environment, depth, released)
                 taken.update(dict.fromkeys(locks, call))
             if not isinstance(statement, With) and not _is_in_other_branch(body, statement, blocks):
-                for node in own_expressions(statement):
-                    if isinstance(node, ast.Call):
-                        self._on_call(node, environment, open_blocks, depth, taken, released)
+                for node in own_calls(statement):
+                    self._on_call(node, environment, open_blocks, depth, taken, released)
         return taken
 
     def _on_call(
@@ -146,8 +140,9 @@ class HeldLocks:
         count = sum(len(block.items) for block in blocks if isinstance(block, ast.With))
         if not count or any(isinstance(block, ast.AsyncWith) for block in blocks):
             return []
+        in_blocks = heap.layout.slots_per_with * count + heap.layout.slots_per_for * len(blocks)
         with suppress(Unreadable):
-            slots = self._code.value_stack(frame, 2 * count + len(blocks) + _SPARE_SLOTS)
+            slots = self._code.value_stack(frame, in_blocks + _SPARE_SLOTS)
             for slot, following in pairwise(slots):
                 with suppress(Unreadable):
                     kind = heap.type_name(slot)
@@ -185,12 +180,12 @@ def _entered_through(item: ast.withitem, block: ast.stmt) -> ast.expr:
 
 def _has_closed(body: Body, call: ast.Call, open_blocks: list[With]) -> bool:
     """Return whether the `with` block that an `enter_context` call stands in has been left."""
-    return any(isinstance(block, With) and block not in open_blocks for block in blocks_around(body, call.lineno))
+    return any(isinstance(block, With) and block not in open_blocks for block in _blocks_around(body, call.lineno))
 
 
 def _is_in_other_branch(body: Body, statement: ast.stmt, blocks: list[ast.stmt]) -> bool:
     """Return whether a statement is in an `if` that ends by leaving, so that it is not on the way to later lines."""
-    for block in blocks_around(body, statement.lineno):
+    for block in _blocks_around(body, statement.lineno):
         if isinstance(block, ast.If) and block not in blocks and statement.lineno <= block.body[-1].lineno:
             return isinstance(block.body[-1], ast.Return | ast.Raise | ast.Continue | ast.Break)
     return False

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import bisect
 import os
+import platform
 import re
 import struct
 import sys
+from array import array
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from hangdoctor.collect.cpython import libc
+
 _PYTHON = re.compile(r"/(?:lib)?python(3)\.(\d+)(t?)(?:\.so[.\d]*)?$|\.cpython-(3)(\d+)(t?)-", re.MULTILINE)
-_SEMAPHORE = re.compile(r"^([0-9a-f]+)-\S+ \S+ \S+ \S+ (\d+) +/dev/shm/sem\.", re.MULTILINE)
+_INTERPRETER = re.compile(r"/(?:lib)?python[^/]*$")
+_WORD = struct.Struct("Q")
+# The start of a 64-bit, little-endian ELF file, and the names of the values of its e_machine.
+_ELF_64, _MACHINES = b"\x7fELF\x02\x01", {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 
 
 class Unreadable(Exception):
@@ -53,14 +60,24 @@ class Memory:
 
     def unpack(self, layout: str, address: int) -> tuple[int, ...]:
         try:
-            return struct.unpack(layout, self.read(address, struct.calcsize(layout)))
+            skipped, rest = _without_leading_padding(layout)
+            return rest.unpack(self.read(address + skipped, rest.size))
         except struct.error:
             raise Unreadable from None
 
     def word(self, address: int) -> int:
-        if len(data := self.read(address, 8)) < 8:
+        # As `unpack`, without its calls: most reads are of one word.
+        if self._fd is None:
             raise Unreadable
-        return int.from_bytes(data, sys.byteorder)
+        try:
+            word: int = _WORD.unpack(os.pread(self._fd, 8, address))[0]
+        except (OSError, OverflowError, struct.error):
+            raise Unreadable from None
+        return word
+
+    def holds(self, ranges: array[int], data: bytes) -> bool:
+        """Return whether some ranges, each an address and a length, hold exactly some bytes."""
+        return self._fd is not None and libc.gather(self._pid, ranges, len(data)) == data
 
     def c_string(self, address: int, limit: int = 128) -> str:
         return self.read(address, limit).partition(b"\0")[0].decode(errors="replace")
@@ -73,14 +90,32 @@ class Memory:
         before = _mapping(self._lines[position - 1])
         return found.path or (before.path if before.end == found.start else "")
 
+    @cached_property
     def semaphores(self) -> dict[int, int]:
-        """Return the inode of each shared semaphore by its address."""
-        return {int(start, 16): int(inode) for start, inode in _SEMAPHORE.findall(self._maps)}
+        """The inode of each shared semaphore by its address."""
+        found = (line.split(None, 5) for line in self._lines if " /dev/shm/sem." in line)
+        return {int(fields[0].partition("-")[0], 16): int(fields[4]) for fields in found}
+
+    def interpreter_data(self) -> list[Mapping]:
+        """Return the writable parts of the interpreter's program and library."""
+        return [_mapping(line) for line in self._lines if " rw-p " in line and _INTERPRETER.search(line)]
 
     def python_version(self) -> str:
         """Return the version of the interpreter that is mapped, such as 3.11 or 3.14t; empty if there is none."""
         found = _PYTHON.search(self._maps)
         return "{}.{}{}".format(*(part for part in found.groups() if part is not None)) if found else ""
+
+    @cached_property
+    def architecture(self) -> str:
+        """What the interpreter was built for, which may not be the machine's own. That is assumed if it is not seen."""
+        if found := _PYTHON.search(self._maps):
+            line = self._maps[self._maps.rfind("\n", 0, found.start()) + 1 : found.end()]
+            with suppress(Unreadable):
+                header = self.read(_mapping(line).start, 20)
+                if header.startswith(_ELF_64[:4]):
+                    machine = int.from_bytes(header[18:], "little") if header.startswith(_ELF_64) else 0
+                    return _MACHINES.get(machine, "another architecture")
+        return platform.machine()
 
     def has_python(self) -> bool:
         # The interpreter is usually among the first lines, and the kernel takes a millisecond to write them all.
@@ -101,6 +136,14 @@ class Memory:
     @cached_property
     def _lines(self) -> list[str]:
         return self._maps.split("\n")[:-1]
+
+
+@lru_cache(maxsize=256)
+def _without_leading_padding(layout: str) -> tuple[int, struct.Struct]:
+    """An object starts with its count of references, in which otherwise equal processes differ."""
+    padding = re.match(r"(\d+)x", layout)
+    words, rest = divmod(int(padding[1]), 8) if padding else (0, 0)
+    return 8 * words, struct.Struct(f"{rest}x{layout[padding.end() :]}" if padding else layout)
 
 
 def _mapping(line: str) -> Mapping:

@@ -47,21 +47,10 @@ _WRAPPERS = {
     "classmethod": ("__func__",),
     "property": ("fget", "fset", "fdel"),
     "collections.defaultdict": ("default_factory",),
-    "_io.TextIOWrapper": ("buffer",),
     "_io.BufferedWriter": ("raw",),
     "_io.BufferedReader": ("raw",),
     "_io.BufferedRandom": ("raw",),
 }
-# Those that have no descriptors for them, with the offsets.
-_HOLDERS = {
-    "cell": (16,),
-    "list_iterator": (24,),
-    "tuple_iterator": (24,),
-    "callable_iterator": (16, 24),
-    "BaseException": (24,),
-}
-# Where an array has its dtype, and a dtype its kind. Kinds O and V can hold Python objects.
-_ARRAY_DTYPE, _DTYPE_KIND = 56, 24
 _EMPTY_BASES = frozenset(
     {"object", "types.SimpleNamespace", "range_iterator", "typing.Generic", "abc.ABC", "method_descriptor"}
     | {"_io._IOBase", "_io._RawIOBase", "_io._BufferedIOBase", "_io._TextIOBase"}
@@ -164,8 +153,10 @@ class Walk:
         body = self._visit_code(frame.code, frame.globals)
         # The iterator of an open `for` and the object of an open `with` may be held by nothing else.
         blocks = blocks_around(body, line)
-        per_with = 2 if self._heap.minor_version >= 14 else 1
-        slots = sum(per_with * len(b.items) if isinstance(b, With) else isinstance(b, ast.For) for b in blocks)
+        per_with, per_for = self._heap.layout.slots_per_with, self._heap.layout.slots_per_for
+        slots = sum(
+            per_with * len(b.items) if isinstance(b, With) else per_for * isinstance(b, ast.For) for b in blocks
+        )
         self._pending += self._objects.code.value_stack(frame, slots)
         if may_hold_temporaries(body, line):
             # How much of the rest is in use is not known. A slot that is no object at all is not.
@@ -225,10 +216,10 @@ class Walk:
         if (code, namespace) in self._functions:
             return body
         self._functions.add((code, namespace))
-        used = references(body)
+        used, names = references(body), self._objects.code.names(code)
         # Python renames `__name` inside a class, so the running code has names that the text lacks.
-        renamed = {name: own for name in code.names for own in used.identifiers if _is_renamed(name, own)}
-        if used.imports or not used.identifiers.issuperset(set(code.names) - set(renamed)):
+        renamed = {name: own for name in names for own in used.identifiers if _is_renamed(name, own)}
+        if used.imports or not used.identifiers.issuperset(set(names) - set(renamed)):
             raise Unknown
         if used.raises:
             self._effects.add("raise")
@@ -247,7 +238,8 @@ class Walk:
         for attribute in attributes:
             if not found or heap.type_name(found) != "module":
                 break
-            found = self._module_attributes(found).get(attribute, 0)
+            # A module's `__getattr__` runs only for a name that the module lacks.
+            found = heap.attributes(found).get(attribute) or self._module_attributes(found).get(attribute, 0)
         self._pending.append(found)
 
     def _module_attributes(self, module: int) -> Mapping[str, int]:
@@ -284,7 +276,7 @@ class Walk:
 
     def _visit_instance(self, address: int) -> None:
         heap = self._heap
-        bases = heap.classes(heap.memory.word(address + 8))
+        bases = heap.classes(heap.class_of(address))
         names = [original_name(base.name) for base in bases]
         if PLAIN_DATA.match(names[0]):
             return
@@ -308,19 +300,21 @@ class Walk:
             self._note_resource(address, known, own)
 
     def _visit_c_part(self, address: int, kind: str) -> None:
-        heap = self._heap
+        heap, layout = self._heap, self._heap.layout
         if kind in _CONTAINERS:
             self._pending += heap.contents(address, kind, _MAX_OBJECTS)
         elif kind in _WRAPPERS:
             self._pending += (heap.member(address, member) for member in _WRAPPERS[kind])
-        elif kind in _HOLDERS:
-            self._pending += (heap.memory.word(address + offset) for offset in _HOLDERS[kind])
+        elif kind in layout.holders:
+            self._pending += (heap.memory.word(address + offset) for offset in layout.holders[kind])
         elif kind in ("_io.FileIO", "_socket.socket"):
-            self._resources[self._objects.descriptor(heap.memory.unpack("i", address + 16)[0])] = None
+            (fd,) = heap.memory.unpack("i", address + layout.file_descriptor)
+            self._resources[self._objects.descriptor(fd)] = None
         elif kind == "_queue.SimpleQueue":
             self._pending += heap.contents(address, kind, _MAX_OBJECTS)
         elif kind == "numpy.ndarray":
-            if heap.memory.read(heap.memory.word(address + _ARRAY_DTYPE) + _DTYPE_KIND, 1) in b"OV":
+            # Kinds O and V can hold Python objects.
+            if heap.memory.read(heap.memory.word(address + layout.array_dtype) + layout.dtype_kind, 1) in b"OV":
                 raise Unknown
         elif not (kind in CLASSES or kind in _EMPTY_BASES or _is_builtin_error(kind) or PLAIN_DATA.match(kind)):
             raise Unknown

@@ -23,7 +23,7 @@ from hangdoctor.model.reach import Scope
 from hangdoctor.model.waits import ResourceType
 from hangdoctor.source.ast_facts import describe_call, make_call
 from hangdoctor.source.cache import Sources
-from hangdoctor.source.syntax import With, callee, child_statements, own_expressions, spell, statements_under
+from hangdoctor.source.syntax import With, callee, own_calls, spell, statements_of
 
 _MAX_DEPTH = 5
 # For one stack.
@@ -118,12 +118,11 @@ class Tracer:
     def _trace(self, environment: Environment, via: int, depth: int) -> Iterator[Use]:
         """Yield the uses of a function and of the helpers that it calls. `via` is 0 in the frame's own function."""
         body = environment.body
-        for statement in statements_under(child_statements(body)) if body else ():
+        for statement in statements_of(body) if body else ():
             for item in statement.items if isinstance(statement, With) else ():
                 yield from self._trace_with(item.context_expr, environment, via, depth)
-            for node in own_expressions(statement):
-                if isinstance(node, ast.Call):
-                    yield from self._trace_call(node, environment, via or node.lineno, depth)
+            for node in own_calls(statement):
+                yield from self._trace_call(node, environment, via or node.lineno, depth)
 
     def _trace_with(self, node: ast.expr, environment: Environment, via: int, depth: int) -> Iterator[Use]:
         assert environment.body
@@ -178,5 +177,5 @@ class Tracer:
 
 
 def _calls(environment: Environment) -> Iterator[ast.Call]:
-    for statement in statements_under(child_statements(environment.body)) if environment.body else ():
-        yield from (node for node in own_expressions(statement) if isinstance(node, ast.Call))
+    for statement in statements_of(environment.body) if environment.body else ():
+        yield from own_calls(statement)

@@ -1,8 +1,7 @@
-"""Reads the counter file that the probe keeps for one process."""
+"""Reads the counters that the probe keeps for one process."""
 
 from __future__ import annotations
 
-import os
 import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,9 +32,11 @@ class Meter(NamedTuple):
 
 @dataclass(frozen=True)
 class CounterFile:
-    """A counter file at one moment."""
+    """The counters of a process's region at one moment."""
 
     data: bytes = b""
+    started_ns: int = 0
+    parent: int = 0
     threads: dict[int, Counters] = field(default_factory=dict)
     # Whether any thread has done more than take items from queues.
     trains: bool = False
@@ -48,25 +49,19 @@ class CounterFile:
     handlers_address: int = 0
     exiting: bool = False
     failed: bool = False
-    last_words: bytes = b""
+    rendezvous: int = 0
 
 
-def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
-    """Return the file's contents, or `previous` if it is unchanged, gone or not yet whole."""
-    try:
-        fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-        try:
-            data = os.read(fd, protocol.COUNTERS_BYTES)
-        finally:
-            os.close(fd)
-    except OSError:
-        return previous
+def parse_counters(data: bytes, previous: CounterFile) -> CounterFile:
+    """Return what the start of a region holds, or `previous` if it is unchanged or not whole."""
     if len(data) < protocol.COUNTERS_BYTES or data == previous.data:
         return previous
     header = _HEADER.unpack_from(data)
     threads = _threads(data, max(0, min(header[protocol.SLOTS_USED], protocol.SLOTS)))
     return CounterFile(
         data=data,
+        started_ns=header[protocol.STARTED],
+        parent=header[protocol.PARENT],
         threads=threads,
         trains=any(each.asked or each.batches or each.steps or each.marks for each in threads.values()),
         phases=_phases(data) if header[protocol.HAS_PHASES] else (),
@@ -78,7 +73,7 @@ def read_counter_file(path: str, previous: CounterFile) -> CounterFile:
         handlers_address=header[protocol.HANDLERS_ADDRESS],
         exiting=bool(header[protocol.EXITING]),
         failed=bool(header[protocol.FAILED]),
-        last_words=data[protocol.LAST_WORDS_AT : protocol.LAST_WORDS_AT + header[protocol.LAST_WORDS_LENGTH]],
+        rendezvous=header[protocol.RENDEZVOUS],
     )
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import marshal
 import posixpath
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -11,11 +13,13 @@ import msgspec
 
 from hangdoctor.libraries.paths import is_library_file
 from hangdoctor.model.frames import Frame
-from hangdoctor.redact import mask_message
+from hangdoctor.probe import protocol
+from hangdoctor.redact import mask_message, printable
 
 Event = TypeVar("Event")
 
-_LINE = msgspec.json.Decoder(tuple[str, str, msgspec.Raw])
+# What marshal raises for damaged data, and what comes of data that has another shape.
+DAMAGE = (AttributeError, EOFError, KeyError, MemoryError, TypeError, ValueError, msgspec.MsgspecError)
 _ABSOLUTE = re.compile(r"[/<]|[A-Za-z]:/")
 _STACKS = ("frames", "started_from")
 # A job may name a thread or a process after the address that it fetches.
@@ -24,22 +28,21 @@ _masked = lru_cache(maxsize=1024)(mask_message)
 
 
 class ProbeLog:
-    """A log's events. It keeps only the bytes, since most logs are of ended workers that nobody asks about."""
+    """A log's events. Each is unpacked only when asked for, since most logs are of workers that nobody asks about."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.size = len(data)
+        self._kinds: dict[str, dict[str, bytes]] | None = None
 
     def keyed(self, kind: str, shape: type[Event]) -> dict[str, Event]:
-        """Return the events of a kind by their keys. A line that is cut short or has another shape is left out."""
-        start = self._lines("start").get("")
-        cwd = _fields(start).get("cwd", "") if start else ""
-        events = {}
-        for key, raw in self._lines(kind).items():
-            try:
-                events[key] = msgspec.convert(_cleaned(_fields(raw), cwd), shape)
-            except (msgspec.MsgspecError, AttributeError, TypeError, ValueError):
-                continue
+        """Return the events of a kind by their keys. One that is damaged or has another shape is left out."""
+        cwd, events = "", {}
+        with suppress(*DAMAGE):
+            cwd = plain(self._entries("start")[""])["cwd"]
+        for key, packed in self._entries(kind).items():
+            with suppress(*DAMAGE):
+                events[key] = msgspec.convert(_cleaned(plain(packed), cwd), shape)
         return events
 
     def all(self, kind: str, shape: type[Event]) -> tuple[Event, ...]:
@@ -50,22 +53,29 @@ class ProbeLog:
         """Return the latest event of a kind that has no key."""
         return self.keyed(kind, shape).get("")
 
-    def _lines(self, kind: str) -> dict[str, msgspec.Raw]:
-        lines = {}
-        for match in re.finditer(rb'\n(\["%s",.*)' % re.escape(kind.encode()), self._data):
-            try:
-                _, key, raw = _LINE.decode(match[1])
-            except (msgspec.MsgspecError, ValueError):
-                continue
-            lines[key] = raw
-        return lines
+    def _entries(self, kind: str) -> dict[str, bytes]:
+        if self._kinds is None:
+            kinds: dict[str, dict[str, bytes]] = {}
+            with suppress(*DAMAGE):
+                for name, key, _, packed in protocol.entries(self._data):
+                    kinds.setdefault(name, {})[key] = packed
+            self._kinds, self._data = kinds, b""
+        return self._kinds.get(kind, {})
 
 
-def _fields(raw: msgspec.Raw) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(raw, type=dict[str, Any])
-    except (msgspec.MsgspecError, ValueError):
-        return {}
+def plain(packed: bytes) -> Any:
+    """Return what the probe marshalled, with text that can be saved. Raises one of DAMAGE."""
+    value = marshal.loads(packed)
+    # Each lone surrogate, as a file name may have, is written with this byte first.
+    return _printable(value) if b"\xed" in packed else value
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_printable(name): _printable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def _cleaned(fields: dict[str, Any], cwd: str) -> dict[str, Any]:

@@ -42,7 +42,6 @@ class ProcessRecords(NamedTuple):
 class Start(Record, frozen=True):
     """A process's first event."""
 
-    parent: int | None = None
     python: str = ""
     cwd: str = ""
     # The interpreter's arguments that say what it runs.
@@ -119,7 +118,7 @@ def _from_own_records(records: ProcessRecords) -> Process:
     failures = sorted(log.all("failure", Failure), key=lambda failure: failure.at or 0)
     return Process(
         pid=records.pid,
-        parent=identity.parent or start.parent,
+        parent=identity.parent or records.counters.parent or None,
         name=identity.name,
         python=start.python,
         started_at=records.started_at,

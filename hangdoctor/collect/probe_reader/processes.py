@@ -1,44 +1,46 @@
-"""Which processes keep records in a channel's folder, and what is kept of those that ended."""
+"""Which processes keep records in a channel, and what is kept of those that ended."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import re
+import sys
 import time
 from dataclasses import replace
 
 import psutil
 
-from hangdoctor.collect.probe_reader.counter_file import CounterFile, read_counter_file
+from hangdoctor.collect.probe_reader.counter_file import CounterFile, parse_counters
 from hangdoctor.collect.probe_reader.event_log import ProbeLog
 from hangdoctor.collect.probe_reader.history import ProcessRecords
+from hangdoctor.collect.probe_reader.regions import Folder, Region, SharedMemory
 from hangdoctor.model.snapshot import Counters
 from hangdoctor.probe import protocol
 
-_COUNTER_FILE = re.compile(rf"(\d{{1,9}})-(\d{{1,20}}){re.escape(protocol.COUNTERS_SUFFIX)}")
 # For trainers, and for each way in which others end, so that respawned workers cannot push out the one that crashed.
 _ENDED_KEPT, _ENDED_BYTES = 48, 1_500_000
 _LAST_COUNTS_S = 10.0
 # Asking whether a pid exists is nearly free. Asking whether it is still the same process is not.
 _IDENTITY_CHECK_S = 30.0
-# Two changes to a folder within this time may leave it with one time stamp.
-_COARSEST_STAMP_S = 2.0
+# Two threads that append at once may leave the log's recorded end an entry short.
+_LOG_SLACK, _LOG_READS = 8192, 3
+# In /proc/PID/stat, counted from the field after the program's name.
+_STACK_START_FIELD = 25
 # Most of a large job is workers that never train. Past their first seconds, only a few of them are read at each tick.
 _SMALL_JOB, _NEW_S, _IN_TURN, _LONGEST_ROUND = 8, 5.0, 2, 32
 
 
 class Member:
-    """A live process's files."""
+    """A live process's region."""
 
-    def __init__(self, folder: str, pid: int, nanoseconds: int) -> None:
-        self.pid, self.started_at = pid, nanoseconds / 1e9
-        self.stem = os.path.join(folder, f"{pid}-{nanoseconds}")
+    def __init__(self, region: Region, started_ns: int) -> None:
+        self.region, self.pid = region, region.pid
+        self.started_ns, self.started_at = started_ns, started_ns / 1e9
         self.counters = CounterFile()
         self.admitted_at = time.monotonic()
+        self._log, self._log_version = ProbeLog(b""), (0, 0)
         self._process: psutil.Process | None = None
         with contextlib.suppress(psutil.Error):
-            self._process = psutil.Process(pid)
+            self._process = psutil.Process(self.pid)
 
     def exists(self, check_identity: bool) -> bool:
         if check_identity and self._process:
@@ -51,45 +53,47 @@ class Member:
         except psutil.Error:
             return False
 
-    def read_counters(self) -> CounterFile:
-        self.counters = read_counter_file(self.stem + protocol.COUNTERS_SUFFIX, self.counters)
-        return self.counters
+    def read_counters(self) -> bool:
+        """Read them again. Return False, and keep the earlier ones, if another program has taken the region over."""
+        counters = parse_counters(self.region.read(0, protocol.COUNTERS_BYTES), self.counters)
+        if counters.started_ns == self.started_ns:
+            self.counters = counters
+        return counters.started_ns == self.started_ns
 
     def records(self, ended_at: float | None) -> ProcessRecords:
-        counters = self.read_counters()
-        try:
-            with open(self.stem + protocol.LOG_SUFFIX, "rb") as file:
-                lines = file.read(16 * protocol.LOG_BYTES)
-        except OSError:
-            lines = b""
-        return ProcessRecords(
-            self.pid, self.started_at, ended_at, replace(counters, data=b""), ProbeLog(lines + counters.last_words)
-        )
+        if self.read_counters():
+            self._read_log()
+        return ProcessRecords(self.pid, self.started_at, ended_at, replace(self.counters, data=b""), self._log)
 
-    def delete(self) -> None:
-        for suffix in (
-            protocol.COUNTERS_SUFFIX,
-            protocol.LOG_SUFFIX,
-            protocol.LOG_SUFFIX + ".new",
-            protocol.ANSWER_SUFFIX,
-        ):
-            with contextlib.suppress(OSError):
-                os.unlink(self.stem + suffix)
+    def _read_log(self) -> None:
+        region = self.region
+        for _ in range(_LOG_READS):
+            rewrites, end = version = region.word(protocol.LOG_REWRITES), region.word(protocol.LOG_END)
+            if version == self._log_version:
+                return
+            data = region.read(protocol.LOG_AT, max(0, min(end - protocol.LOG_AT + _LOG_SLACK, protocol.LOG_BYTES)))
+            if rewrites % 2 == 0 and rewrites == region.word(protocol.LOG_REWRITES):
+                self._log, self._log_version = ProbeLog(data.rstrip(b"\0")), version
+                return
 
 
 class RecordingProcesses:
-    """The live processes, and a bounded history of the ended ones, whose files it deletes."""
+    """The live processes, and a bounded history of the ended ones, whose regions it frees."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, memory: SharedMemory | None, folder: Folder | None) -> None:
         self.members: dict[int, Member] = {}
-        self._folder = folder
+        # How many times any process has gone to a rendezvous, less those of the members.
+        self.past_rendezvous = 0
+        self._memory, self._folder = memory, folder
+        # Regions that no probe writes to, yet or any more, each with the start time that is no news.
+        self._unclaimed: dict[int, tuple[Region, int]] = {}
         self._names: set[str] = set()
         self._ended: dict[str, list[ProcessRecords]] = {}
         self._last_counts: dict[int, tuple[float, dict[int, Counters]]] = {}
         self._identities_checked = time.monotonic()
+        self._probed_stacks: set[bytes] = set()
         self._turn = 0
-        # The folder's time stamp, and when that was first seen.
-        self._changed, self._listed_at = (0, 0.0), 0.0
+        self._stamp: int | None = None
 
     def counts(self) -> dict[int, dict[int, Counters]]:
         """Return the counts as last read, by pid and thread id, with those of processes that have just ended."""
@@ -106,7 +110,7 @@ class RecordingProcesses:
         """Take in the processes that have started, retire those that have ended, and read the counters of the rest."""
         now = time.monotonic()
         check_identity = check_identity or now - self._identities_checked > _IDENTITY_CHECK_S
-        self._admit_new_files()
+        self.admit()
         self._read(list(self.members.values()), check_identity)
         if check_identity:
             self._identities_checked = now
@@ -116,8 +120,7 @@ class RecordingProcesses:
         if len(self.members) <= _SMALL_JOB:
             self.refresh()
             return
-        if self._may_have_new_files():
-            self._admit_new_files()
+        self.admit(only_if_grown=True)
         members, settled = list(self.members.values()), time.monotonic() - _NEW_S
         # The first is the command, whose items count as progress too.
         due, in_turn = members[:1], list[Member]()
@@ -132,38 +135,80 @@ class RecordingProcesses:
 
     def _read(self, members: list[Member], check_identity: bool) -> None:
         for member in members:
-            if member.exists(check_identity):
-                member.read_counters()
-            else:
+            is_there = member.exists(check_identity) and member.read_counters()
+            if not is_there or (check_identity and self._has_left_probe(member)):
                 self._retire(member)
+        self._admit_unclaimed()
         now = time.monotonic()
         while self._last_counts and now - next(iter(self._last_counts.values()))[0] > _LAST_COUNTS_S:
             del self._last_counts[next(iter(self._last_counts))]
 
-    def _may_have_new_files(self) -> bool:
-        with contextlib.suppress(OSError):
-            if (stamp := os.stat(self._folder).st_mtime_ns) != self._changed[0]:
-                self._changed = stamp, time.monotonic()
-        return self._listed_at <= self._changed[1] + _COARSEST_STAMP_S
+    def admit(self, only_if_grown: bool = False) -> None:
+        """Take in the processes that have started."""
+        if self._memory and ((stamp := self._memory.stamp()) != self._stamp or not only_if_grown):
+            self._stamp = stamp
+            for pid in list(self._memory.pids()):
+                if pid not in self.members and pid not in self._unclaimed:
+                    self._unclaimed[pid] = self._memory.region(pid), 0
+        if self._folder:
+            files = self._folder.files()
+            for name in sorted(files.keys() - self._names, key=files.__getitem__):
+                if region := self._folder.take(name, files[name][1]):
+                    self._replace(region)
+                    self._names.add(name)
+            self._names &= files.keys()
+        self._admit_unclaimed()
 
-    def _admit_new_files(self) -> None:
+    def close(self) -> None:
+        for region in [*(m.region for m in self.members.values()), *(r for r, _ in self._unclaimed.values())]:
+            if region.path:
+                region.free()
+
+    def _replace(self, region: Region) -> None:
+        """Take in a process's new file. It may have had another before an exec, or its pid may have been another's."""
+        if member := self.members.get(region.pid):
+            self._retire(member)
+        if earlier := self._unclaimed.get(region.pid):
+            earlier[0].free()
+        self._unclaimed[region.pid] = region, 0
+
+    def _admit_unclaimed(self) -> None:
+        for pid, (region, known_ns) in list(self._unclaimed.items()):
+            # In this order, since a process may start to report and end between the two.
+            exists = psutil.pid_exists(pid)
+            if (started_ns := region.word(protocol.STARTED)) not in (0, known_ns):
+                self.members[pid] = Member(self._unclaimed.pop(pid)[0], started_ns)
+                self.members[pid].read_counters()
+            elif not exists:
+                self._unclaimed.pop(pid)[0].free()
+                self._stamp = None
+
+    def _has_left_probe(self, member: Member) -> bool:
+        """Return whether a process has called exec, and now runs a program without the probe."""
+        if sys.platform != "linux":
+            return False
         try:
-            self._listed_at = time.monotonic()
-            names = set(os.listdir(self._folder))
-        except OSError:
-            return
-        matches = filter(None, map(_COUNTER_FILE.fullmatch, names - self._names))
-        self._names = names
-        for nanoseconds, pid in sorted((int(match[2]), int(match[1])) for match in matches):
-            if pid in self.members:
-                # It called exec, or its pid was given to another.
-                self._retire(self.members[pid])
-            self.members[pid] = Member(self._folder, pid, nanoseconds)
+            # A stack starts at another address after each exec, and at the same one in a fork.
+            with open(f"/proc/{member.pid}/stat", "rb", buffering=0) as file:
+                stack = file.read(1024).rpartition(b")")[2].split()[_STACK_START_FIELD]
+            if stack == b"0" or stack in self._probed_stacks:
+                return False
+            with open(f"/proc/{member.pid}/maps", "rb") as file:
+                maps = file.read()
+        except (OSError, IndexError):
+            return False
+        if maps and b" %d " % member.region.inode not in maps:
+            return True
+        if len(self._probed_stacks) > 4 * len(self.members):
+            self._probed_stacks.clear()
+        self._probed_stacks.add(stack)
+        return False
 
     def _retire(self, member: Member) -> None:
         records, counters = member.records(time.time()), member.counters
-        member.delete()
         del self.members[member.pid]
+        self._unclaimed[member.pid] = member.region, member.started_ns
+        self.past_rendezvous += counters.rendezvous
         self._last_counts.pop(member.pid, None)
         if counters.threads:
             self._last_counts[member.pid] = (time.monotonic(), counters.threads)

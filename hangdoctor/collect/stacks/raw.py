@@ -12,7 +12,8 @@ from hangdoctor.model.frames import Value
 MAX_FRAMES = 200
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make each of a large job's many thousands three times as slow to build.
+@dataclass(slots=True)
 class RawFrame:
     function: str
     file: str

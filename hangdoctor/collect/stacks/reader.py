@@ -21,6 +21,8 @@ from hangdoctor.collect.stacks.raw import Describer, RawThread
 SAMPLE_DEADLINE_S = 30.0
 # One failure may be a process that is just starting or ending.
 _FAILURES_BEFORE_REQUEST = 2
+# Up to this many processes, or threads in one, py-spy takes a tenth of a second.
+_FEW_PROCESSES, _FEW_THREADS = 8, 100
 
 
 @dataclass
@@ -46,11 +48,16 @@ class StackReader:
         self._has_worked = False
         self._failures, self._failure = 0, ""
 
+    def worth_sparing(self, members: list[psutil.Process]) -> dict[int, Stacks]:
+        """Return, as yet unread, the stacks of a large job that are first looked for in its memory."""
+        is_large = len(members) > _FEW_PROCESSES
+        spared = [m for m in members if sys.platform == "linux" and (is_large or _count_threads(m) > _FEW_THREADS)]
+        return self._blank(spared) if spared else {}
+
     def read(self, members: list[psutil.Process], deadline: float) -> list[Stacks]:
-        responders = self._channel.responders() if self._channel else {}
-        found = {m.pid: Stacks(responder_tid=(r := responders.get(m.pid)) and r.tid) for m in members}
+        found = self._blank(members)
         asks_first = sys.platform != "linux" or self._is_py_spy_useless
-        awake = [member.pid for member in members if member.pid in responders and not _is_stopped(member)]
+        awake = [member.pid for member in members if found[member.pid].responder_tid and not _is_stopped(member)]
         if asks_first:
             self._ask(awake, found)
         self._spy([pid for pid, stacks in found.items() if not stacks.describer], found, deadline)
@@ -59,6 +66,10 @@ class StackReader:
         if self._channel and self._is_py_spy_useless:
             self._channel.request_responders()
         return list(found.values())
+
+    def _blank(self, members: list[psutil.Process]) -> dict[int, Stacks]:
+        responders = self._channel.responders([member.pid for member in members]) if self._channel else {}
+        return {m.pid: Stacks(responder_tid=responders.get(m.pid)) for m in members}
 
     @property
     def _is_py_spy_useless(self) -> bool:
@@ -101,6 +112,12 @@ def _may_be_python(pid: int) -> bool:
     with suppress(psutil.Error, OSError):
         return "python" in "".join(psutil.Process(pid).cmdline()[:1]).lower()
     return False
+
+
+def _count_threads(member: psutil.Process) -> int:
+    with suppress(psutil.Error, OSError):
+        return member.num_threads()
+    return 0
 
 
 def _is_stopped(member: psutil.Process) -> bool:

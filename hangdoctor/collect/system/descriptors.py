@@ -12,13 +12,15 @@ from typing import Literal
 
 from hangdoctor.collect.system import sockets
 from hangdoctor.collect.system.kernel import KernelView
-from hangdoctor.collect.system.procfs import read_text
+from hangdoctor.collect.system.procfs import read_command, read_text
 from hangdoctor.model.snapshot import FileLock, OpenFile
-from hangdoctor.redact import mask, mask_arguments
+from hangdoctor.redact import mask
+from hangdoctor.redact.commands import short_command
 
 _LOG = re.compile(r"(?i)\.(log|out|err)(\.\d+)?$|tfevents|/logs?/|/wandb/|\.pyc?$|^/(dev|proc|sys)/|hangdoctor-")
 _LOCK_LINE = re.compile(r"^\d+: (?:FLOCK|POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) \w+:\w+:(\d+)", re.MULTILINE)
 _MAX_FILES = 64
+_NO_CONNECTION = sockets.Connection()
 
 
 class Descriptors:
@@ -30,8 +32,8 @@ class Descriptors:
 
     def connection(self, target: str) -> sockets.Connection:
         if not target.startswith("socket:["):
-            return sockets.Connection()
-        return self._connections.get(int(target[8:-1]), sockets.Connection())
+            return _NO_CONNECTION
+        return self._connections.get(int(target[8:-1]), _NO_CONNECTION)
 
     def peer(self, target: str) -> str:
         inode = self.connection(target).peer
@@ -44,7 +46,8 @@ class Descriptors:
         return tuple(map(int, re.findall(r"^tfd: +(\d+)", read_text(f"/proc/{view.pid}/fdinfo/{fds[0]}"), re.M)[:256]))
 
     def accepted(self, view: KernelView) -> frozenset[str]:
-        return frozenset(target for target in view.targets.values() if self.connection(target).accepted)
+        found = (target for target in view.targets.values() if target.startswith("socket:"))
+        return frozenset(target for target in found if self.connection(target).accepted)
 
     def describe(self, view: KernelView, wanted: Collection[str]) -> dict[int, OpenFile]:
         """Return the standard streams and the descriptors of the wanted targets. Workers inherit thousands more."""
@@ -85,8 +88,8 @@ class Descriptors:
                 inode, exists = str(os.stat(os.path.join(view.cwd, path)).st_ino), True
                 table = _LOCK_LINE.findall(read_text("/proc/locks"))
                 holder = next((int(pid) for pid, locked in table if locked == inode and int(pid) > 0), None)
-            command = mask_arguments(read_text(f"/proc/{holder}/cmdline").split("\0")[:4]) if holder else ()
-            locks.append(FileLock(mask(path), holder, " ".join(command).strip(), exists))
+            command = short_command(read_command(holder)) if holder else ()
+            locks.append(FileLock(mask(path), holder, " ".join(command), exists))
         return tuple(locks)
 
 

@@ -13,7 +13,8 @@ from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system.kernel import KernelView, Task
 from hangdoctor.model.snapshot import FileLock, OpenFile, RunState, Syscall
 from hangdoctor.model.waits import ResourceId
-from hangdoctor.redact import mask_arguments, printable
+from hangdoctor.redact import printable
+from hangdoctor.redact.commands import command_id, short_command
 
 _STATES: dict[str, RunState] = {psutil.STATUS_STOPPED: "stopped", psutil.STATUS_ZOMBIE: "zombie"}
 # psutil lets some of Windows's errors through as they are.
@@ -34,16 +35,18 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         state, parent, started_at = _STATES.get(process.status(), "unknown"), process.ppid(), process.create_time()
     except _REFUSALS:
         return None
-    command: tuple[str, ...] = ()
+    words: list[str] = []
     cwd = ""
     with suppress(*_REFUSALS):
-        command = mask_arguments(process.cmdline()[:50])
+        words = process.cmdline()
         cwd = printable(process.cwd())
     tasks = [] if state == "zombie" else _tasks(process, state, stacks)
     if tasks and not stacks and _has_children(process):
         # A shell, or the launcher that stands for a virtual environment's python.exe.
         tasks[0] = replace(tasks[0], syscall=Syscall("wait", inferred=True))
-    return KernelView(process.pid, parent, command, state, started_at, cwd, tasks)
+    return KernelView(
+        process.pid, parent, short_command(words), state, started_at, cwd, tasks, command_id=command_id(words)
+    )
 
 
 def file_offsets(view: KernelView) -> Iterator[tuple[str, int]]:

@@ -44,3 +44,4 @@ class KernelView:
     has_timers: bool = False
     tracer: int | None = None
     ending: Ending | None = None
+    command_id: int | None = None

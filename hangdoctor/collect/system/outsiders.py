@@ -19,7 +19,7 @@ def shared_outside(resources: Collection[ResourceId], members: Collection[int]) 
         found.update(ResourceId(Space.DESCRIPTOR, target) for target in read_targets(f"/proc/{pid}").values())
         if has_semaphores:
             with closing(Memory(pid)) as memory:
-                found.update(ResourceId(Space.SEMAPHORE, str(inode)) for inode in memory.semaphores().values())
+                found.update(ResourceId(Space.SEMAPHORE, str(inode)) for inode in memory.semaphores.values())
     return found.intersection(resources)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import psutil
 
@@ -16,7 +17,8 @@ from hangdoctor.collect.system.kernel import KernelView, Task
 from hangdoctor.collect.system.signals import signal_name, signal_names
 from hangdoctor.model.history import Ending
 from hangdoctor.model.snapshot import RunState
-from hangdoctor.redact import mask_arguments, printable
+from hangdoctor.redact import mask, printable
+from hangdoctor.redact.commands import command_id, short_command
 
 _STATES: dict[str, RunState] = {
     "R": "running",
@@ -28,19 +30,34 @@ _STATES: dict[str, RunState] = {
     "Z": "zombie",
     "X": "gone",
 }
-_NUMBER = re.compile(r"^(voluntary_ctxt_switches|TracerPid|rchar|wchar):\s+(\d+)", re.MULTILINE)
+_CHUNK_BYTES = 1 << 14
+_NUMBER = re.compile(r"\n(voluntary_ctxt_switches|TracerPid|rchar|wchar):\s+(\d+)")
 # 32 and 33, which glibc keeps for its threads.
 _GLIBC_SIGNALS = 3 << 31
 _CAUGHT = re.compile(r"^SigCgt:\s+(\w+)", re.MULTILINE)
+# Python 3.14 gives the kernel the name of each thread.
+_masked = lru_cache(maxsize=1024)(mask)
 
 
 def read_text(path: str) -> str:
     """Return a procfs file, or nothing if it is gone or refused."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().decode(errors="replace")
+        # A file object would ask for the size and the position too, and a large job has many thousands of these.
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            data = os.read(fd, _CHUNK_BYTES)
+            while more := data and os.read(fd, _CHUNK_BYTES):
+                data += more
+        finally:
+            os.close(fd)
     except OSError:
         return ""
+    return data.decode(errors="replace")
+
+
+def read_command(pid: int) -> list[str]:
+    """Return a process's whole command line, which may hold secrets."""
+    return read_text(f"/proc/{pid}/cmdline").rstrip("\0").split("\0")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -73,10 +90,12 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
     tasks = [task for task in tasks if task.state not in ("zombie", "gone")]
     status = read_text(f"{folder}/status")
     caught = int(found[1], 16) if (found := _CAUGHT.search(status)) else 0
+    words = read_command(process.pid) if tasks else [name]
     return KernelView(
         pid=process.pid,
         parent=int(fields[1]),
-        command=mask_arguments(read_text(f"{folder}/cmdline").rstrip("\0").split("\0")[:50] if tasks else [name]),
+        command=short_command(words),
+        command_id=command_id(words),
         state=tasks[0].state if tasks else "zombie",
         started_at=started_at,
         cwd=_link(f"{folder}/cwd"),
@@ -112,7 +131,7 @@ def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int
     is_first = folder.startswith(f"/proc/{tid}/")
     return Task(
         tid,
-        name,
+        _masked(name),
         "frozen" if frozen and state != "zombie" else state,
         syscall,
         cpu_s=running_ns / 1e9 or (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"),

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from hangdoctor.collect.cpython.layouts import GLIBC
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
 from hangdoctor.model.snapshot import Syscall
 from hangdoctor.redact import mask
@@ -102,7 +103,7 @@ def _futex(arguments: list[int], counter: int, memory: Memory) -> Syscall:
         found["library"] = _file_name(memory, counter)
         # A contended pthread mutex holds 2, and its owner's id two ints on.
         with suppress(Unreadable):
-            state, _, owner = memory.unpack("3i", address)
+            state, owner = memory.unpack(GLIBC[platform.machine()].mutex_format, address)
             if expected == state == 2 and 0 < owner <= 1 << 22:
                 found |= {"futex": "mutex", "owner_tid": owner}
     return Syscall("futex", timed=remaining is not None, remaining_s=remaining, address=address, **found)

@@ -35,8 +35,7 @@ class Leftovers:
         from hangdoctor.monitor.teardown import tear_down
 
         def tops() -> list[int]:
-            # Not through the channel: only the sidecar may read it, since reading clears files away.
-            known = descendants.probed(self._client.channel.folder)
+            known = descendants.probed(self._client.channel.start_times())
             return descendants.started_since(since, os.getpid(), known, self._client.variable)
 
         self.expect_deaths()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from hangdoctor.monitor.console import Console
 from hangdoctor.monitor.hang_handler import HangHandler, LeaveRunning, Strategy
 from hangdoctor.monitor.teardown import members, tear_down
 from hangdoctor.probe import protocol
+from hangdoctor.redact import mask
 from hangdoctor.render import outline, terminal
 from hangdoctor.render.plain import counted, place
 
@@ -95,7 +97,7 @@ class _EndTree(_Action):
 class _FailTest(_Action):
     def apply(self, handler: HangHandler, snapshot: Snapshot, report: Report) -> None:
         if not self._interrupt(self.notice(handler, report)):
-            self.end_tree(handler, snapshot, f"{self.task.label} cannot be interrupted, so the run ends here.")
+            self.end_tree(handler, snapshot, f"{mask(self.task.label)} cannot be interrupted, so the run ends here.")
 
     def _interrupt(self, notice: Notice) -> bool:
         """Return whether the test could be brought to an end."""
@@ -116,8 +118,8 @@ class _FailTest(_Action):
 
     def _end_processes_since(self, since: descendants.Mark) -> None:
         channel = self.watched.channel
-        variable = (protocol.VARIABLE, channel.environment({})[protocol.VARIABLE])
-        probed = descendants.probed(channel.folder)
+        variable = (protocol.VARIABLE, str(channel.address(os.getpid())))
+        probed = descendants.probed(channel.start_times())
         tops = descendants.started_since(since, self.watched.process.pid, probed, variable)
         tear_down(tops.copy, grace_s=0)
 

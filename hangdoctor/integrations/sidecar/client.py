@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import sys
@@ -11,10 +10,9 @@ from os import getpid
 from pathlib import Path
 from typing import IO
 
-from hangdoctor import probe
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.integrations.sidecar.mailbox import Mailbox, Response, Task
-from hangdoctor.probe import protocol
+from hangdoctor.probe import loader, protocol
 from hangdoctor.settings import Settings, load_settings
 
 # This program starts the sidecar and exits, so the job has no child that it could wait for, count or end. The sidecar
@@ -30,6 +28,8 @@ sys.path = [*filter(None, sys.path), sys.argv[1]]
 from hangdoctor.integrations.sidecar.server import main
 main(*sys.argv[2:])
 """
+# As much of a command line as is sure to fit the mailbox.
+_WORDS, _WORD_LENGTH = 40, 400
 
 
 class SidecarClient:
@@ -40,16 +40,18 @@ class SidecarClient:
         self.settings = settings
         self.task: Task | None = None
         self._pid, self._serial, self._open = getpid(), 0, False
-        self.channel = Channel.create()
+        self.channel = Channel.create(settings.user_packages)
         try:
-            self.channel.name_user_packages(settings.user_packages)
-            self.mailbox = Mailbox(self.channel.folder)
+            self.mailbox = Mailbox(self.channel)
             # The sidecar writes a byte to the pipe when it has left a notice for a cell.
             sidecar_pid, self.notice_pipe = self._start(cwd)
         except OSError:
             self.channel.close()
             raise
-        probe.install(self.channel.folder, sidecar_pid)
+        # A supervisor of another release has its own probe in this process.
+        self._outer_probe = running = sys.modules.get(loader.NAME)
+        self._probe = running if running and getattr(running, "VERSION", 0) == protocol.VERSION else loader.load()
+        self._probe.connect(protocol.injection(self.channel.address(sidecar_pid), os.environ.get("PYTHONPATH", "")))
         # What every process started from here on inherits.
         self.variable = (protocol.VARIABLE, os.environ[protocol.VARIABLE])
         self._open = True
@@ -73,19 +75,25 @@ class SidecarClient:
             self.mailbox.post(task)
 
     def close(self) -> None:
-        """Take the probe out. The sidecar exits when it finds the folder gone."""
+        """Take the probe out. The sidecar exits when it finds the mailbox closed."""
         if self.active:
             self.post(None)
             self._open = False
-            probe.uninstall()
+            self._probe.disconnect()
+            sys.modules[loader.NAME] = self._outer_probe or self._probe
             self.mailbox.close()
             self.channel.close()
 
     def _start(self, cwd: str) -> tuple[int, IO[bytes]]:
         command = getattr(sys, "orig_argv", None) or sys.argv
-        job = json.dumps({"pid": self._pid, "command": command, "cwd": cwd, "settings": self.settings._asdict()})
-        (self.channel.folder / "job").write_text(job)
-        sidecar = [sys.executable, "-c", _SIDECAR, str(Path(__file__).parents[2]), str(self.channel.folder)]
+        job = {
+            "pid": self._pid,
+            "command": [word[:_WORD_LENGTH] for word in command[:_WORDS]],
+            "cwd": cwd,
+            "settings": self.settings._asdict(),
+        }
+        self.mailbox.post_job(job)
+        sidecar = [sys.executable, "-c", _SIDECAR, str(Path(__file__).parents[2]), str(self.channel.address(0))]
         starter = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _STARTER, *sidecar],
             stdin=subprocess.DEVNULL,

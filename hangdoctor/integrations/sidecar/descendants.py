@@ -6,14 +6,13 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import close, read
 from os import open as open_fd
 
 import psutil
 
 from hangdoctor.libraries.commands import is_shared_server
-from hangdoctor.probe import protocol
 
 # A time on the clock that process starts are given in, and the last pid handed out by then.
 Mark = tuple[float, int]
@@ -44,16 +43,14 @@ def time_of(moment: Mark) -> float:
     return time.time() - (mark()[0] - moment[0])
 
 
-def probed(folder: str | os.PathLike[str]) -> list[int]:
-    """Return the live processes that keep counters in a channel's folder. The file of one that ended may linger."""
+def probed(start_times: Mapping[int, float]) -> list[int]:
+    """Return those of a channel's processes that live. The region of one that ended may linger."""
     found = []
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in (entry for entry in entries if entry.name.endswith(protocol.COUNTERS_SUFFIX)):
-            with contextlib.suppress(OSError, ValueError, psutil.Error):
-                process = psutil.Process(int(entry.name.partition("-")[0]))
-                # One that started after the last write has merely been given the same pid.
-                if process.create_time() <= entry.stat().st_mtime + _COARSEST_STAMP_S:
-                    found.append(process.pid)
+    for pid, started_at in start_times.items():
+        with contextlib.suppress(psutil.Error):
+            # One that is younger than its region has merely been given the same pid.
+            if psutil.Process(pid).create_time() <= started_at + _COARSEST_STAMP_S:
+                found.append(pid)
     return found
 
 

@@ -1,15 +1,23 @@
-"""How a watched process and its sidecar talk: through files in the channel's folder, so neither waits for the other."""
+"""How a watched process and its sidecar talk: through shared memory, so neither waits for the other."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import mmap
 import os
 import zlib
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-_TASK_BYTES = 16384
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.probe.protocol import REGION_BYTES
+
+# Where each part begins and ends. The first byte is the channel's own. Sources take the rest.
+_CLOSED_AT = 1
+_TASK, _JOB, _NOTICE = (8, 16 << 10), (16 << 10, 256 << 10), (256 << 10, 1 << 20)
+_SOURCES = (1 << 20, REGION_BYTES)
+# A character takes up to twelve bytes in JSON.
+_NOTICE_LIMIT = 60_000
 _LABEL_LIMIT = 500
 _CHECKSUM_BYTES = 8
 
@@ -46,64 +54,97 @@ class Notice(NamedTuple):
 
 
 class Mailbox:
-    """The current task is in shared memory: posting one takes no system call, and a mocked `open` cannot break it."""
+    """Posting takes no system call, and neither a mocked `open` nor a cleaner of temporary files can break it."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        with open(folder / "task", "a+b") as file:
-            file.write(bytes(_TASK_BYTES - file.tell()))
-            file.flush()
-            self._memory = mmap.mmap(file.fileno(), _TASK_BYTES)
+    def __init__(self, channel: Channel, is_sidecar: bool = False) -> None:
+        """Raises OSError."""
+        if channel.memory:
+            self._memory = mmap.mmap(channel.memory.fd, REGION_BYTES)
+        else:
+            assert channel.folder
+            path = os.path.join(channel.folder.path, "mailbox")
+            with open(path, "r+b" if is_sidecar else "w+b") as file:
+                file.write(bytes(0 if is_sidecar else REGION_BYTES))
+                file.flush()
+                self._memory = mmap.mmap(file.fileno(), REGION_BYTES)
+            with contextlib.suppress(OSError):
+                if is_sidecar:
+                    os.unlink(path)
+        # Where the next source is written or read, and how often the writer has started over.
+        self._source_at, self._round = _SOURCES[0], 0
+
+    def post_job(self, job: dict[str, object]) -> None:
+        """Say which process is watched, and how."""
+        self._write(*_JOB, job)
+
+    def job(self) -> Any:
+        return self._read(*_JOB)[0]
 
     def post(self, task: Task | None) -> None:
         """Say what runs now. With None, nothing is watched."""
-        body = _encode(task and task._replace(label=task.label[:_LABEL_LIMIT])).encode()
-        line = _checksum(body) + body + b"\n"
-        self._memory[: len(line)] = line
+        self._write(*_TASK, task and task._replace(label=task.label[:_LABEL_LIMIT]))
 
     def task(self) -> Task | None:
         """Return what runs now. A task that is half written counts as none."""
-        line = self._memory[: max(0, self._memory.find(b"\n", 0))]
-        checksum, body = line[:_CHECKSUM_BYTES], line[_CHECKSUM_BYTES:]
-        fields = json.loads(body) if checksum == _checksum(body) else None
+        fields = self._read(*_TASK)[0]
         return Task(*fields) if fields else None
 
     def leave(self, notice: Notice) -> None:
-        draft = self._folder / "notice.new"
-        draft.write_text(_encode(notice))
-        draft.replace(self._folder / "notice")
+        if not self._write(*_NOTICE, notice):
+            self._write(
+                *_NOTICE, notice._replace(text=f"{notice.text[:_NOTICE_LIMIT]}\n[the rest is in the saved run]\n")
+            )
 
     def take_notice(self) -> Notice | None:
         """Return the latest notice, once."""
-        taken = os.path.join(self._folder, "notice.taken")
-        try:
-            os.replace(os.path.join(self._folder, "notice"), taken)
-            # Not the builtin: the hung test may have mocked it.
-            fd = os.open(taken, os.O_RDONLY)
-        except OSError:
+        if not (fields := self._read(*_NOTICE)[0]):
             return None
-        try:
-            return Notice(*_decode(os.read(fd, os.fstat(fd).st_size).decode()))
-        finally:
-            os.close(fd)
+        self._write(*_NOTICE, None)
+        return Notice(*fields)
 
     def add_source(self, file: str, shown_as: str, text: str) -> None:
-        """Hand over code that is in no file, such as a cell."""
-        with open(self._folder / "sources", "a") as sources:
-            sources.write(_encode([file, shown_as, text]) + "\n")
+        """Hand over code that is in no file, such as a cell. When the room is used up, the oldest is overwritten."""
+        end = self._write(self._source_at, _SOURCES[1], [self._round, file, shown_as, text])
+        if not end and (end := self._write(*_SOURCES, [self._round + 1, file, shown_as, text])):
+            self._round += 1
+        self._source_at = end or self._source_at
 
-    def sources(self, offset: int) -> tuple[list[list[str]], int]:
-        """Return what `add_source` was given after an offset, and the next offset."""
-        try:
-            with open(self._folder / "sources", "rb") as sources:
-                sources.seek(offset)
-                whole = sources.read().rpartition(b"\n")[0]
-        except FileNotFoundError:
-            return [], offset
-        return [json.loads(line) for line in whole.splitlines()], offset + len(whole) + bool(whole)
+    def new_sources(self) -> list[list[str]]:
+        """Return what `add_source` was given since the previous call."""
+        found: list[list[str]] = []
+        while True:
+            fields, end = self._read(self._source_at, _SOURCES[1])
+            if not fields or fields[0] != self._round:
+                fields, end = self._read(*_SOURCES)
+                if not fields or fields[0] <= self._round:
+                    return found
+            self._round, self._source_at = fields[0], end
+            found.append(fields[1:])
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the watched process has closed its end."""
+        return bool(self._memory[_CLOSED_AT])
 
     def close(self) -> None:
+        self._memory[_CLOSED_AT] = 1
         self._memory.close()
+
+    def _write(self, at: int, limit: int, value: object) -> int:
+        """Return where the line ends, or 0 if there is no room for it."""
+        body = _encode(value).encode()
+        line = _checksum(body) + body + b"\n"
+        if at + len(line) > limit:
+            return 0
+        self._memory[at : at + len(line)] = line
+        return at + len(line)
+
+    def _read(self, at: int, limit: int) -> tuple[Any, int]:
+        """Return a line's value, or None unless it is whole, and where it ends."""
+        end = self._memory.find(b"\n", at, limit) if at < limit and self._memory[at] else -1
+        line = self._memory[at : max(at, end)]
+        checksum, body = line[:_CHECKSUM_BYTES], line[_CHECKSUM_BYTES:]
+        return _decode(body.decode()) if checksum == _checksum(body) else None, end + 1
 
 
 def _checksum(body: bytes) -> bytes:

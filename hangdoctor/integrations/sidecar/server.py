@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import psutil
 
 from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.probe_reader.regions import Folder
 from hangdoctor.integrations.sidecar.watched import POLL_S, WatchedProcess
 from hangdoctor.monitor.console import Console
+from hangdoctor.probe import protocol
 
 if TYPE_CHECKING:
     from hangdoctor.integrations.sidecar.tasks import TaskWatcher
@@ -21,17 +23,19 @@ _SHORT_TASK_S = 0.5
 _SWEEP_S = 5.0
 
 
-def main(folder: str) -> None:
-    """Watch the process that the channel's folder names."""
-    channel, console = Channel(folder), Console()
+def main(variable: str) -> None:
+    """Watch the process that a channel's mailbox names."""
+    address, console = protocol.Address.parse(variable), Console()
+    assert address
     try:
         # A short job may be over, or have closed its client, before the sidecar is up.
         with contextlib.suppress(FileNotFoundError, psutil.NoSuchProcess):
-            Sidecar(WatchedProcess(channel), console).run()
+            Sidecar(WatchedProcess(Channel.at(address)), console).run()
     except Exception as error:
         console.warn_of(error, "the watchdog failed, so no hang will be noticed")
     finally:
-        channel.close()
+        if address.folder:
+            Folder(address.folder).remove()
         console.drain()
 
 
@@ -49,7 +53,8 @@ class Sidecar:
                 self._task_watcher.watch(task)
             time.sleep(POLL_S)
             if task or time.monotonic() - swept_at > _SWEEP_S:
-                # Reading the channel records when processes ended, and removes their files.
+                # Reading the channel records when processes ended, and frees their regions.
+                watched.read_cells()
                 watched.channel.read_counters()
                 swept_at = time.monotonic()
 

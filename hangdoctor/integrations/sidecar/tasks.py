@@ -8,13 +8,14 @@ from hangdoctor.integrations.sidecar.mailbox import Notice, Task
 from hangdoctor.integrations.sidecar.watched import WatchedProcess
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import Hang, Recovered
+from hangdoctor.monitor.events import Hang, Recovered, Unreported
 from hangdoctor.monitor.hang_handler import HangHandler
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.measurements import Measurements
 from hangdoctor.monitor.reporter import Reporter
 from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.watchdog import Limits, Watchdog
+from hangdoctor.redact import mask
 from hangdoctor.render.plain import visible
 
 # A time in seconds since the epoch that is before all evidence. Zero would mean that no task has begun.
@@ -43,6 +44,8 @@ class TaskWatcher:
                             return
                     case Recovered():
                         self._on_recovery(task, handler)
+                    case Unreported():
+                        self._console.warn(event.warning)
             except Exception as error:
                 self._warn_of(error, "the watchdog failed, so a hang may go unnoticed")
 
@@ -91,7 +94,7 @@ class TaskWatcher:
     def _on_recovery(self, task: Task, handler: HangHandler) -> None:
         if not handler.recover():
             return
-        text = f"{task.label or 'the job'} is making progress again"
+        text = f"{mask(task.label) or 'the job'} is making progress again"
         if task.response == "relay":
             self._watched.relay(Notice(task.serial, text, f"hangdoctor: {visible(text)}\n"))
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import linecache
 import os
 import time
@@ -19,24 +18,21 @@ POLL_S = 0.1
 
 
 class WatchedProcess:
-    """Reads what the client left in the channel's folder. Raises FileNotFoundError or NoSuchProcess if it is gone."""
+    """Reads what the client left in the mailbox. Raises FileNotFoundError or NoSuchProcess if it is gone."""
 
     def __init__(self, channel: Channel) -> None:
-        job = json.loads((channel.folder / "job").read_text())
-        # A command line may hold secrets.
-        (channel.folder / "job").unlink()
+        self.channel, self.mailbox = channel, Mailbox(channel, is_sidecar=True)
+        job = self.mailbox.job()
         # Stdout is the client's notice pipe. Nobody may be reading it, so the notify command must not inherit it.
         self._notice_pipe = os.dup(1)
         with contextlib.suppress(OSError):
             os.dup2(2, 1)
-        self.channel, self.mailbox = channel, Mailbox(channel.folder)
         self.process = psutil.Process(job["pid"])
         self.settings = Settings(**job["settings"])
         self.command: tuple[str, ...] = tuple(job["command"])
         self.cwd: str = job["cwd"]
         # What to call code that is in no file, by the file name that its frames have.
         self.cell_names: dict[str, str] = {}
-        self._sources_offset = 0
 
     def wants_watching(self) -> bool:
         """Return whether the process lives and has not closed its client."""
@@ -44,7 +40,7 @@ class WatchedProcess:
             alive = self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
-        return alive and self.channel.folder.exists()
+        return alive and not self.mailbox.is_closed
 
     def still_runs(self, task: Task, after_s: float = 0.0) -> Task | None:
         """Return a task as it stands after some seconds, or None as soon as it is over."""
@@ -59,13 +55,12 @@ class WatchedProcess:
 
     def roots(self) -> list[int]:
         """Return the process, and then the orphans that it has left."""
-        probed = descendants.probed(self.channel.folder)
+        probed = descendants.probed(self.channel.start_times())
         return [self.process.pid, *descendants.orphans(self.process.pid, probed)]
 
     def read_cells(self) -> None:
         """Make the source of new notebook cells known to the collector, through `linecache`."""
-        sources, self._sources_offset = self.mailbox.sources(self._sources_offset)
-        for file, shown_as, text in sources:
+        for file, shown_as, text in self.mailbox.new_sources():
             self.cell_names[file] = shown_as
             linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
 

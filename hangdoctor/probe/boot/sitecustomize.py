@@ -13,14 +13,11 @@ if sys.hexversion >= 0x03090000 and "_hangdoctor_probe" not in sys.modules:
     # Compiling the probe in every process would cost ten times as much as loading it. The job's files are unaffected.
     _dont_write_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
-        # Loaded by path and under another name: the job's environment may have no hangdoctor, or a different one.
-        _machinery = sys.modules["_frozen_importlib_external"]
-        _spec = _machinery.spec_from_file_location(
-            "_hangdoctor_probe", os.path.join(os.path.dirname(_here), "__init__.py")
-        )
-        _probe = sys.modules["_hangdoctor_probe"] = sys.modules["_frozen_importlib"].module_from_spec(_spec)
-        _spec.loader.exec_module(_probe)
-        _probe.install_from_environment()
+        # Loaded by path: the job's environment may have no hangdoctor, or a different one.
+        _loader = {"__file__": os.path.join(os.path.dirname(_here), "loader.py")}
+        _source = sys.modules["_frozen_importlib_external"].SourceFileLoader("loader", _loader["__file__"])
+        exec(_source.get_code("loader"), _loader)
+        _loader["load"]().start()  # type: ignore[operator]
     except Exception:
         sys.modules.pop("_hangdoctor_probe", None)
     finally:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import _thread
+from _thread import get_ident
 from _weakref import ref
 from time import monotonic, time
 
 from .. import protocol
-from ..hooks import creations
 from ..introspect.safe_access import class_name
 from ..protocol import ASKED, BATCHES, CLOSING, DELIVERED, EPOCHS, LONGEST, OPENING, REPEATS, WAITED, WAITING_SINCE
 from ..runtime import counters, event_log, lifecycle, stacks
@@ -27,6 +27,9 @@ _REMEMBERED = 256
 # Weak references to the loaders and datasets of earlier epochs, which show that an epoch repeats one.
 _EARLIER_KEPT = 14
 _ITERABLE_KIND = 1
+# Timing a batch takes microseconds. That shows only in a loop without workers whose turns are as quick as this, so
+# after the first batches of such a loop, one is timed in each stretch, and the others are only counted.
+_QUICK_TURN_S, _QUICK_AFTER, _STRETCH_S = 250e-6, 16, 0.01
 
 
 class _Loader:
@@ -54,15 +57,19 @@ class _Loader:
 class _Epoch:
     """One pass over a loader. It refers to none of the job's objects, which must be freed when they would have been."""
 
-    __slots__ = ("batches", "checkpoint", "fields", "loader", "longest", "meter", "opening", "workers")
-
     def __init__(self, loader: _Loader, workers: int, fields: dict[str, object]) -> None:
         self.loader, self.meter, self.workers, self.fields = loader, loader.meter, workers, fields
         # `checkpoint` is the number of the next batch for which `note` must be called.
         self.batches, self.checkpoint, self.opening, self.longest = 0, 1, 0.0, 0.0
+        # When the first batch came, or the current stretch began; when that ends; the loader's count at its start.
+        self.since = self.untimed_until = self.delivered_before = 0.0
+        # That of the thread which took the latest timed batch.
+        self.slot = counters.page.slot(0)
 
     def note(self, waited: float) -> None:
         """Record a wait that is special: an epoch's opening, the longest so far, or one at a checkpoint."""
+        if self.untimed_until or self.batches in (1, _QUICK_AFTER):
+            self._pace(waited)
         # Each worker's first batch bears the cost of its start.
         opening_batches = max(self.workers, 1)
         if self.batches <= opening_batches:
@@ -71,16 +78,35 @@ class _Epoch:
             self.fields.setdefault("first_batch_s", self.opening)
             if self.batches in (1, opening_batches) and event_log.admits("epoch"):
                 fields = {**self.fields, "opening_s": self.opening}
-                event_log.record("epoch", fields, f"{self.loader.index} {fields['number']}", self.loader.index)
+                event_log.record("epoch", fields, f"{self.loader.index} {fields['number']}", ("loader",))
         elif waited > self.longest:
             self.longest = waited
             self.meter[LONGEST] = max(self.meter[LONGEST], waited)
-        if self.batches == self.checkpoint:
-            self.checkpoint = self.batches + 1 if self.batches < opening_batches else 2 * self.batches
+        if self.batches >= self.checkpoint:
+            is_next = self.untimed_until or self.batches < opening_batches
+            self.checkpoint = self.batches + 1 if is_next else 1 << self.batches.bit_length()
             if self.loader.holdings:
                 self.loader.check_holdings()
 
+    def _pace(self, waited: float) -> None:
+        """Decide whether a stretch begins. After a slow batch, the rest of the epoch is timed."""
+        now = monotonic()
+        if self.untimed_until:
+            is_quick = waited < _QUICK_TURN_S and now - self.since < 2 * _STRETCH_S
+            self._add_untimed(self.loader.delivered - self.delivered_before - 1, waited, now - waited)
+        else:
+            is_quick = self.batches > 1 and not self.workers and now - self.since < _QUICK_AFTER * _QUICK_TURN_S
+        self.since, self.slot, self.delivered_before = now, counters.local.slot or self.slot, self.loader.delivered
+        self.untimed_until = now + _STRETCH_S if is_quick else 0.0
+
+    def _add_untimed(self, count: float, each_s: float, until: float) -> None:
+        estimate = min(count * min(each_s, _QUICK_TURN_S), until - self.since)
+        self.meter[WAITED] = self.loader.waited = self.loader.waited + estimate
+
     def end(self, waited: float) -> None:
+        if self.untimed_until:
+            self._add_untimed(self.loader.delivered - self.delivered_before, self.longest, monotonic() - waited)
+            self.untimed_until = 0.0
         self.meter[WAITED] = self.loader.waited = self.loader.waited + waited
         self.meter[CLOSING] += waited
         self.loader.check_holdings()
@@ -94,18 +120,30 @@ class _Starting(_thread._local):
 
 _starting = _Starting()
 _loaders: dict[object, _Loader] = {}
-lifecycle.ON_BEGIN.append(_loaders.clear)
-# By id(loader). An attribute would show in its pickle, and to frameworks that copy loaders.
+# These two go by id. An attribute would show in an object's pickle, and to frameworks that copy loaders.
 _made_at: dict[int, tuple[Callable[[], object], stacks.Stack]] = {}
+_epochs: dict[int, tuple[Callable[[], object], _Epoch]] = {}
+
+
+def _forget_loaders() -> None:
+    global _loaders, _epochs
+    counters.inherited.append((_loaders, _epochs))
+    _loaders, _epochs = {}, {}
+
+
+lifecycle.ON_BEGIN.append(_forget_loaders)
+
+
+def _remember(table: dict[int, Any], thing: object, value: object) -> None:
+    if len(table) >= _REMEMBERED:
+        alive = [item for item in list(table.items()) if item[1][0]() is not None]
+        table.clear()
+        table.update(alive[: _REMEMBERED // 2])
+    table[id(thing)] = (ref(thing), value)
 
 
 def _note_creation(_: object, loader: object, *__: object) -> None:
-    if len(_made_at) >= _REMEMBERED:
-        alive = [item for item in list(_made_at.items()) if item[1][0]() is not None]
-        _made_at.clear()
-        _made_at.update(alive[: _REMEMBERED // 2])
-    _made_at[id(loader)] = (ref(loader), stacks.here())
-    creations.record("loader", (loader,))
+    _remember(_made_at, loader, stacks.here())
 
 
 def _find_loader(loader: Any) -> _Loader | None:
@@ -115,30 +153,28 @@ def _find_loader(loader: Any) -> _Loader | None:
     fields: dict[str, object] = {
         "dataset": class_name(settings["dataset"]),
         "workers": int(settings["num_workers"]),
-        "batch_size": settings["batch_size"],
+        "batch_size": settings["batch_size"] if type(settings["batch_size"]) is int else None,
         "iterable": settings.get("_dataset_kind") == _ITERABLE_KIND,
         "persistent": bool(settings["persistent_workers"]),
     }
-    key = (stacks.site(made_at), class_name(settings["sampler"]), *fields.values())
+    site = next((entry for entry in made_at if not stacks.is_library(entry[0])), None)
+    key = (site, class_name(settings["sampler"]), *fields.values())
     if key not in _loaders and len(_loaders) < protocol.METERS:
         index = len(_loaders)
         at = protocol.METERS_AT + index * protocol.METER_BYTES
         meter = counters.page.bytes[at : at + protocol.METER_BYTES].cast("d")
-        fields.update(frames=made_at, started_from=stacks.here(), tid=counters.native_id(), main=_is_main_thread())
+        is_main = get_ident() == lifecycle.main_ident
+        fields.update(frames=made_at, started_from=stacks.here(), tid=counters.native_id(), main=is_main)
         _loaders[key] = _Loader(index, meter, fields)
         _loaders[key].publish()
         counters.page.header[protocol.METERS_USED] = len(_loaders)
     return _loaders.get(key)
 
 
-def _is_main_thread() -> bool:
-    return bool(__import__("threading").main_thread().ident == _thread.get_ident())
-
-
 def _begin_epoch(loader: Any) -> _Epoch | None:
     # Starting the workers is already a wait for the first batch.
     (counters.local.slot or counters.claim_slot())[ASKED] = 1
-    known = _find_loader(loader) if event_log.path() else None
+    known = _find_loader(loader) if event_log.is_on() else None
     if known is None:
         return None
     dataset, workers = vars(loader)["dataset"], int(vars(loader)["num_workers"])
@@ -163,7 +199,7 @@ def _workers_started(epoch: _Epoch, loader: Any, iterator: Any, waited: float) -
     epoch.opening = waited
     epoch.meter[WAITED] = epoch.loader.waited = epoch.loader.waited + waited
     epoch.meter[OPENING] += waited
-    iterator._hangdoctor_epoch = epoch
+    attempt(_remember, _epochs, iterator, epoch)
     workers = getattr(iterator, "_workers", ())
     if not workers:
         return
@@ -198,15 +234,24 @@ def _wrap_iter(original: Function) -> Function:
     return iterate
 
 
-def _wrap_next(original: Function, untimed: _Epoch) -> Function:
+def _wrap_next(original: Function, unknown: _Epoch) -> Function:
     # This runs for every batch, so it is one flat function.
     def next_batch(iterator: Any) -> Any:
-        try:
-            epoch = iterator._hangdoctor_epoch
-        except AttributeError:
-            epoch = untimed
-        meter = epoch.meter
-        began = meter[WAITING_SINCE] = monotonic()
+        known = _epochs.get(id(iterator))
+        epoch = known[1] if known else unknown
+        meter, loader, began = epoch.meter, epoch.loader, monotonic()
+        if began < epoch.untimed_until:
+            try:
+                batch = original(iterator)
+            except BaseException as error:
+                hide_frame(error)
+                if isinstance(error, StopIteration):
+                    attempt(epoch.end, 0.0)
+                raise
+            meter[DELIVERED] = loader.delivered = loader.delivered + 1.0
+            epoch.slot[BATCHES] += 1
+            return batch
+        meter[WAITING_SINCE] = began
         try:
             slot = counters.local.slot or counters.claim_slot()
             slot[ASKED] = 1
@@ -219,7 +264,6 @@ def _wrap_next(original: Function, untimed: _Epoch) -> Function:
             raise
         waited = monotonic() - began
         meter[WAITING_SINCE] = 0.0
-        loader = epoch.loader
         meter[WAITED] = loader.waited = loader.waited + waited
         meter[DELIVERED] = loader.delivered = loader.delivered + 1.0
         slot[BATCHES] += 1
@@ -244,9 +288,9 @@ def _after_pickling(_: object, __: object, file: Any, *___: object) -> None:
 
 def _watch_loaders(module: Any) -> None:
     # For iterators that were made before a late installation, or past the limit on meters.
-    untimed = _Epoch(_Loader(-1, [0.0] * 8, {}), 0, {})
-    untimed.checkpoint, untimed.longest = 0, float("inf")
-    replace(module._BaseDataLoaderIter, "__next__", lambda original: _wrap_next(original, untimed))
+    unknown = _Epoch(_Loader(-1, [0.0] * 8, {}), 0, {})
+    unknown.checkpoint, unknown.longest = 0, float("inf")
+    replace(module._BaseDataLoaderIter, "__next__", lambda original: _wrap_next(original, unknown))
     replace(module.DataLoader, "__iter__", _wrap_iter)
     observe(module.DataLoader, "__init__", after=_note_creation)
     # Frameworks rebuild loaders from their arguments, and `getfullargspec` does not look through a wrapper.

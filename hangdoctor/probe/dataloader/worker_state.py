@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from _weakref import ref
 from time import time
 
 from ..introspect.safe_access import (
@@ -20,13 +19,13 @@ from ..introspect.safe_access import (
     namespaces,
 )
 from ..runtime import event_log, lifecycle, stacks
-from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe
+from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe, replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..runtime.patching import Patches
+    from ..runtime.patching import Function, Patches
 
     # How many entries a container has filled, and a digest of the numbers in it or in a value.
     Fingerprint = tuple[int, object]
@@ -141,7 +140,7 @@ class _State:
     def __init__(self, dataset: object, collate: object = None) -> None:
         self.owners = _owners(dataset)
         self._collate_places = attempt(_functions_of, collate) or []
-        self.samples = 0
+        self.dataset, self.fetches, self.samples = dataset, 0, 0
         self._fingerprints = {
             (path, name): _fingerprint(value) for path, owner in self.owners for name, value in attributes(owner)
         }
@@ -162,6 +161,7 @@ class _State:
 # Empty until this process's first fetcher is made. A persistent worker makes one for each epoch.
 _state: list[_State | None] = []
 lifecycle.ON_BEGIN.append(_state.clear)
+_patched: list[type] = []
 
 
 def _in_worker() -> bool:
@@ -169,7 +169,7 @@ def _in_worker() -> bool:
 
 
 def _before_fetcher(_: object, dataset: object, __: object = None, collate: object = None, *___: object) -> None:
-    if not _state and _in_worker() and event_log.path():
+    if not _state and _in_worker() and event_log.is_on():
         event_log.record("worker", {"at": time(), **(attempt(_scheduling) or {})})
         _state.append(attempt(_State, dataset, collate))
 
@@ -180,31 +180,36 @@ def _scheduling() -> dict[str, float]:
     return {"cpu_s": int(running) / 1e9, "queued_s": int(queued) / 1e9}
 
 
-def _watch_fetcher(fetcher: Any, *_: object) -> None:
+def _watch_fetcher(fetcher: object, *_: object) -> None:
+    # Only a worker's copy of the class is patched, so a loader without workers pays nothing.
     state = _state[0] if _state else None
-    if state is None or not state.owners:
-        return
-    original, fetches = type(fetcher).fetch, 0
-    # A cycle through the fetcher would put off the clean-up of the dataset's generator.
-    weak = ref(fetcher)
+    if state and state.owners and getattr(fetcher, "dataset", None) is state.dataset:
+        state.fetches = 0
+        if type(fetcher) not in _patched:
+            _patched.append(type(fetcher))
+            replace(type(fetcher), "fetch", _wrap_fetch)
 
-    def fetch(indices: object) -> object:
-        nonlocal fetches
-        fetches += 1
-        state.samples += len(indices) if type(indices) is list else 1
-        # After the 1st, 2nd, 4th, 8th... fetch.
-        due = fetches & (fetches - 1) == 0
+
+def _wrap_fetch(original: Function) -> Function:
+    def fetch(fetcher: object, possibly_batched_index: Any) -> object:
+        state, due = _state[0] if _state else None, False
+        # A dataset may have a loader of its own inside.
+        if state and getattr(fetcher, "dataset", None) is state.dataset:
+            state.fetches += 1
+            state.samples += len(possibly_batched_index) if type(possibly_batched_index) is list else 1
+            # After the 1st, 2nd, 4th, 8th... fetch.
+            due = state.fetches & (state.fetches - 1) == 0
         try:
-            return original(weak(), indices)
+            return original(fetcher, possibly_batched_index)
         except BaseException as error:
             hide_frame(error)
             due = isinstance(error, StopIteration)
             raise
         finally:
-            if due:
+            if state and due:
                 attempt(state.compare)
 
-    fetcher.fetch = fetch
+    return fetch
 
 
 def _watch_spawn(module: Any) -> None:

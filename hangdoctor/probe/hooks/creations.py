@@ -1,49 +1,60 @@
-"""Where the user's code made its queues, locks, pools and loaders."""
+"""Where the user's code made its queues, pipes, pools, events and semaphores."""
 
 from __future__ import annotations
 
+from sys import _getframe
 from time import time
 
 from ..runtime import event_log, stacks
-from ..runtime.patching import in_both_multiprocessings, observe
+from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe, replace
 from . import queues
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
-    from ..runtime.patching import Patches
+    from ..runtime.patching import Function, Patches
 
 # These only pass the user's call on: `ctx.Queue()`, `Queue[int]()`.
 _FACTORIES = ("multiprocessing.context", "multiprocess.context", "typing")
-_SYNCHRONIZERS = {
-    "Semaphore": "semaphore",
-    "BoundedSemaphore": "semaphore",
-    "Event": "event",
-    "Barrier": "barrier",
-    "Condition": "condition",
-}
+# Not threading.Condition: every queue, event and future makes some.
+_SYNCHRONIZERS = {"Semaphore": "semaphore", "BoundedSemaphore": "semaphore", "Event": "event", "Barrier": "barrier"}
 
 
-def record(kind: str, made: tuple[object, ...]) -> None:
+def _record(kind: str, frame: FrameType | None, *made: object) -> None:
     """Record objects that were just made, if it was the user's code that asked for them."""
-    frame = stacks.caller()
-    while frame and frame.f_globals.get("__name__") in _FACTORIES:
-        frame = frame.f_back
-    if frame is None or stacks.is_library(frame.f_code.co_filename) or not event_log.admits("creation"):
+    while frame and stacks.is_library(frame.f_code.co_filename):
+        frame = frame.f_back if frame.f_globals.get("__name__") in _FACTORIES else None
+    if frame is None or not event_log.admits("creation"):
         return
     frames = stacks.of_frame(frame)[:8]
     for thing in made:
         resource = queues.resource_of(thing) if kind in ("queue", "pipe") else f"object:{id(thing)}"
-        event_log.record(
-            "creation", {"kind": kind, "resource": resource, "frames": frames, "at": time()}, resource, frames[0]
-        )
+        fields = {"kind": kind, "resource": resource, "frames": frames, "at": time()}
+        event_log.record("creation", fields, resource, ("frames",))
+
+
+def _record_constructed(kind: str, made: object) -> None:
+    # Above this frame are `attempt` and the constructor's wrapper.
+    _record(kind, _getframe(3), made)
 
 
 def _constructors(kinds: dict[str, str]) -> Callable[[Any], None]:
     def watch(owner: type, kind: str) -> None:
-        observe(owner, "__init__", after=lambda _, made, *__: record(kind, (made,)))
+        def wrap(original: Function) -> Function:
+            def init(self: object, /, *args: Any, **kwargs: Any) -> None:
+                try:
+                    original(self, *args, **kwargs)
+                    attempt(_record_constructed, kind, self)
+                except BaseException as error:
+                    hide_frame(error)
+                    raise
+
+            return init
+
+        replace(owner, "__init__", wrap)
 
     def patch(module: Any) -> None:
         for name, kind in kinds.items():
@@ -53,7 +64,7 @@ def _constructors(kinds: dict[str, str]) -> Callable[[Any], None]:
 
 
 def _watch_pipes(module: Any) -> None:
-    observe(module, "Pipe", after=lambda ends, *_: record("pipe", ends))
+    observe(module, "Pipe", after=lambda ends, *_: _record("pipe", stacks.caller(), *ends))
 
 
 PATCHES: Patches = in_both_multiprocessings(
@@ -65,6 +76,6 @@ PATCHES: Patches = in_both_multiprocessings(
         "multiprocessing.connection": _watch_pipes,
         "multiprocessing.pool": _constructors({"Pool": "pool", "ThreadPool": "pool"}),
         "multiprocessing.queues": _constructors(dict.fromkeys(("Queue", "JoinableQueue", "SimpleQueue"), "queue")),
-        "multiprocessing.synchronize": _constructors({"Lock": "lock", "RLock": "lock", **_SYNCHRONIZERS}),
+        "multiprocessing.synchronize": _constructors({"Condition": "condition", **_SYNCHRONIZERS}),
     }
 )

@@ -38,19 +38,13 @@ def record(scope: str, error: BaseException, resource: str = "") -> None:
     if scope in ("thread", "task"):
         fields["scopes"] = attempt(scopes.of_traceback, error.__traceback__) or []
     key = scope if fatal else f"{get_ident()} {at}"
-    if not event_log.record("failure", fields, key, (scope, name, stacks.site(frames))):
-        if not fatal and counters.page.header[protocol.FAILED]:
-            return
-        while len(event_log.encode("failure", key, fields)) > protocol.LAST_WORDS_BYTES and frames:
-            libraries = [entry for entry in frames[1:] if stacks.is_library(entry[0])]
-            frames.remove((libraries or frames)[-1])
-        counters.leave_last_words(event_log.encode("failure", key, fields))
+    event_log.record("failure", fields, key, ("scope", "type", "frames"))
 
 
 def _thread_name() -> str:
     # current_thread() would register a foreign thread, and take a lock to do it.
     thread = getattr(sys.modules.get("threading"), "_active", {}).get(get_ident())
-    return str(thread.name) if thread is not None else ""
+    return str.__str__(thread._name) if thread is not None else ""
 
 
 def _with_causes(error: BaseException, printed: bool) -> str:
@@ -68,10 +62,7 @@ def _with_causes(error: BaseException, printed: bool) -> str:
 def _message(error: BaseException, printed: bool) -> str:
     # The job's own __str__ runs only for an exception that Python is about to print anyway.
     plain = not hasattr(type(error).__str__, "__code__") and all(type(arg) in (str, int) for arg in error.args)
-    try:
-        text = str(error) if printed or plain else next((arg for arg in error.args if type(arg) is str), "")
-    except Exception:
-        text = ""
+    text = attempt(str, error) or "" if printed or plain else next((arg for arg in error.args if type(arg) is str), "")
     # A re-raised worker's error has its own traceback in the middle and the original message at the end.
     words = (text if len(text) < 8000 else f"{text[:4000]} {text[-4000:]}").split()
     text = " ".join(words)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import _thread
 import sys
-from _thread import get_ident
+from _thread import _count, get_ident
 from time import time
 
 from ..runtime import event_log, lifecycle, stacks
@@ -20,15 +19,17 @@ if TYPE_CHECKING:
 _THREADS = 48
 
 # By the forking thread: two may fork at once.
-_pending: dict[int, dict[str, object]] = {}
+_pending: dict[int, bytes] = {}
 
 
 def _before() -> None:
-    if event_log.path() is None:
-        return
-    fork = _pending[get_ident()] = {"at": time(), "frames": stacks.here()}
-    if _thread._count():
-        fork["left_behind"] = _other_threads()
+    if len(_pending) > _THREADS:
+        _pending.clear()
+    _pending.pop(get_ident(), None)
+    if event_log.is_on():
+        server_thread.before_fork()
+        left_behind = _other_threads() if _count() else []
+        _pending[get_ident()] = event_log.packed({"at": time(), "frames": stacks.here(), "left_behind": left_behind})
 
 
 def _other_threads() -> list[dict[str, object]]:
@@ -49,28 +50,21 @@ def _other_threads() -> list[dict[str, object]]:
 def _identity(thread: Any) -> dict[str, object]:
     if thread is None:
         return {}
-    return {"name": str(thread.name), "tid": getattr(thread, "native_id", None), "daemon": bool(thread.daemon)}
-
-
-def _in_parent() -> None:
-    _pending.pop(get_ident(), None)
+    return {"name": str.__str__(thread._name), "tid": thread._native_id, "daemon": bool(thread._daemonic)}
 
 
 def _in_child() -> None:
     stacks.resume_collector()
-    fork = _pending.get(get_ident())
-    _pending.clear()
-    event_log.keep_inherited()
-    lifecycle.restart()
-    if fork:
+    lifecycle.begin_in_forked_child()
+    if fork := _pending.get(get_ident()):
         event_log.record("fork", fork)
 
 
 def _watch_forks(os: Any) -> None:
+    # None for the parent afterwards: a signal that came during the fork would be handled there, and Python drops
+    # whatever such a function raises.
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=lambda: attempt(_before), after_in_parent=_in_parent, after_in_child=lambda: attempt(_in_child)
-        )
+        os.register_at_fork(before=lambda: attempt(_before), after_in_child=lambda: attempt(_in_child))
 
 
 PATCHES: Patches = {"os": _watch_forks}

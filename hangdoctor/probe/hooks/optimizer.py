@@ -1,11 +1,10 @@
-"""Optimizer steps, and keeping the probe out of what torch.compile compiles."""
+"""Optimizer steps."""
 
 from __future__ import annotations
 
-import sys
-
 from ..protocol import STEPS
-from ..runtime import counters, stacks
+from ..runtime import counters
+from ..runtime.patching import observe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,31 +12,28 @@ if TYPE_CHECKING:
 
     from ..runtime.patching import Patches
 
-_PROBE_PREFIX = __name__.rpartition(".hooks.")[0] + "."
 
-
-def _count_step(optimizer: object, args: object, kwargs: object) -> None:
+def _count_step(*_: object) -> None:
     (counters.local.slot or counters.claim_slot())[STEPS] += 1
 
 
-def _hide_from_compiler(eval_frame: Any) -> None:
-    # Under a compiled function, Dynamo takes any frame outside torch and the standard library for the user's.
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith(_PROBE_PREFIX)]
-    pending: list[Any] = [value for module in modules for value in list(vars(module).values())]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, type) and value.__module__.startswith(_PROBE_PREFIX):
-            pending += vars(value).values()
-        elif isinstance(value, (classmethod, staticmethod)):
-            pending.append(value.__func__)
-        elif isinstance(value, type(_count_step)):
-            pending.append(value.__code__)
-        elif isinstance(value, type(_count_step.__code__)) and stacks.is_own(value):
-            eval_frame.skip_code(value)
-            pending += value.co_consts
+# torch.compile traces this in its place, so that counting breaks no graph.
+_count_step._torchdynamo_inline = lambda *_: None  # type: ignore[attr-defined]
 
 
-PATCHES: Patches = {
-    "torch._dynamo.eval_frame": _hide_from_compiler,
-    "torch.optim.optimizer": lambda module: module.register_optimizer_step_post_hook(_count_step),
-}
+def _watch_optimizers(module: Any) -> None:
+    if hasattr(module, "register_optimizer_step_post_hook"):
+        module.register_optimizer_step_post_hook(_count_step)
+        return
+    watched: list[object] = []
+
+    # Before torch 2.0 there are no hooks. This is where torch wraps each class's `step` for its profiler.
+    def watch_class(_: object, optimizer: object) -> None:
+        if type(optimizer).step not in watched:  # type: ignore[attr-defined]
+            observe(type(optimizer), "step", after=_count_step)
+            watched.append(type(optimizer).step)  # type: ignore[attr-defined]
+
+    observe(module.Optimizer, "_hook_for_profile", after=watch_class)
+
+
+PATCHES: Patches = {"torch.optim.optimizer": _watch_optimizers}

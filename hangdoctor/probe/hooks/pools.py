@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+from sys import exc_info
 
 from ..protocol import ITEMS
 from ..runtime import counters
@@ -35,7 +35,7 @@ def _pool_delivers(result: object, _: int, outcome: tuple[bool, object]) -> None
 
 def _record_shortage(*_: object) -> None:
     # A DataLoader worker passes its error on as text, and only here is the size of the batch that found no room known.
-    error = sys.exc_info()[1]
+    error = exc_info()[1]
     if type(error) is RuntimeError and any(type(arg) is str and "</torch_" in arg for arg in error.args):
         exceptions.record("log", error)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from time import time
 
 from .. import protocol
 from ..runtime import counters, event_log, lifecycle, scopes, stacks
 from ..runtime.patching import attempt, hide_frame, in_both_multiprocessings, observe, replace
+from ..server import server_thread
 from . import exceptions
 
 TYPE_CHECKING = False
@@ -22,31 +22,37 @@ _served: dict[int, int] = {}
 
 
 def _describe(process: Any) -> dict[str, object]:
-    return {"name": str(process.name), "target": stacks.target_of(process)[0]}
+    return {"name": str.__str__(process._name), "target": stacks.target_of(process)[0]}
 
 
 def _wrap_start(original: Function) -> Function:
     def start(process: Any) -> Any:
-        # `start` deletes the target.
-        described, at = attempt(_describe, process) or {}, time()
-        described["scope"] = attempt(scopes.of_target, process)
         try:
+            # `start` deletes the target. And after a fork, each object that is read costs the copy of its page.
+            described = attempt(_before_start, process)
             result = original(process)
+            if described:
+                attempt(_record_start, process, described)
+            return result
         except BaseException as error:
             hide_frame(error)
             raise
-        attempt(_record_start, process, described, at)
-        return result
 
     return start
 
 
-def _record_start(process: Any, described: dict[str, object], at: float) -> None:
-    if event_log.admits("child"):
-        frames, popen = stacks.here(), process._popen
-        method = str(getattr(popen, "method", ""))
-        fields = {**described, "pid": popen.pid, "at": at, "start_method": method, "started_from": frames}
-        event_log.record("child", fields, popen.pid, stacks.site(frames))
+def _before_start(process: Any) -> dict[str, object] | None:
+    server_thread.start_if_wanted()
+    if not event_log.admits("child"):
+        return None
+    scope = attempt(scopes.of_target, process)
+    return {**_describe(process), "at": time(), "scope": scope, "started_from": stacks.here()}
+
+
+def _record_start(process: Any, fields: dict[str, object]) -> None:
+    popen = process._popen
+    fields.update(pid=popen.pid, start_method=str(getattr(popen, "method", "")))
+    event_log.record("child", fields, popen.pid, ("started_from",))
 
 
 def _wrap_bootstrap(original: Function) -> Function:
@@ -113,7 +119,7 @@ def _record_ending(_: object, popen: Any, *__: object) -> None:
     _reported[id(popen), popen.pid] = None
     if event_log.admits("failed child" if code else "ended child"):
         fields = {"pid": popen.pid, "at": time(), "returncode": int(code), "program": _program(popen)}
-        event_log.record("ended child", fields, popen.pid, code)
+        event_log.record("ended child", fields, popen.pid, ("returncode",))
 
 
 def _record_served(fd: int, number: int) -> None:
@@ -122,16 +128,20 @@ def _record_served(fd: int, number: int) -> None:
     if pid is None:
         _served[fd] = number
     elif number and event_log.admits("failed child"):
-        event_log.record("ended child", {"pid": pid, "at": time(), "returncode": number}, pid, number)
+        event_log.record("ended child", {"pid": pid, "at": time(), "returncode": number}, pid, ("returncode",))
 
 
 def _program(popen: Any) -> str:
     # Only the program's name: arguments may hold secrets.
     command = getattr(popen, "args", None)
     if isinstance(command, (list, tuple)):
-        return os.path.basename(os.fsdecode(command[0]))
-    first = (command.split() or [""])[0] if isinstance(command, str) else ""
-    return "" if "=" in first else os.path.basename(first)
+        # pathlib's paths keep their text once Popen has asked for it.
+        first = getattr(command[0], "_str", command[0])
+        first = first.decode("utf-8", "replace") if type(first) is bytes else first if type(first) is str else ""
+    else:
+        first = (command.split() or [""])[0] if type(command) is str else ""
+        first = "" if "=" in first else first
+    return str(first.replace("\\", "/").rpartition("/")[2])
 
 
 def _watch_process(module: Any) -> None:

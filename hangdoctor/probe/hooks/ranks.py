@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import protocol
-from ..runtime import event_log, lifecycle
+from ..runtime import counters, event_log, lifecycle
 from ..runtime.patching import attempt, hide_frame, observe, replace
 from ..server import flight_recorder, server_thread
 
@@ -17,8 +17,16 @@ if TYPE_CHECKING:
     from ..runtime.patching import Function, Patches
 
 
+# The dictionary behind os.environ, whose methods the job can replace. Except on Windows it holds bytes.
+_environment: dict[Any, Any] = vars(os.environ).get("_data", {})
+
+
+def _variable(name: str) -> str:
+    return str(_environment.get(name) or _environment.get(name.encode(), b"").decode("utf-8", "replace"))
+
+
 def _number(variable: str) -> int | None:
-    text = os.environ.get(variable, "")
+    text = _variable(variable)
     return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
@@ -49,20 +57,19 @@ def _record_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     )
     address = given.get("init_method") or "env://"
     if given.get("store") is not None or address.startswith("env://"):
-        address = f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}".strip(":")
+        address = f"{_variable('MASTER_ADDR')}:{_variable('MASTER_PORT')}".strip(":")
     _record_rendezvous({"address": address.removeprefix("tcp://").partition("?")[0]})
 
 
 def _record_agent(config: Any, *_: object) -> None:
     nodes = [config.min_nodes, config.max_nodes]
-    _record_rendezvous({"address": config.rdzv_endpoint, "run_id": config.run_id or "", "nodes": nodes})
+    _record_rendezvous({"address": config.rdzv_endpoint, "run_id": str(config.run_id or ""), "nodes": nodes})
 
 
 def _record_rendezvous(fields: dict[str, object]) -> None:
-    if event_log.record("rendezvous", fields) and (log := event_log.path()):
-        # The supervisor watches this one file's size, and so need not read the logs of a job that has no ranks.
-        with open(os.path.join(os.path.dirname(log), protocol.RENDEZVOUS_MARKS), "ab", buffering=0) as file:
-            file.write(b".")
+    event_log.record("rendezvous", fields)
+    # The supervisor watches this count, and so need not read the logs of a job that has no ranks.
+    counters.page.header[protocol.RENDEZVOUS] += 1
 
 
 def _record_group(c10d: Any) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _signal: Any = __import__("_signal")
 _getsignal, _getitimer = _signal.getsignal, getattr(_signal, "getitimer", None)
+_default_int_handler = _signal.default_int_handler
 # The header's words are signed.
 _HIGHEST_SIGNAL = min(_signal.NSIG - 1, 63)
 
@@ -28,7 +29,7 @@ _started_late = "signal" in sys.modules
 def _note_handler(_: object, number: int, *__: object) -> None:
     number = int.__index__(number) + 0
     handler = _getsignal(number)
-    if callable(handler) and handler is not _signal.default_int_handler:
+    if callable(handler) and handler is not _default_int_handler:
         _handlers[number] = handler
     else:
         _handlers.pop(number, None)
@@ -42,8 +43,10 @@ def _note_wakeup_fd(_: object, fd: int, *__: object) -> None:
 def _publish_handlers() -> None:
     header = counters.page.header
     header[protocol.HANDLERS_ADDRESS] = id(_handlers)
-    numbers = [number for number in list(_handlers) if 0 < number <= _HIGHEST_SIGNAL]
-    header[protocol.HANDLED_SIGNALS] = sum(1 << number - 1 for number in numbers)
+    bits = 0
+    for number in list(_handlers):
+        bits |= 1 << number - 1 if 0 < number <= _HIGHEST_SIGNAL else 0
+    header[protocol.HANDLED_SIGNALS] = bits
 
 
 def _note_alarm(*_: object) -> None:
@@ -57,8 +60,7 @@ def _begin() -> None:
         # `hangdoctor.watch` starts the probe late, and an alarm survives exec.
         _installed.append(True)
         for number in range(1, _HIGHEST_SIGNAL + 1):
-            if callable(_getsignal(number)):
-                _note_handler(None, number)
+            _note_handler(None, number)
     _publish_handlers()
     _note_alarm()
 

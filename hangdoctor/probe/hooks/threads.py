@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from _thread import get_ident
-from time import time
+from sys import exc_info
+from time import time, time_ns
 
 from ..runtime import counters, event_log, scopes, stacks
 from ..runtime.patching import attempt, hide_frame, observe, replace
+from ..server import server_thread
 from . import exceptions, queues
 
 TYPE_CHECKING = False
@@ -16,60 +17,63 @@ if TYPE_CHECKING:
 
     from ..runtime.patching import Function, Patches
 
-# By id(thread), from `start()` until the new thread runs.
+# A queue's feeder and the thread that hands over descriptors. A loader starts three for each worker in each epoch.
+_PLUMBING = tuple(
+    f"{package}.{module}" for package in ("multiprocessing", "multiprocess") for module in ("queues", "resource_sharer")
+)
+_LIKE = ("target", "started_from")
+# By id(thread), from `start()` until the new thread runs. Plumbing has an empty stack.
 _starting: dict[int, stacks.Stack] = {}
 
 
 def _before_start(thread: Any) -> None:
+    server_thread.start_if_wanted()
     if len(_starting) > 256:
         # Left by starts that failed.
         _starting.clear()
     if event_log.admits("thread"):
-        _starting[id(thread)] = stacks.here()
+        caller = stacks.caller()
+        _starting[id(thread)] = (
+            [] if caller and caller.f_globals.get("__name__") in _PLUMBING else stacks.of_frame(caller)
+        )
 
 
-def _begin(thread: Any) -> tuple[str, dict[str, object], object] | None:
+def _begin(thread: Any) -> tuple[str, dict[str, object]] | None:
     report = thread._invoke_excepthook
 
     def record_and_report(*args: object) -> None:
         # Unlike threading.excepthook, this is not the job's to replace, and it sees SystemExit.
-        resource = queues.feeding.resource
-        attempt(exceptions.record, "feeder" if resource else "thread", sys.exc_info()[1], resource)
+        resource = queues.feeding.resource()
+        attempt(exceptions.record, "feeder" if resource else "thread", exc_info()[1], resource)
         report(*args)
 
     thread._invoke_excepthook = record_and_report
     started_from = _starting.pop(id(thread), None)
     if started_from is None:
         return None
-    target, first_line = stacks.target_of(thread)
-    fields: dict[str, object] = {
-        "ident": get_ident(),
-        "name": str(thread.name),
-        "tid": counters.native_id(),
-        "target": target,
-        "daemon": bool(thread.daemon),
-        "started_from": started_from,
-        "frames": first_line,
-        "scope": attempt(_scope_of_own_target, thread, first_line),
-    }
-    key, group = f"{fields['tid']} {time()}", (target, stacks.site(started_from))
-    event_log.record("thread", fields, key, group)
-    return key, fields, group
+    tid = counters.native_id()
+    fields: dict[str, object] = {"ident": get_ident(), "name": str.__str__(thread._name), "tid": tid}
+    fields["daemon"] = bool(thread._daemonic)
+    if started_from:
+        target, first_line = stacks.target_of(thread)
+        fields.update(target=target, started_from=started_from, frames=first_line)
+        # Nothing is to be learned from the arguments of a pool's threads.
+        if not (first_line and stacks.is_standard_library(first_line[0][0])):
+            fields["scope"] = attempt(scopes.of_target, thread)
+    key = f"{tid} {time_ns()}"
+    event_log.record("thread", fields, key, _LIKE)
+    return key, fields
 
 
-def _scope_of_own_target(thread: Any, first_line: stacks.Stack) -> dict[str, object] | None:
-    # A loader starts a feeder for each worker, and nothing is to be learned from their arguments.
-    is_standard = bool(first_line) and stacks.is_standard_library(first_line[0][0])
-    return None if is_standard else scopes.of_target(thread)
-
-
-def _end(thread: Any, begun: tuple[str, dict[str, object], object] | None) -> None:
+def _end(thread: Any, begun: tuple[str, dict[str, object]] | None) -> None:
     counters.release_slot()
     if begun:
-        key, fields, group = begun
-        # A kind of their own, so that ended threads cannot push out live ones.
-        event_log.record("ended thread", {**fields, "name": str(thread.name), "ended_at": time()}, key, group)
-        event_log.forget("thread", key, group)
+        key, fields = begun
+        if "target" in fields:
+            # A kind of their own, so that ended threads cannot push out live ones.
+            fields.update(name=str.__str__(thread._name), ended_at=time())
+            event_log.record("ended thread", fields, key, _LIKE)
+        event_log.forget("thread", key)
 
 
 def _wrap_bootstrap(original: Function) -> Function:

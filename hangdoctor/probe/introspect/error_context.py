@@ -18,8 +18,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
+    from typing import Any
 
     Fields = dict[str, object]
+
+_PLATFORM = sys.platform
+# A copy, which the job's mocks do not change. Windows lacks some of its functions.
+_os: Any = type(os)("os")
+vars(_os).update(vars(os))
 
 _SHARED_MEMORY = ("shared memory", "/torch_", "Bus error", "No space left", "exited unexpectedly")
 _DESCRIPTORS = ("Too many open files", "ancdata", "unable to open shared memory")
@@ -91,9 +97,9 @@ def _unpicklable(text: str, frames: list[FrameType]) -> Fields:
 
 
 def _shared_memory(*_: object) -> Fields:
-    if sys.platform != "linux":
+    if _PLATFORM != "linux":
         return {}
-    mount = os.statvfs("/dev/shm")
+    mount = _os.statvfs("/dev/shm")
     size, free = mount.f_blocks * mount.f_frsize, mount.f_bfree * mount.f_frsize
     return {"shared_memory": {"size": size, "used": size - free}} if size else {}
 
@@ -133,17 +139,14 @@ def _shape_of(iterator: object) -> Fields:
 
 
 def _descriptors(*_: object) -> Fields:
-    if sys.platform == "win32":
+    if _PLATFORM == "win32":
         return {}
-    limit = os.sysconf("SC_OPEN_MAX")
+    limit = _os.sysconf("SC_OPEN_MAX")
     counts: dict[str, int] = {}
     # Listing the folder would take a descriptor.
     for fd in range(min(limit, _MAX_DESCRIPTORS)):
-        try:
-            kind = _kind(os.readlink(f"/proc/self/fd/{fd}"))
-        except OSError:
-            continue
-        counts[kind] = counts.get(kind, 0) + 1
+        if target := attempt(_os.readlink, f"/proc/self/fd/{fd}"):
+            counts[_kind(target)] = counts.get(_kind(target), 0) + 1
     return {"descriptor_limit": limit, "descriptors": dict(sorted(counts.items(), key=lambda item: -item[1])[:4])}
 
 
@@ -152,7 +155,7 @@ def _kind(target: str) -> str:
         return "tensors in shared memory"
     if target.startswith(("pipe:", "socket:")):
         return target.partition(":")[0] + "s"
-    return f"files in {os.path.dirname(target)[-100:]}" if target.startswith("/") else "others"
+    return f"files in {(target.rpartition('/')[0] or '/')[-100:]}" if target.startswith("/") else "others"
 
 
 def _largest_shared_collection(_: str, frames: list[FrameType]) -> Fields:

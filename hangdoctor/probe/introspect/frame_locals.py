@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from sys import getrefcount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def _taken(frame: FrameType) -> dict[str, object]:
     kept = frame.f_locals
     variables = dict(kept)
     # Left filled, the frame's dictionary would keep alive what the job deletes later. Empty it unless the job has it.
-    if sys.getrefcount(kept) <= _OWN_REFERENCES:
+    if getrefcount(kept) <= _OWN_REFERENCES:
         for name in names_in(frame):
             kept.pop(name, None)
     return variables

@@ -1,152 +1,124 @@
-"""The process's event log. It is opened for each line, so the job may close any descriptor it likes."""
+"""The process's event log. It lies in shared memory, so an event needs no descriptor, disk space or system call."""
 
 from __future__ import annotations
 
-import os
-from os import close, write
-from os import open as open_fd
+from marshal import dumps, loads
 from time import monotonic
 
 from .. import protocol
+from ..protocol import LOG_AT, LOG_BYTES, LOG_END, LOG_REWRITES, MARSHAL_QUICK
+from . import counters
 
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_CONTROLS = {code: f"\\u{code:04x}" for code in range(32)}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mmap import mmap
+
+    from ..protocol import Entry
+
 _KEPT_PER_KIND = 128
-# Past a burst, a kind of event is recorded at a rate that costs the job under 1% of a core.
-_BURST, _PER_SECOND = 1000.0, 50.0
+# The log is rewritten when this much of it is used, and then holds at most half as much.
+_CROWDED_BYTES = LOG_BYTES * 2 // 3
+_LONGEST_ENTRY = 64 << 10
+# Past a burst, a kind of event is recorded at a rate that costs the job under a thousandth of a core.
+_BURST, _INTERVAL_S = 1000, 0.02
+_BURST_S = _BURST * _INTERVAL_S
+
+_memory: mmap | None = None
+# By kind: when the events so far would have ended, had they come at the steady rate.
+_due: dict[str, float] = {}
+# Has one item while a thread rewrites the log.
+_rewriter: dict[None, object] = {}
 
 
-class _Log:
-    def __init__(self, path: str | None) -> None:
-        self.path = path
-        self.size = 0
-        self.limit = protocol.LOG_BYTES
-        # Lines by kind, group and key.
-        self.kept: dict[str, dict[object, dict[object, bytes]]] = {}
-        self.allowances: dict[str, tuple[float, float]] = {}
-        self.rewriting: dict[str, object] = {}
+def begin(memory: mmap | None) -> None:
+    """Start an empty log. Without a region nothing is recorded."""
+    global _memory, _due
+    counters.inherited.append((_memory, _due))
+    if memory:
+        memory.seek(LOG_AT)
+    _memory, _due = memory, {}
+    _rewriter.clear()
 
 
-_log = _Log(None)
-_inherited: list[_Log] = []
-# The same few frames make up most of a log.
-_encoded_frames: dict[object, str] = {}
+def is_on() -> bool:
+    """Return whether a supervisor listens."""
+    return _memory is not None
 
 
-def begin(path: str | None) -> None:
-    """Start an empty log. Without a path nothing is recorded."""
-    global _log
-    _log = _Log(path)
-
-
-def keep_inherited() -> None:
-    """Keep the parent's log in a forked child. Freeing it would make the kernel copy each page that holds a line."""
-    _inherited.append(_log)
-
-
-def path() -> str | None:
-    """Return the log's path, or None while no supervisor listens."""
-    return _log.path
+# Its name in the probe of 0.1.0, whose `hangdoctor.watch` asks whichever probe runs.
+path = is_on
 
 
 def admits(kind: str) -> bool:
     """Return whether an event that a job could cause at any rate is worth describing now."""
-    if _log.path is None:
+    now, due = monotonic(), _due.get(kind, 0.0)
+    if due > now + _BURST_S or _memory is None:
         return False
-    now = monotonic()
-    allowance, since = _log.allowances.get(kind, (_BURST, now))
-    allowance = min(_BURST, allowance + (now - since) * _PER_SECOND)
-    _log.allowances[kind] = (allowance - (allowance >= 1), now)
-    return allowance >= 1
-
-
-def record(kind: str, fields: dict[str, object], key: object = "", group: object = None) -> bool:
-    """Append an event, and return whether it was written.
-
-    When a kind has too many, its largest group loses its oldest, so that what repeats cannot push out what is rare.
-    """
-    log = _log
-    if log.path is None:
-        return False
-    line = encode(kind, key, fields)
-    groups = log.kept.setdefault(kind, {})
-    groups.setdefault(group, {})[key] = line
-    if sum(map(len, list(groups.values()))) > _KEPT_PER_KIND:
-        crowded, lines = max(list(groups.items()), key=lambda item: len(item[1]))
-        forget(kind, next(iter(list(lines)), None), crowded)
-    try:
-        log.size += _append(log.path, line)
-        if log.size > log.limit and log.rewriting.setdefault("by", line) is line:
-            _rewrite(log, log.path)
-    except OSError:
-        # The line is still kept, and goes out with the next one that can be written.
-        log.limit = 0
-        return False
+    _due[kind] = (due if due > now else now) + _INTERVAL_S
     return True
 
 
-def forget(kind: str, key: object, group: object = None) -> None:
-    """Leave an event out when the log is next rewritten."""
-    groups = _log.kept.get(kind, {})
-    lines = groups.get(group, {})
-    lines.pop(key, None)
-    if not lines:
-        groups.pop(group, None)
+def packed(fields: dict[str, object]) -> bytes:
+    """Return an event's fields as the log holds them. Raises ValueError unless they are plain data."""
+    return dumps(fields, MARSHAL_QUICK)
 
 
-def encode(kind: str, key: object, fields: dict[str, object]) -> bytes:
-    """Return an event's line. It starts with a line break, which ends any line that a full disk cut short."""
-    return f"\n{_json((kind, str(key), fields))}".encode("utf-8", "replace")
+def record(kind: str, fields: dict[str, object] | bytes, key: object = "", like: tuple[str, ...] = ()) -> None:
+    """Append an event. `like` names the fields that are equal in events which only repeat one another."""
+    memory = _memory
+    if memory is None:
+        return
+    entry = protocol.encode((kind, str(key), like, fields if isinstance(fields, bytes) else packed(fields)))
+    if len(entry) > _LONGEST_ENTRY or memory.tell() + 2 * _LONGEST_ENTRY > LOG_AT + LOG_BYTES:
+        return
+    # One call writes and moves the position, so threads need no lock.
+    memory.write(entry)
+    end = counters.page.header[LOG_END] = memory.tell()
+    if end > LOG_AT + _CROWDED_BYTES:
+        try:
+            if _rewriter.setdefault(None, entry) is entry:
+                _rewrite(memory, end)
+        finally:
+            if _rewriter.get(None) is entry:
+                _rewriter.clear()
 
 
-def _json(value: object) -> str:
-    if isinstance(value, str):
-        text = value.replace("\\", "\\\\").replace('"', '\\"')
-        return f'"{text if text.isprintable() else text.translate(_CONTROLS)}"'
-    if type(value) is tuple and len(value) == 3 and type(value[0]) is type(value[2]) is str and type(value[1]) is int:
-        return _encoded_frames.get(value) or _encode_frame(value)
-    if isinstance(value, (list, tuple)):
-        return f"[{','.join(map(_json, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join([f"{_json(name)}:{_json(item)}" for name, item in value.items()]) + "}"
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return repr(value) if type(value) in (int, float) else "null"
+def forget(kind: str, key: object) -> None:
+    """Take an event back."""
+    record(kind, b"", key)
 
 
-def _encode_frame(frame: tuple[str, int, str]) -> str:
-    if len(_encoded_frames) > 1024:
-        _encoded_frames.clear()
-    text = _encoded_frames[frame] = f"[{_json(frame[0])},{frame[1]},{_json(frame[2])}]"
-    return text
-
-
-def _append(file: str, data: bytes) -> int:
-    fd = open_fd(file, _APPEND, 0o600)
+def _rewrite(memory: mmap, end: int) -> None:
+    kinds: dict[str, dict[str, Entry]] = {}
+    for entry in protocol.entries(memory[LOG_AT:end]):
+        kinds.setdefault(entry[0], {})[entry[1]] = entry
+    ranked = [_by_worth([entry for entry in latest.values() if entry[3]]) for latest in kinds.values()]
+    count = _KEPT_PER_KIND
+    while True:
+        kept = b"".join([protocol.encode(entry) for entries in ranked for _, entry in sorted(entries[:count])])
+        if len(kept) <= _CROWDED_BYTES // 2:
+            break
+        count //= 2
+    header = counters.page.header
+    header[LOG_REWRITES] |= 1
     try:
-        return write(fd, data)
+        # Other threads may have appended meanwhile.
+        last = memory.tell()
+        kept += memory[end:last]
+        memory[LOG_AT:last] = kept.ljust(last - LOG_AT, b"\0")
+        memory.seek(LOG_AT + len(kept))
+        header[LOG_END] = LOG_AT + len(kept)
     finally:
-        close(fd)
+        header[LOG_REWRITES] += 1
 
 
-def _kept_lines(log: _Log) -> list[bytes]:
-    return [
-        line for groups in list(log.kept.values()) for lines in list(groups.values()) for line in list(lines.values())
-    ]
-
-
-def _rewrite(log: _Log, file: str) -> None:
-    draft = file + ".new"
-    try:
-        lines = _kept_lines(log)
-        data = b"".join(lines)
-        if _append(draft, data) < len(data):
-            os.unlink(draft)
-            return
-        os.replace(draft, file)
-        log.size, log.limit = len(data), max(protocol.LOG_BYTES, 2 * len(data))
-        # Other threads may have appended to the file that was just replaced.
-        written = set(lines)
-        _append(file, b"".join([line for line in _kept_lines(log) if line not in written]))
-    finally:
-        log.rewriting.clear()
+def _by_worth(entries: list[Entry]) -> list[tuple[int, Entry]]:
+    """Return entries with their positions, the latest of each sort first, so that repeats push out nothing rare."""
+    later: dict[str, int] = {}
+    ranked = []
+    for position, entry in reversed(list(enumerate(entries))):
+        fields = loads(entry[3])
+        sort = repr([fields.get(name) for name in entry[2]])
+        later[sort] = later.get(sort, 0) + 1
+        ranked.append((later[sort], -position, entry))
+    return [(-position, entry) for _, position, entry in sorted(ranked)]

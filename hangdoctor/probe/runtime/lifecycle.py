@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
+from _thread import get_ident
+from atexit import register
+from os import getcwd, getpid, getppid
+from sys import modules
 from time import time_ns
 
 from .. import protocol
 from ..hooks import exceptions
-from . import counters, event_log, ownership, prctl
+from . import counters, event_log, ownership, prctl, region
 from .patching import attempt, observe
 
 TYPE_CHECKING = False
@@ -22,65 +25,61 @@ _PR_SET_PTRACER = 0x59616D61
 _MAY_HAVE_YAMA = sys.platform == "linux" and (
     os.path.isdir("/proc/sys/kernel/yama") or not os.path.isdir("/proc/sys/kernel")
 )
+_PYTHON = ".".join(map(str, sys.version_info[:3]))
 
 # Called whenever records start afresh: at installation, and in the child after each fork.
 ON_BEGIN: list[Callable[[], None]] = []
+# The thread that this process began with, and its id in the kernel.
+main_ident, main_tid = get_ident(), counters.native_id()
+if (_main := getattr(modules.get("threading"), "_main_thread", None)) is not None:
+    main_ident, main_tid = _main.ident, _main.native_id
 
-_channel: tuple[str, int] | None = None
-
-
-def begin(folder: str, supervisor: int) -> None:
-    """Start this process's files in a channel's folder."""
-    global _channel
-    _channel = (folder, supervisor)
-    ownership.begin(folder)
-    restart()
+_address: protocol.Address | None = None
+# A forked child runs the same program, and repeats its parent's first event.
+_start = b""
 
 
-def stop() -> None:
-    """Record nothing from now on."""
-    global _channel
-    _channel = None
-    restart()
+def begin(address: protocol.Address | None) -> None:
+    """Start this process's records for a supervisor, or with None record nothing from now on."""
+    global _address, _start
+    _address = address
+    if address:
+        ownership.begin(address.packages)
+        cwd, program = attempt(getcwd) or "", attempt(ownership.program) or []
+        _start = attempt(event_log.packed, {"python": _PYTHON, "cwd": cwd, "program": program}) or b""
+        if _MAY_HAVE_YAMA:
+            attempt(prctl.load)
+    _restart()
 
 
-def restart() -> None:
-    """Drop the records so far, which after a fork are the parent's, and start new ones."""
-    event_log.begin(None)
-    earlier = counters.page
+def begin_in_forked_child() -> None:
+    """Drop the parent's records, and start new ones."""
+    global main_ident, main_tid
+    main_ident, main_tid = get_ident(), counters.native_id()
+    _restart()
+
+
+def _restart() -> None:
+    memory, responder_wanted, now = None, False, time_ns()
     try:
-        if _channel:
-            attempt(_admit_tracer, _channel[1])
-            attempt(_open_files, *_channel)
+        if _address:
+            memory, responder_wanted = region.attach(_address, getpid(), now) or (None, False)
     finally:
-        if counters.page is earlier:
-            counters.begin(None)
+        counters.begin(memory)
+        event_log.begin(memory)
+    if memory and _address:
+        # Under Yama only ancestors may read a process, and py-spy is the supervisor's child. Not inherited by a fork.
+        if _MAY_HAVE_YAMA:
+            attempt(prctl.prctl, _PR_SET_PTRACER, _address.supervisor)
+        event_log.record("start", _start)
+        header = counters.page.header
+        header[protocol.RESPONDER_WANTED] = responder_wanted
+        header[protocol.PARENT] = getppid()
+        # An alarm is possible until the callbacks have looked.
+        header[protocol.ALARM] = protocol.UNKNOWN_ALARM
+        header[protocol.STARTED] = now
     for callback in ON_BEGIN:
         attempt(callback)
-
-
-def _open_files(folder: str, supervisor: int) -> None:
-    if sys.platform != "win32":
-        try:
-            os.kill(supervisor, 0)
-        except ProcessLookupError:
-            # Nobody would read the files, or delete them.
-            return
-        except PermissionError:
-            pass
-    stem = os.path.join(folder, f"{os.getpid()}-{time_ns()}")
-    counters.begin(stem + protocol.COUNTERS_SUFFIX)
-    event_log.begin(stem + protocol.LOG_SUFFIX)
-    python = ".".join(map(str, sys.version_info[:3]))
-    cwd, program = attempt(os.getcwd) or "", attempt(ownership.program) or []
-    event_log.record("start", {"parent": os.getppid(), "python": python, "cwd": cwd, "program": program})
-
-
-def _admit_tracer(supervisor: int) -> None:
-    # Under Yama only ancestors may read a process, and py-spy is the supervisor's child. Not inherited by a fork.
-    if _MAY_HAVE_YAMA:
-        prctl.load()
-        prctl.prctl(_PR_SET_PTRACER, supervisor)
 
 
 def begin_exit() -> None:
@@ -101,12 +100,10 @@ def _interpreter_exits() -> None:
     begin_exit()
 
 
-def _watch_atexit(_: object) -> None:
-    register = atexit.register
-
+def _watch_atexit(atexit: object) -> None:
     def stay_ahead(*_: object) -> None:
         # Handlers run last in, first out. With threading imported, its shutdown comes before any of them.
-        if "threading" not in sys.modules:
+        if "threading" not in modules:
             register(attempt, _interpreter_exits)
 
     register(attempt, _interpreter_exits)

@@ -7,20 +7,19 @@ from __future__ import annotations
 
 import sys
 from os import getcwd
-from os.path import join, normpath
 
-from .. import installed, protocol
+from .. import installed
+from .patching import attempt
 
 _COMMAND_BYTES = 1 << 16
-_channel_folder = ""
-# By the script that the process runs, which a spawned worker learns late, and the path of a package.
-_verdicts: dict[tuple[str, str, str], bool] = {}
+_named: list[str] = []
+# By the script that the process runs, which a spawned worker learns late, and a file or the path of its package.
+_verdicts: dict[tuple[str, ...], bool] = {}
 
 
-def begin(channel_folder: str) -> None:
+def begin(packages: str) -> None:
     """Follow the settings of another supervisor."""
-    global _channel_folder
-    _channel_folder = channel_folder
+    _named[:] = packages.split()
     _verdicts.clear()
 
 
@@ -39,10 +38,13 @@ def program() -> list[str]:
 
 def may_be_users(file: str) -> bool:
     """Return whether an installed file's package is named by the settings or the command, or came from here."""
-    key = (_script(), *_split(file))
-    verdict = _verdicts.get(key)
+    script = _script()
+    verdict = _verdicts.get((script, file))
     if verdict is None:
-        verdict = _verdicts[key] = _decide(*key)
+        package = (script, *_split(file))
+        if package not in _verdicts:
+            _verdicts[package] = bool(attempt(_decide, *package))
+        verdict = _verdicts[script, file] = _verdicts[package]
     return verdict
 
 
@@ -68,12 +70,17 @@ def _decide(script: str, folder: str, package: str) -> bool:
         running = "".join(program()[1:]).partition(".")[0]
     else:
         running = _split(script)[1] or installed.entry_point_package(script)
-    named = installed.text_of(join(_channel_folder, protocol.USER_PACKAGES)).split() if _channel_folder else []
-    if package == running or package in named:
+    if package == running or package in _named:
         return True
-    url = installed.origin(folder, package, by_name=True)
-    try:
-        cwd = getcwd()
-    except OSError:
-        return False
-    return installed.is_inside(cwd, url) or installed.is_inside(normpath(join(cwd, script)), url)
+    url, cwd = installed.origin(folder, package, by_name=True), getcwd()
+    return installed.is_inside(cwd, url) or installed.is_inside(_absolute(script, cwd), url)
+
+
+def _absolute(path: str, cwd: str) -> str:
+    parts: list[str] = []
+    for part in (path if path[:1] in "/\\" or path[1:2] == ":" else f"{cwd}/{path}").replace("\\", "/").split("/"):
+        if part == "..":
+            del parts[-1:]
+        elif part != ".":
+            parts.append(part)
+    return "/".join(parts)

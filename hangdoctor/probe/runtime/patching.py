@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import sys
+from sys import exc_info
+
+from .own_errors import is_own_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,27 +25,14 @@ def attempt(action: Callable[..., Result], *args: object) -> Result | None:
     try:
         return action(*args)
     except Exception as error:
-        if _raised_by_signal_handler(error):
+        if not is_own_error(error):
             raise
         return None
 
 
-def _raised_by_signal_handler(error: Exception) -> bool:
-    # A handler runs between any two of our lines, and what it raises, such as a timeout, is meant for the job.
-    try:
-        signals = sys.modules["_signal"]
-        handlers = [getattr(signals.getsignal(number), "__code__", None) for number in range(1, signals.NSIG)]
-    except Exception:
-        return False
-    entry = error.__traceback__
-    while entry and entry.tb_frame.f_code not in handlers:
-        entry = entry.tb_next
-    return entry is not None
-
-
 def hide_frame(error: BaseException) -> None:
     """Drop the catching frame from a traceback. A bare `raise` honours this from Python 3.11 on."""
-    entry = sys.exc_info()[2]
+    entry = exc_info()[2]
     if entry is not None:
         BaseException.with_traceback(error, entry.tb_next)
 

@@ -8,12 +8,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_IS_LINUX = sys.platform == "linux"
 _loaded: list[Any] = []
 
 
 def load() -> None:
     """Make `prctl` work. It imports, so only the job's own threads call it."""
-    if sys.platform == "linux" and not _loaded:
+    if _IS_LINUX and not _loaded:
         module: Any = __import__("_ctypes")
         _loaded[:] = module.call_function, module.dlsym(module.dlopen(None), "prctl")
 

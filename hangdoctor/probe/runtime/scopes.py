@@ -18,8 +18,7 @@ _OPTIMIZED = 0x1
 
 def of_target(runner: Any) -> dict[str, object] | None:
     """Return the scope in which the function of a Thread or Process starts."""
-    stored = vars(runner)
-    target, arguments, named = stored.get("_target"), stored.get("_args", ()), stored.get("_kwargs", {})
+    target, arguments, named = runner._target, runner._args, runner._kwargs
     if target is None:
         target, arguments, named = type(runner).run, (runner,), {}
     if type(arguments) not in (tuple, list) or type(named) is not dict:
@@ -31,7 +30,7 @@ def of_target(runner: Any) -> dict[str, object] | None:
             target, arguments = target.__func__, (target.__self__, *arguments)
         elif type(target).__name__ != "function":
             return None
-        elif "__wrapped__" in vars(target):
+        elif hasattr(target, "__wrapped__"):
             target = target.__wrapped__
         else:
             break
@@ -55,7 +54,7 @@ def of_traceback(entry: TracebackType | None) -> list[dict[str, object]]:
 
 
 def _scope(code: CodeType, namespace: object, variables: dict[str, object]) -> dict[str, object]:
-    addresses = {name: id(value) for name, value in list(variables.items())[:_MAX_VARIABLES]}
+    addresses = {str(name): id(value) for name, value in list(variables.items())[:_MAX_VARIABLES]}
     return {
         "file": code.co_filename,
         "first_line": code.co_firstlineno,

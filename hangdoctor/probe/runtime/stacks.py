@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from _thread import get_ident
+from gc import disable, enable, isenabled
+from sys import _current_frames, _getframe
 
 from ..protocol import PROBE_FOLDER
 from . import ownership
@@ -22,6 +23,7 @@ _OWN = PROBE_FOLDER + os.sep
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", "<")) + os.sep
 _FUNCTION = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
 _collector_paused_by: set[int] = set()
+has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 def place(code: CodeType, line: int | None) -> tuple[str, int, str]:
@@ -47,7 +49,7 @@ def is_standard_library(file: str) -> bool:
 
 def caller() -> FrameType | None:
     """Return the innermost frame that is not the probe's."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = _getframe(1)
     while frame and is_own(frame.f_code):
         frame = frame.f_back
     return frame
@@ -57,32 +59,33 @@ def of_frame(frame: FrameType | None) -> Stack:
     """Return the stack that ends in a frame."""
     stack = []
     while frame:
-        if not is_own(frame.f_code):
-            stack.append(place(frame.f_code, frame.f_lineno))
+        code = frame.f_code
+        if not code.co_filename.startswith(_OWN):
+            stack.append((code.co_filename, frame.f_lineno or 0, getattr(code, _FUNCTION)))
         frame = frame.f_back
     return _shortened(stack)
 
 
 def here() -> Stack:
     """Return the calling thread's stack."""
-    return of_frame(sys._getframe(1))
+    return of_frame(_getframe(1))
 
 
 def innermost_frames() -> dict[int, FrameType]:
     """Return each thread's innermost frame by its ident, or nothing where that cannot be read safely."""
     # Without the GIL, a running thread's frames change under the reader.
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if not has_gil():
         return {}
     me = get_ident()
     # A collection inside _current_frames can deadlock the interpreter (CPython gh-106883).
-    if gc.isenabled():
+    if isenabled():
         _collector_paused_by.add(me)
-        gc.disable()
+        disable()
     try:
-        return sys._current_frames()
+        return _current_frames()
     finally:
         if me in _collector_paused_by:
-            gc.enable()
+            enable()
             _collector_paused_by.discard(me)
 
 
@@ -90,7 +93,7 @@ def resume_collector() -> None:
     """In a forked child, undo the pause of a thread that was in `innermost_frames` at the fork."""
     if _collector_paused_by:
         _collector_paused_by.clear()
-        gc.enable()
+        enable()
 
 
 def of_traceback(entry: TracebackType | None) -> Stack:
@@ -104,18 +107,15 @@ def of_traceback(entry: TracebackType | None) -> Stack:
 
 
 def _shortened(stack: Stack) -> Stack:
+    if len(stack) <= _DEPTH:
+        return stack
     # Below a deep import or framework, the user's own lines are still the ones to show.
     return stack[:_DEPTH] + [entry for entry in stack[_DEPTH:] if not is_library(entry[0])][:8]
 
 
-def site(stack: Stack) -> tuple[str, int, str] | None:
-    """Return the innermost line of the user's, or failing that the innermost line."""
-    return next((entry for entry in stack if not is_library(entry[0])), stack[0] if stack else None)
-
-
 def target_of(runner: Any) -> tuple[str, Stack]:
     """Return the name and first line of what a Thread or Process runs."""
-    target = vars(runner).get("_target") or type(runner).run
+    target = getattr(runner, "_target", None) or type(runner).run
     if type(target).__name__ == "partial":
         target = target.func
     if type(target).__name__ == "method":

@@ -6,9 +6,10 @@ for that one warning. It takes itself out again, and repeats the warning if the 
 
 from __future__ import annotations
 
-import _thread
-import os
 import sys
+from _thread import _count
+from _warnings import warn
+from os import listdir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class _Message:
             return False
         unmute()
         if _thread_count() > _FORKER_AND_SERVER:
-            sys.modules["_warnings"].warn(text, DeprecationWarning, 2)
+            warn(text, DeprecationWarning, 2)
         return True
 
 
@@ -49,7 +50,7 @@ def mute() -> None:
 def unmute() -> None:
     """Leave the filters as they were. A forked child gets no warning, so it calls this itself."""
     try:
-        while True:
+        while _muted:
             _muted.pop().remove(_FILTER)
     except (IndexError, ValueError):
         pass
@@ -57,6 +58,6 @@ def unmute() -> None:
 
 def _thread_count() -> int:
     try:
-        return len(os.listdir("/proc/self/task"))
+        return len(listdir("/proc/self/task"))
     except OSError:
-        return _thread._count() + 1
+        return _count() + 1

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from _thread import get_ident
+from sys import _current_frames
 
 from ..introspect import evaluate, frame_locals
-from ..runtime import counters, lifecycle, stacks
+from ..runtime import lifecycle, stacks
 from ..runtime.patching import attempt
 from . import asyncio_tasks, server_thread
 
@@ -19,29 +20,21 @@ if TYPE_CHECKING:
     # By a thread's ident or a task's id: its frames, innermost first, and for a task the ident of its loop's thread.
     Stacks = dict[int, tuple[list[FrameType], int | None]]
 
-# The kernel's id of the thread that this process began with.
-_first_thread: dict[int, int] = {}
-
 
 def _with_stacks(handler: Callable[[Stacks, Any], object]) -> Callable[[Any], object]:
     """Give a handler fresh stacks for each request. A frame that was kept would keep the job's objects alive."""
 
     def answer(argument: Any) -> object:
         # Without the GIL, a running thread's frames cannot be read safely.
-        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        if not stacks.has_gil():
             return None
         return handler(_take_stacks(), argument)
 
     return answer
 
 
-def _begin() -> None:
-    _first_thread.clear()
-    _first_thread[get_ident()] = counters.native_id()
-
-
 def _take_stacks() -> Stacks:
-    innermost = sys._current_frames()
+    innermost = _current_frames()
     # This frame, held by its own variable, would make a cycle that keeps all the others.
     del innermost[get_ident()]
     found: Stacks = {ident: (_walk(frame), None) for ident, frame in innermost.items()}
@@ -69,7 +62,7 @@ def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str
         kept = numbered if len(stack) <= head + tail else numbered[:head] + numbered[-tail:]
         name, tid = (evaluate.stored(known.get(ident), attribute) for attribute in ("_name", "_native_id"))
         # `threading` may leave a forked thread its id from the parent.
-        tid = _first_thread.get(ident, tid)
+        tid = lifecycle.main_tid if ident == lifecycle.main_ident else tid
         frames = [_described(frame, height, wanted) for height, frame in kept if not stacks.is_own(frame.f_code)]
         if runs_on:
             name = stack[-1].f_code.co_name
@@ -110,4 +103,3 @@ def _values(found: Stacks, request: tuple[Any, list[Any]]) -> list[object]:
 
 
 server_thread.HANDLERS.update(stacks=_with_stacks(_threads), values=_with_stacks(_values))
-lifecycle.ON_BEGIN.append(_begin)

@@ -1,21 +1,21 @@
 """A thread that answers the supervisor's requests, for what cannot be read from outside.
 
-It polls a word of the counter file. Waiting on a pipe or a socket instead would tie up one of the job's descriptors.
+It polls a word of the shared region. Waiting on a pipe or a socket instead would tie up one of the job's descriptors.
 """
 
 from __future__ import annotations
 
-import atexit
-import gc
-import marshal
-import os
 import sys
 from _thread import _local, allocate_lock, get_ident, start_new_thread
+from atexit import register
+from gc import get_threshold, set_threshold
+from marshal import dumps, loads
+from os import getpid
 from time import monotonic
 
 from .. import protocol
-from ..runtime import counters, event_log, lifecycle, prctl
-from ..runtime.patching import attempt, observe
+from ..runtime import counters, event_log, lifecycle, prctl, stacks
+from ..runtime.patching import attempt
 from . import fork_warning
 
 TYPE_CHECKING = False
@@ -25,22 +25,25 @@ if TYPE_CHECKING:
 
     from ..runtime.patching import Patches
 
-# By the kind of request. A handler gets plain data and returns what JSON can hold. It must import nothing.
-HANDLERS: dict[str, Callable[[Any], object]] = {}
+# By the kind of request. A handler gets plain data and returns plain data. It must import nothing.
+HANDLERS: dict[str, Callable[[Any], Any]] = {}
 
 # The thread polls fast only after a request that says that another will follow.
 _SLOW_POLL_S, _FAST_POLL_S, _FAST_FOR_S = 0.25, 0.01, 3.0
 _EXIT_TIMEOUT_S = 0.05
 _PR_SET_NAME = 15
 # The newest Python that py-spy is known to read.
-_NEWEST_READABLE = (3, 14)
+_NEWEST_READABLE = (3, 15)
+_IS_TOO_NEW = sys.version_info[:2] > _NEWEST_READABLE
+_signal: Any = __import__("_signal")
+_sigmask, _ALL_SIGNALS = getattr(_signal, "pthread_sigmask", None), _signal.valid_signals()
 
 
 class _Server:
-    def __init__(self, stem: str) -> None:
+    def __init__(self) -> None:
         self.ident: int | None = None
-        self.pid = os.getpid()
-        self._stem, self._header = stem, counters.page.header
+        self.pid = getpid()
+        self._bytes, self._header = counters.page.bytes, counters.page.header
         # Two locks that are used as events: releasing one sets it.
         self._stop_request, self._stopped = allocate_lock(), allocate_lock()
         self._stop_request.acquire()
@@ -48,19 +51,18 @@ class _Server:
 
     def launch(self) -> None:
         # A thread inherits its mask, so no signal can ever pick this one.
-        signals: Any = sys.modules.get("_signal")
-        if not hasattr(signals, "pthread_sigmask"):
+        if _sigmask is None:
             self.ident = start_new_thread(self._serve, ())
             return
-        mask = signals.pthread_sigmask(signals.SIG_BLOCK, ())
+        mask = _sigmask(_signal.SIG_BLOCK, ())
         try:
-            signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())
+            _sigmask(_signal.SIG_BLOCK, _ALL_SIGNALS)
             self.ident = start_new_thread(self._serve, ())
         finally:
-            signals.pthread_sigmask(signals.SIG_SETMASK, mask)
+            _sigmask(_signal.SIG_SETMASK, mask)
 
     def stop(self, timeout_s: float = 0.0) -> None:
-        if self.pid == os.getpid() and self._stop_request.locked():
+        if self.pid == getpid() and self._stop_request.locked():
             self._stop_request.release()
             self._stopped.acquire(True, timeout_s)
 
@@ -72,7 +74,7 @@ class _Server:
             while not self._stop_request.acquire(True, _FAST_POLL_S if monotonic() < fast_until else _SLOW_POLL_S):
                 if header[protocol.REQUEST] != answered:
                     answered = header[protocol.REQUEST]
-                    more_follow = attempt(self._answer, answered)
+                    more_follow = self._answer(answered)
                     fast_until = monotonic() + _FAST_FOR_S if more_follow else 0.0
         except BaseException:
             # Python would print it on the job's stderr.
@@ -83,21 +85,21 @@ class _Server:
 
     def _answer(self, number: int) -> bool:
         # A collection here would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
-        _paused.append(gc.get_threshold())
-        gc.set_threshold(0)
+        _paused.append(get_threshold())
+        set_threshold(0)
         try:
-            return self._exchange(number)
+            asked, kind, argument, follows = loads(self._bytes[protocol.REQUEST_AT : protocol.ANSWER_AT])
+            if asked != number:
+                return False
+            answer = dumps(HANDLERS[kind](argument), protocol.MARSHAL_SMALL)
+            self._bytes[protocol.ANSWER_AT : protocol.ANSWER_AT + len(answer)] = answer
+        except Exception:
+            # That covers an answer that is too long. No signal handler runs on this thread.
+            answer, follows = b"", False
         finally:
             _resume_collector()
-
-    def _exchange(self, number: int) -> bool:
-        with open(self._stem + protocol.REQUEST_SUFFIX, "rb", buffering=0) as file:
-            asked, kind, argument, follows = marshal.loads(file.readall())
-        if asked == number:
-            answer = attempt(HANDLERS[kind], argument) if kind in HANDLERS else None
-            line = event_log.encode(kind, number, {"answer": answer})
-            with open(self._stem + protocol.ANSWER_SUFFIX, "wb", buffering=0) as file:
-                file.write(line + b"\n")
+        self._header[protocol.ANSWER_LENGTH] = len(answer)
+        self._header[protocol.ANSWERED] = number
         return bool(follows)
 
 
@@ -105,13 +107,13 @@ class _StopWithThread:
     """Kept in a thread-local, it stops the server when the thread that forked ends, so that the child can exit."""
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
+        self._pid = getpid()
 
     def __del__(self) -> None:
         try:
-            if self._pid == os.getpid():
+            if self._pid == getpid():
                 # The stopped server stays in `_running`, so that no other starts.
-                _running.setdefault(None, _Server("")).stop()
+                _running.setdefault(None, _Server()).stop()
         except Exception:
             pass
 
@@ -121,15 +123,15 @@ _running: dict[None, _Server] = {}
 # The collector's thresholds, while an answer has paused it.
 _paused: list[tuple[int, ...]] = []
 _forker = _local()
-_first_pid = os.getpid()
+# The thread whose end is the end of the process: the one that Python started with.
+_first_thread = lifecycle.main_ident
 
 
 def start() -> None:
     """Start answering in this process, unless it does already. A forked child does not inherit this."""
-    log = event_log.path()
-    if _running or log is None or counters.page.header[protocol.EXITING]:
+    if _running or not event_log.is_on() or counters.page.header[protocol.EXITING]:
         return
-    server = _Server(log.removesuffix(protocol.LOG_SUFFIX))
+    server = _Server()
     if _running.setdefault(None, server) is server:
         attempt(prctl.load)
         # The job may block with the GIL before the thread has run at all, and the supervisor must still ask.
@@ -147,18 +149,16 @@ def ident() -> int | None:
     return server.ident if server else None
 
 
-def _start_if_requested(*_: object) -> None:
-    if _running or (log := event_log.path()) is None:
-        return
-    request_file = os.path.join(os.path.dirname(log), protocol.RESPONDERS_WANTED)
-    if sys.version_info[:2] > _NEWEST_READABLE or os.access(request_file, os.F_OK):
+def start_if_wanted(*_: object) -> None:
+    """The supervisor may want the thread only once py-spy has failed, so this is called wherever a hang can begin."""
+    if _IS_TOO_NEW or counters.page.header[protocol.RESPONDER_WANTED]:
         start()
 
 
 def _resume_collector() -> None:
     """Undo the pause, also in a child that was forked during an answer."""
-    if _paused and (thresholds := _paused.pop()) and gc.get_threshold()[0] == 0:
-        gc.set_threshold(*thresholds)
+    if _paused and (thresholds := _paused.pop()) and get_threshold()[0] == 0:
+        set_threshold(*thresholds)
 
 
 def _stop() -> None:
@@ -168,41 +168,29 @@ def _stop() -> None:
 
 
 def _begin() -> None:
-    _stop()
-    _resume_collector()
-    fork_warning.unmute()
-    if os.getpid() != _first_pid and getattr(_forker, "pid", None) != os.getpid():
-        _forker.pid, _forker.stopper = os.getpid(), _StopWithThread()
-    if not _is_about_to_exec():
-        _start_if_requested()
+    if _running:
+        _stop()
+        _resume_collector()
+        fork_warning.unmute()
+    if lifecycle.main_ident != _first_thread and getattr(_forker, "pid", None) != getpid():
+        _forker.pid, _forker.stopper = getpid(), _StopWithThread()
+    if (_IS_TOO_NEW or counters.page.header[protocol.RESPONDER_WANTED]) and not _is_about_to_exec():
+        start()
 
 
 def _is_about_to_exec() -> bool:
     """Return whether this is `subprocess` running a `preexec_fn`, which may need to be the only thread."""
-    frame: Any = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(protocol.PROBE_FOLDER):
-        frame = frame.f_back
+    frame = stacks.caller()
     return bool(frame and frame.f_code.co_name == "_execute_child")
 
 
-def _before_fork() -> None:
+def before_fork() -> None:
     if _running and ident() != get_ident() and not _is_about_to_exec():
         fork_warning.mute()
 
 
-def _watch_forks(module: Any) -> None:
-    if hasattr(module, "register_at_fork"):
-        module.register_at_fork(before=lambda: attempt(_before_fork))
-
-
 lifecycle.ON_BEGIN.append(_begin)
 # The first to register runs last, so a job that hangs in a handler of its own still answers.
-atexit.register(attempt, _stop)
+register(attempt, _stop)
 
-# The supervisor may ask for the thread after start-up, once py-spy has failed. So look again wherever a hang can begin.
-PATCHES: Patches = {
-    "os": _watch_forks,
-    "threading": lambda threading: observe(threading.Thread, "start", before=_start_if_requested),
-    "multiprocessing.process": lambda module: observe(module.BaseProcess, "start", before=_start_if_requested),
-    "torch": _start_if_requested,
-}
+PATCHES: Patches = {"torch": start_if_wanted}

@@ -39,7 +39,7 @@ def match(graph: WaitGraph) -> Finding | None:
 def _keeps_gil(graph: WaitGraph, node: Node) -> bool:
     if graph.snapshot.origin == "text":
         return matches_regex(node.thread.frames) or any(frame.native for frame in node.thread.frames[:1])
-    return keeps_gil(node)
+    return keeps_gil(graph.index, node)
 
 
 REGEX_FIX = Fix(
@@ -52,7 +52,7 @@ RULE = Rule(
     what="Native code holds the GIL and starves the other threads.",
     why="Python hands the GIL over between bytecodes. A single call into C that does not release it, such as a regular "
     "expression that backtracks or a huge integer operation, stops every other thread and all signal handlers.",
-    recognised="A thread waits for the GIL, and its holder has neither left its line nor let go once between two "
+    recognised="A thread waits for the GIL, and its holder has neither left its line nor handed it over between two "
     "samples. The holder computes, so this is reported after the busy timeout.",
     references=(
         ("CPython: join with a timeout does not return", "https://github.com/python/cpython/issues/127665"),

@@ -21,7 +21,7 @@ def match(graph: WaitGraph) -> Finding | None:
         if node.op not in (Op.LOCK, Op.SEMAPHORE):
             continue
         holds = [hold for hold in locks.holders(graph.index, node) if not hold.blocker.gone]
-        cyclic = [hold for hold in holds if node in graph.reach([hold.blocker])]
+        cyclic = [hold for hold in holds if graph.wait_for_each_other(node, hold.blocker)]
         # A semaphore has several holders, and any one that goes on frees it.
         if not cyclic or (node.op is Op.SEMAPHORE and len(cyclic) < len(holds)):
             continue

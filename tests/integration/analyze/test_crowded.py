@@ -7,7 +7,7 @@ import pytest
 from hangdoctor.analyze.progress import judge
 from tests.support.jobs import until
 from tests.support.probed import Probed
-from tests.support.sampling import sampled_until
+from tests.support.sampling import sampled_until, stood_still
 
 METRICS = """
 import queue
@@ -230,7 +230,9 @@ def test_a_wait_that_something_outside_is_meant_to_end_gets_the_patience_of_work
     probed.start(LEFT_TO_OUTSIDE[means])
     jobs.ready()
 
-    graph = sampled_until(probed, lambda graph: graph.mains[0].wait.untimed and not graph.mains[0].activity.wakeups)
+    graph = sampled_until(
+        probed, lambda graph: graph.mains[0].wait.untimed and all(stood_still(node.thread) for node in graph.index.live)
+    )
 
     assert state(graph).state == "busy"
     assert not graph.deadlocked

@@ -11,6 +11,8 @@ from hangdoctor.run.command import meant_python
 from hangdoctor.settings import PARSERS
 from tests.support.jobs import REPOSITORY
 
+OLD_TYPER = REPOSITORY / "build/old-typer"
+
 
 @pytest.mark.parametrize(
     "arguments, status, words",
@@ -79,6 +81,25 @@ def test_the_shell_completes_options(jobs):
     asked = {"_HANGDOCTOR_COMPLETE": "complete_bash", "COMP_WORDS": "hangdoctor run --on-hang k", "COMP_CWORD": 3}
     completion = jobs.hangdoctor(env=asked)
     assert (completion.finish(), completion.out.split()) == (0, ["kill"])
+
+
+@pytest.mark.skipif(not OLD_TYPER.is_dir(), reason="no typer 0.9.4 in build/old-typer")
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        ("--version", 0, "hangdoctor 0."),
+        ("report --help", 0, "--format [text|json|markdown|html]"),
+        ("report --all --format markdown job.log", 0, "### hangdoctor"),
+        ("attach --for 0 1", 125, "--for 0 is not a duration"),
+    ],
+)
+def test_the_oldest_typer_works_with_the_newest_click(jobs, arguments, status, words):
+    (jobs.folder / "job.log").write_text("epoch 1\n")
+
+    command = jobs.hangdoctor(*arguments.split(), env={"PYTHONPATH": str(OLD_TYPER)})
+
+    assert command.finish() == status, command.err
+    assert words in command.out + command.err
 
 
 def test_a_script_runs_under_the_interpreter_that_the_user_means(tmp_path, monkeypatch):

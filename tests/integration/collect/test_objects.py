@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 
 from hangdoctor.collect.collector import Collector
-from hangdoctor.collect.cpython import asyncio_tasks
 from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.layouts import PYTHONS as PYTHON_LAYOUTS
+from hangdoctor.collect.cpython.layouts import Lines
+from hangdoctor.collect.cpython.lines import line_of
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.collect.stacks.raw import RawFrame, RawThread
@@ -142,8 +144,8 @@ def test_zombies_and_other_programs_are_data(jobs):
     assert (others, snapshot.gaps) == ({("sleeping", None), ("zombie", "SIGSEGV")}, ())
 
 
-@pytest.mark.parametrize("minor_version", range(9, 16))
-def test_a_wrong_layout_gives_nothing_rather_than_something_wrong(jobs, minor_version):
+@pytest.mark.parametrize("version", PYTHON_LAYOUTS)
+def test_a_wrong_layout_gives_nothing_rather_than_something_wrong(jobs, version):
     job = jobs.python("""
         class Box: pass
         box = Box(); box.first, box.second = 123456, "text"
@@ -153,18 +155,18 @@ def test_a_wrong_layout_gives_nothing_rather_than_something_wrong(jobs, minor_ve
     jobs.ready()
 
     with closing(Memory(job.pid)) as memory:
-        heap = Heap(memory, minor_version)
+        heap = Heap(memory, PYTHON_LAYOUTS[version])
         try:
             found = heap.string(heap.attribute(int(job.out), "second"))
         except Unreadable:
             found = None
 
-    assert found == "text" if minor_version == sys.version_info.minor else found in ("text", None)
+    assert found == "text" if version == f"3.{sys.version_info.minor}" else found in ("text", None)
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="the line table's format is that of 3.11 and later")
 def test_the_line_table_is_read_as_python_reads_it():
-    code = asyncio_tasks._frame.__code__
+    code = Heap._instance_entries.__code__
     expected = {step.offset // 2: step.positions.lineno for step in dis.get_instructions(code) if step.positions.lineno}
 
-    assert {at: asyncio_tasks.line_of(code.co_linetable, code.co_firstlineno, at) for at in expected} == expected
+    assert {at: line_of(Lines.LOCATIONS, code.co_linetable, code.co_firstlineno, at) for at in expected} == expected

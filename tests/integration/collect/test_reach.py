@@ -96,6 +96,25 @@ def test_a_thread_reaches_what_its_code_can_get_at_and_gives_up_at_what_it_canno
 
 
 @each_python
+def test_what_only_the_inner_of_two_loops_holds_is_reached(jobs, python):
+    code = """
+        stock = [[None, gate]]
+        def nests():
+            for _ in [0]:
+                for event in stock.pop():
+                    nap()
+                    event.set()
+        start(nests, name="nests")
+    """
+    probed = Probed(jobs)
+    probed.start(program(code), python)
+
+    nests = next(node for node in settled(probed).index.live if node.thread.name == "nests")
+
+    assert f"object:{probed.job.out.strip()}" in nests.thread.reach.resources
+
+
+@each_python
 def test_an_object_that_one_thread_may_hand_to_another_is_reached(jobs, python):
     code = """
         box = Box(gate)

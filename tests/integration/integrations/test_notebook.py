@@ -1,5 +1,6 @@
 """`%load_ext hangdoctor` in a real kernel."""
 
+import contextlib
 import queue
 import signal
 import sys
@@ -7,6 +8,8 @@ import sys
 import pytest
 from jupyter_client import BlockingKernelClient, write_connection_file
 
+from hangdoctor.collect.probe_reader.regions import SharedMemory
+from hangdoctor.probe.protocol import REGION_BYTES, Address
 from tests.support.jobs import PATIENCE_S, until
 
 
@@ -96,7 +99,11 @@ def test_reloading_and_unloading_leave_no_sidecar(notebook, jobs):
 def test_a_cell_that_holds_the_gil_is_reported_on_disk_at_once_and_under_the_cell_when_it_lets_go(notebook, jobs):
     # A C read of stdin, which the test holds open, with the GIL kept.
     cell = notebook.client.execute("import ctypes\n_ = ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)")
-    until(lambda: list(jobs.folder.glob(".hangdoctor/*/report.html")) and list(jobs.folder.glob("hangdoctor-*/notice")))
+    until(lambda: list(jobs.folder.glob(".hangdoctor/*/report.html")))
+    # The sidecar's one argument says where the kernel's memory is.
+    (sidecar,) = [process for process in jobs.living() if process.pid != notebook.kernel.pid]
+    with contextlib.closing(SharedMemory.open((at := Address.parse(sidecar.cmdline()[-1])).memory, at.inode)) as memory:
+        until(lambda: b"Cell In[2]:2" in memory.region(0).read(0, REGION_BYTES))
     notebook.kernel.stdin.write(b"x")
     notebook.kernel.stdin.flush()
     assert "Cell In[2]:2" in notebook.output(cell)

@@ -10,18 +10,17 @@ import pytest
 from hangdoctor.collect.probe_reader.client import ask
 from hangdoctor.probe import protocol
 from tests.support.jobs import PATIENCE_S, until
-from tests.support.probed import PYTHONS
+from tests.support.probed import PYTHONS, Probed
 
 TASKS = "len(os.listdir('/proc/self/task'))"
 
 
-def test_no_thread_is_started_where_py_spy_works(probed):
-    (probed.channel.folder / protocol.RESPONDERS_WANTED).unlink()
-    probed.run(f"assert {TASKS} == 1")
+def test_no_thread_is_started_where_py_spy_works(jobs):
+    Probed(jobs).run(f"assert {TASKS} == 1")
 
 
-def test_a_running_process_heeds_a_late_summons_at_its_next_thread(probed, jobs):
-    (probed.channel.folder / protocol.RESPONDERS_WANTED).unlink()
+def test_a_running_process_heeds_a_late_summons_at_its_next_thread(jobs):
+    probed = Probed(jobs)
     probed.start("ready(); work_until(); threading.Thread(target=int).start(); hang('again')")
     (pid,) = jobs.ready()
     assert not probed.channel.responders()
@@ -39,8 +38,8 @@ def test_the_thread_is_named_blocks_every_signal_and_is_unknown_to_threading(pro
         hang()
     """)
     (pid,) = jobs.ready()
-    until(lambda: probed.channel.responders()[pid].tid != protocol.UNKNOWN_TID)
-    task = Path(f"/proc/{pid}/task/{probed.channel.responders()[pid].tid}")
+    until(lambda: probed.channel.responders()[pid] != protocol.UNKNOWN_TID)
+    task = Path(f"/proc/{pid}/task/{probed.channel.responders()[pid]}")
 
     until(lambda: (task / "comm").read_text() == "hangdoctor\n")
     blocked = int((task / "status").read_text().partition("SigBlk:")[2].split()[0], 16)
@@ -50,7 +49,7 @@ def test_the_thread_is_named_blocks_every_signal_and_is_unknown_to_threading(pro
 
 def test_requests_reach_their_handler_and_a_failing_one_costs_only_its_answer(probed, jobs):
     job = probed.start("""
-        sys.modules["_hangdoctor_probe.server.server_thread"].HANDLERS["halve"] = lambda number: 10 // number
+        sys.modules["_hangdoctor_probe"].server_thread.HANDLERS["halve"] = lambda number: 10 // number
         hang()
     """)
     (pid,) = jobs.ready()
@@ -65,7 +64,7 @@ def test_requests_reach_their_handler_and_a_failing_one_costs_only_its_answer(pr
 
 
 def test_a_stopped_process_is_left_out_and_answers_again_later(probed, jobs):
-    probed.start("sys.modules['_hangdoctor_probe.server.server_thread'].HANDLERS['echo'] = str; hang()")
+    probed.start("sys.modules['_hangdoctor_probe'].server_thread.HANDLERS['echo'] = str; hang()")
     (pid,) = jobs.ready()
     until(probed.channel.responders)
     process = psutil.Process(pid)
@@ -121,13 +120,13 @@ def test_a_preexec_function_is_the_only_thread(probed):
 def test_the_thread_outlasts_exit_handlers_and_is_gone_before_python_finalises(probed):
     probed.run("""
         import atexit
-        header = sys.modules["_hangdoctor_probe.runtime.counters"].page.header
-        word = sys.modules["_hangdoctor_probe.protocol"].RESPONDER
+        header = sys.modules["_hangdoctor_probe"].lifecycle.counters.page.header
+        word = sys.modules["_hangdoctor_probe"].protocol.RESPONDER
         while not header[word]:
             time.sleep(0.01)
         atexit.register(lambda: print(bool(header[word]), flush=True))
         class Last:
-            def __del__(self, write=os.write, running=sys.modules["_hangdoctor_probe.server.server_thread"]._running):
+            def __del__(self, write=os.write, running=sys.modules["_hangdoctor_probe"].server_thread._running):
                 write(1, b"%d" % len(running))
         last = Last()
     """)
@@ -139,7 +138,7 @@ def test_the_thread_outlasts_exit_handlers_and_is_gone_before_python_finalises(p
 def test_an_answer_runs_none_of_the_jobs_finalisers_and_leaves_the_collector_as_it_was(probed, jobs, python):
     code = """
         import gc
-        handlers = sys.modules["_hangdoctor_probe.server.server_thread"].HANDLERS
+        handlers = sys.modules["_hangdoctor_probe"].server_thread.HANDLERS
         handlers["allocate"] = lambda count: [[n] for n in range(count)]
         class Cycle:
             def __del__(self):

@@ -1,22 +1,23 @@
 """Disk and memory stay flat, and what is rare outlives what repeats."""
 
-import json
 import os
 import signal
+import struct
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hangdoctor.collect.probe_reader import processes
-from hangdoctor.collect.probe_reader.counter_file import CounterFile, read_counter_file
 from hangdoctor.collect.probe_reader.event_log import ProbeLog
+from hangdoctor.collect.probe_reader.history import assemble
 from hangdoctor.model.history import Failure
 from hangdoctor.probe import protocol
-from hangdoctor.probe.runtime import event_log
 from tests.support.jobs import until
+from tests.support.probed import entry
 
 
-def test_respawned_workers_leave_no_files_and_do_not_push_out_the_one_that_crashed(probed):
+def test_respawned_workers_leave_nothing_and_do_not_push_out_the_one_that_crashed(either):
+    probed = either
     job = probed.start(
         """
         import multiprocessing
@@ -31,7 +32,7 @@ def test_respawned_workers_leave_no_files_and_do_not_push_out_the_one_that_crash
 
     assert probed.named("20").failures[0].type == "ZeroDivisionError"
     assert len(probed.channel.histories()) < 100
-    assert {path.name.partition("-")[0] for path in probed.channel.folder.iterdir()} == {str(job.pid)}
+    assert set(probed.channel.start_times()) == {job.pid}
 
 
 def test_many_short_threads_lose_no_count_and_do_not_push_out_a_rare_one(probed):
@@ -43,19 +44,19 @@ def test_many_short_threads_lose_no_count_and_do_not_push_out_a_rare_one(probed)
         threading.Thread(target=hang, name="lasting", daemon=True).start()
         run(lambda: None, "rare")
         for _ in range(900):
-            run(sys.modules["_hangdoctor_probe"].mark, "x" * 500)
-        print(os.path.getsize(sys.modules["_hangdoctor_probe.runtime.event_log"].path()))
+            run(sys.modules["_hangdoctor_probe"].mark, "x" * 2000)
         """
     )
 
-    assert int(probed.job.out) <= protocol.LOG_BYTES
     assert {"lasting", "rare"} < {thread.name for thread in main.thread_records}
     assert [thread.name for thread in main.thread_records if thread.ended_at is None] == ["lasting"]
+    assert main.thread_records[-2].ended_at > main.thread_records[0].ended_at
+    assert 1 < len(main.thread_records) < 900
     assert probed.total("marks") == 900
 
 
-def test_exec_replaces_the_history(probed):
-    main = probed.run(
+def test_exec_replaces_the_history(either):
+    main = either.run(
         """
         if len(sys.argv) == 1:
             threading.Event()
@@ -67,42 +68,50 @@ def test_exec_replaces_the_history(probed):
     assert [creation.kind for creation in main.creations] == ["semaphore"]
 
 
+def test_a_process_that_execs_a_python_without_the_probe_no_longer_counts_as_probed(either):
+    job = either.start(
+        """
+        if len(sys.argv) == 1:
+            ready("probed"); work_until()
+            os.execv(sys.executable, [sys.executable, "-I", __file__, "again"])
+        hang("isolated")
+        """
+    )
+    either.jobs.ready("probed")
+    assert either.main().probed
+
+    either.jobs.touch()
+    either.jobs.ready("isolated")
+
+    assert job.pid not in either.channel.histories()
+
+
 def test_stray_and_damaged_files_are_ignored(probed):
-    for name, data in {
+    log = entry("start", "", 7) + entry("fork", "", {"frames": 3}) + b"\3\0\0\0???\n"
+    job, header = probed.jobs.python("hang()"), [0] * (protocol.LOG_AT // protocol.WORD)
+    header[protocol.STARTED], header[protocol.LOG_END] = 1, protocol.LOG_AT + len(log)
+    files = {
         "notes": b"",
-        "999999999-1.counters": b"\xff" * protocol.COUNTERS_BYTES,
-        "x-1.counters": b"",
-    }.items():
-        (probed.channel.folder / name).write_bytes(data)
-    (probed.channel.folder / f"{os.getpid()}-1.counters").write_bytes(b"short")
-    (probed.channel.folder / f"{os.getpid()}-1.log").write_bytes(b'\n["start","",7]\n["fork","",{"frames":3}]\n["fa')
+        "999999999-1.region": b"\xff" * protocol.REGION_BYTES,
+        "x-1.region": b"",
+        f"{os.getppid()}-1.region": b"short",
+        f"{job.pid}-1.region": struct.pack(f"{len(header)}q", *header) + log,
+    }
+    for name, data in files.items():
+        (probed.folder / name).write_bytes(data)
 
-    assert probed.channel.read_counters() == {os.getpid(): {}}
-    assert probed.channel.histories()[os.getpid()].fork is None
-
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.dictionaries(st.text(), VALUES, max_size=3))
-def test_every_event_is_one_line_of_json(fields):
-    line = event_log.encode("kind", 1, fields)
-
-    assert json.loads(line) == ["kind", "1", fields]
-    assert line.count(b"\n") == 1
+    assert probed.channel.read_counters()[job.pid] == {}
+    assert assemble([probed.channel.records(job.pid)])[job.pid].fork is None
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
-@given(st.integers(1, 60))
-def test_line_that_was_cut_short_costs_only_itself(cut):
-    torn, whole = (event_log.encode("failure", key, {"scope": "thread", "message": key * 40}) for key in "ab")
+@given(st.integers(0, 90))
+def test_entry_that_is_half_written_costs_only_itself(cut):
+    whole, torn = (entry("failure", key, {"scope": "thread", "message": key * 40}) for key in "ab")
 
-    assert ProbeLog(torn[:cut] + whole).all("failure", Failure) == (Failure("thread", message="b" * 40),)
+    log = ProbeLog(whole + torn[:cut].ljust(len(torn), b"\0"))
+
+    assert log.all("failure", Failure) == (Failure("thread", message="a" * 40),)
 
 
 def test_glances_at_a_large_job_miss_no_start_of_training_and_no_end(probed, monkeypatch):
@@ -129,8 +138,8 @@ def test_glances_at_a_large_job_miss_no_start_of_training_and_no_end(probed, mon
     os.kill(training, signal.SIGUSR1)
     until(marks)
     os.kill(training, signal.SIGUSR1)
-    (stem,) = probed.channel.folder.glob(f"{training}-*{protocol.COUNTERS_SUFFIX}")
-    until(lambda: read_counter_file(str(stem), CounterFile()).threads[training].marks == 2)
+    region = probed.channel.memory.region(training)
+    until(lambda: region.word((protocol.SLOTS_AT + protocol.SLOT_BYTES) // protocol.WORD + protocol.MARKS) == 2)
     assert marks() == 2, "a process that has trained is read at every glance"
     os.kill(ending, signal.SIGKILL)
     until(lambda: ending not in probed.channel.recent_counters())

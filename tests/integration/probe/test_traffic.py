@@ -1,7 +1,5 @@
 """Queues, pipes, futures and pools, and the job's own marks and phases."""
 
-import os
-
 import pytest
 
 from hangdoctor.collect.probe_reader.channel import Phase
@@ -125,13 +123,13 @@ def test_only_what_the_user_makes_has_a_creation(probed):
         """
         import multiprocessing
         fork = multiprocessing.get_context("fork")
-        made = [fork.Lock(), fork.Event(), fork.Barrier(2), threading.BoundedSemaphore(), threading.Condition()]
+        made = [fork.Event(), fork.Barrier(2), threading.BoundedSemaphore(), fork.Condition()]
         threading.Thread()
         print(*[f"object:{id(thing)}" for thing in made])
         """
     )
 
-    assert [made.kind for made in main.creations] == ["lock", "event", "barrier", "semaphore", "condition"]
+    assert [made.kind for made in main.creations] == ["event", "barrier", "semaphore", "condition"]
     assert [made.resource for made in main.creations] == probed.job.out.split()
 
 
@@ -180,12 +178,12 @@ def test_late_installation_patches_what_is_imported_reaches_children_and_can_be_
     job = probed.jobs.python(
         f"""
         import queue
-        from hangdoctor import probe
+        from hangdoctor.probe import loader
         work, environment = queue.Queue(), dict(os.environ)
-        probe.install({str(probed.channel.folder)!r}, {os.getpid()})
+        (probe := loader.load()).connect({probed.channel.environment({})!r})
         work.put(1); work.get()
         subprocess.run([sys.executable, "-c", "import _hangdoctor_probe as probe; probe.mark()"], check=True)
-        probe.uninstall()
+        probe.disconnect()
         work.put(1); work.get()
         assert os.environ == environment
         """

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from hangdoctor.probe import protocol
-from tests.support.probed import PYTHONS
+from tests.support.probed import PYTHONS, Probed
 
 SELF_PORTRAIT = """
 import os, sys
@@ -108,7 +108,15 @@ def test_job_may_close_every_descriptor_and_reuse_the_numbers(probed, python):
     assert [failure.type for failure in main.failures] == ["KeyError"]
 
 
-@pytest.mark.parametrize("value", ["nonsense", "1|elsewhere|/tmp", "{pid}|{machine}|/no/such/folder"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "nonsense",
+        "1|2|elsewhere||0||/tmp",
+        "{pid}|2|{machine}|/proc/{pid}/fd/999|7||/no/such/folder",
+        "{pid}|2|{machine}|train.py|7||",
+    ],
+)
 def test_job_runs_in_silence_when_nobody_can_listen(probed, value):
     variables = probed.channel.environment({})
     variables[protocol.VARIABLE] = value.format(pid=os.getpid(), machine=protocol.machine())
@@ -122,11 +130,12 @@ def test_job_runs_in_silence_when_nobody_can_listen(probed, value):
 def test_nothing_is_written_after_the_supervisor_has_died(probed):
     supervisor = subprocess.Popen(["true"])
     supervisor.wait()
+    address = protocol.Address(supervisor.pid, protocol.machine(), "", 0, "", str(probed.folder))
 
-    job = probed.jobs.python("pass", env=protocol.injection(str(probed.channel.folder), supervisor.pid, ""))
+    job = probed.jobs.python("pass", env=protocol.injection(address, ""))
 
     assert job.finish() == 0
-    assert not list(probed.channel.folder.iterdir())
+    assert not list(probed.folder.iterdir())
 
 
 def test_job_carries_on_when_the_channel_is_closed(probed):
@@ -144,33 +153,119 @@ def test_job_carries_on_when_the_channel_is_closed(probed):
     probed.jobs.touch()
 
     assert (job.finish(), job.err) == (0, "")
-    assert not probed.channel.folder.exists()
+    assert not probed.folder.exists()
 
 
-def test_signal_handlers_exception_is_not_swallowed_by_the_probes_guard(probed):
-    probed.run(
-        """
-        from _hangdoctor_probe.runtime.patching import attempt
-        def time_out(*_): raise TimeoutError
-        signal.signal(signal.SIGALRM, time_out)
-        assert attempt(lambda: 1 / 0) is None
-        try:
-            attempt(signal.raise_signal, signal.SIGALRM)
-        except TimeoutError:
-            print("timed out")
-        """
-    )
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_probes_guard_stops_its_own_errors_and_lets_the_jobs_through(probed, python):
+    code = """
+        import ctypes, functools
+        attempt = sys.modules["_hangdoctor_probe"].lifecycle.attempt
+        def expire(*arguments):
+            del arguments
+            raise KeyError("late")
+        class Limit:
+            def __call__(self, *_): del _; raise OSError("late")
+            def expire(self, number, frame): del frame; raise ValueError("late")
+        def restore_and_expire(number, frame):
+            signal.signal(number, signal.SIG_DFL)
+            expire()
+        class Stop(Exception): pass
+        def raised(action, *arguments):
+            try: attempt(action, *arguments)
+            except Exception: return True
+            return False
+        for handler in (expire, functools.partial(expire, 1), Limit(), Limit().expire, restore_and_expire):
+            for action in (signal.raise_signal, lambda number: signal.raise_signal(number)):
+                signal.signal(signal.SIGUSR1, handler)
+                assert raised(action, signal.SIGUSR1), handler
+        me = ctypes.c_ulong(threading.get_ident())
+        for kind in (Stop, TimeoutError, RuntimeError):
+            assert raised(ctypes.pythonapi.PyThreadState_SetAsyncExc, me, ctypes.py_object(kind)), kind
+        assert not raised(os.stat, "missing") and not raised(int, "x") and not raised(lambda: 1 / 0)
+    """
+    probed.run(code, python=python)
 
-    assert probed.job.out == "timed out\n"
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_probe_calls_nothing_that_the_job_has_replaced(probed, python):
+    code = """
+        import builtins, concurrent.futures, gc, marshal, mmap, multiprocessing, pathlib, queue, socket, stat, _thread
+        own = os.path.dirname(sys.modules["_hangdoctor_probe"].__file__)
+        getframe, write = sys._getframe, os.write
+        def spy(name, function):
+            def call(*arguments, **named):
+                frame = getframe().f_back
+                # Through the likes of os.path, too.
+                helpers = ("os", "posixpath", "genericpath", "collections.abc")
+                while frame and frame.f_globals.get("__name__") in helpers:
+                    frame = frame.f_back
+                if frame and frame.f_code.co_filename.startswith(own):
+                    write(1, f"{name} from {frame.f_code.co_name}\\n".encode())
+                return function(*arguments, **named)
+            return call
+        modules = (builtins, os, os.path, time, sys, gc, marshal, stat, _thread)
+        # These look at their caller's frame.
+        spared = {"_getframe", "_getframemodulename", "globals", "locals", "vars", "exec", "eval", "dir"}
+        spared |= {"__build_class__", "__import__", "__lazy_import__"}
+        spies = {
+            id(function): spy(name, function)
+            for module in modules for name, function in vars(module).items()
+            if type(function) in (type(len), type(spy)) and name not in spared
+        }
+        # As freezegun does, wherever they were imported to.
+        for module in list(sys.modules.values()):
+            for name, function in list(vars(module).items()):
+                if id(function) in spies and not module.__name__.startswith(("_frozen", "__main__", "importlib")):
+                    setattr(module, name, spies[id(function)])
+        for owner, name in ((type(os.environ), "__getitem__"), (mmap, "mmap")):
+            setattr(owner, name, spy(name, getattr(owner, name)))
+        threading.excepthook = lambda _: None
+        def fail():
+            items.put(1); items.get()
+            raise OSError("Too many open files in shared memory")
+        items = queue.Queue()
+        signal.signal(signal.SIGUSR1, print); signal.alarm(0)
+        for runner in (threading.Thread, multiprocessing.get_context("fork").Process):
+            (started := runner(target=fail)).start(); started.join()
+        near, far = multiprocessing.Pipe(); near.send(1); far.recv()
+        with concurrent.futures.ThreadPoolExecutor(1) as pool: pool.submit(fail)
+        subprocess.run([pathlib.Path("/bin/false")])
+    """
+    main = probed.run(code, python=python)
+
+    assert probed.job.out == ""
+    assert [failure.scope for failure in main.failures] == ["thread", "task"]
+    assert ("false",) in [process.command for process in probed.channel.histories().values()]
+
+
+def test_a_job_that_empties_the_files_of_its_regions_lives_and_is_counted(jobs):
+    probed = Probed(jobs, in_memory=False)
+    job = probed.start(f"""
+        ready(); work_until()
+        for name in os.listdir({str(probed.folder)!r}): open(os.path.join({str(probed.folder)!r}, name), "w").close()
+        sys.modules["_hangdoctor_probe"].mark()
+    """)
+    jobs.ready()
+    probed.channel.read_counters()
+    jobs.touch()
+
+    assert (job.finish(), probed.total("marks")) == (0, 1)
+
+
+def test_nobody_can_shrink_the_shared_memory(probed):
+    with pytest.raises(PermissionError):
+        os.truncate(probed.channel.memory.path, 0)
 
 
 def test_probe_loads_without_fork_or_prctl(probed):
+    address = protocol.Address(os.getpid(), "", "", 0, "", str(probed.folder))
     code = f"""
         import os, sys
         del os.register_at_fork, os.fork
         sys.platform = "darwin"
-        from hangdoctor import probe
-        probe.install({str(probed.channel.folder)!r}, {os.getpid()})
+        from hangdoctor.probe import loader
+        (probe := loader.load()).connect({protocol.injection(address, "")!r})
         probe.mark()
     """
 

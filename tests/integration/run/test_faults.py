@@ -177,6 +177,20 @@ def test_max_time_holds_even_when_the_supervisor_cannot_load(jobs):
     assert "unwatched" in run.err
 
 
+@pytest.mark.parametrize("allowed", range(4))
+def test_at_the_limit_on_threads_the_job_keeps_its_status_and_gets_no_traceback(jobs, allowed):
+    patch = f"""import threading
+start, turns = threading.Thread.start, iter(range({allowed}))
+def start_or_fail(thread):
+    if next(turns, None) is None: raise RuntimeError("can't start new thread")
+    start(thread)
+threading.Thread.start = start_or_fail"""
+    run = patched(jobs, patch, "--", sys.executable, jobs.script("sys.stdin.read(); sys.exit(7)"))
+    until(lambda: "warning" in run.err)
+    run.stdin.close()
+    assert (run.finish(), "Traceback" in run.err) == (7, False)
+
+
 def test_the_portable_host_passes_signals_on_and_ends_an_orphan_that_it_has_seen(jobs):
     patch = "import hangdoctor.run.launch as l, hangdoctor.host.portable as p; l.new_job = p.PortableJob"
     job = jobs.script("""

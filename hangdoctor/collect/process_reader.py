@@ -1,0 +1,187 @@
+"""Reads each live process of a job: the kernel's view of it, its stacks and its objects."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from dataclasses import replace as replace_view
+from itertools import zip_longest
+
+import psutil
+from msgspec.structs import replace
+
+from hangdoctor.collect.cpython.evaluate import HeapDescriber
+from hangdoctor.collect.cpython.heap import Heap
+from hangdoctor.collect.cpython.layouts import LAYOUTS
+from hangdoctor.collect.cpython.memory import Memory
+from hangdoctor.collect.cpython.siblings import Siblings
+from hangdoctor.collect.gaps import Visibility, unknown_layout
+from hangdoctor.collect.probe_reader.channel import Channel
+from hangdoctor.collect.probe_reader.counter_file import CounterFile
+from hangdoctor.collect.stacks.raw import RawThread
+from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
+from hangdoctor.collect.stacks.resting import resting_stacks
+from hangdoctor.collect.system.backend import file_offsets, read_process
+from hangdoctor.collect.system.kernel import KernelView
+from hangdoctor.collect.threads import (
+    lock_handles,
+    of_the_job,
+    python_threads,
+    with_live_frames,
+    with_lock_handles,
+    with_tids,
+)
+from hangdoctor.collect.tracing import ProcessTracing
+from hangdoctor.collect.unmoved import Circumstances, Contents, Unmoved
+from hangdoctor.model.frames import Value
+from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.probe.protocol import RESPONDER_NAME
+from hangdoctor.source.cache import Sources
+
+# Bounds the memory that the stacks take.
+_BATCH = 16
+# A large job gets longer than SAMPLE_DEADLINE_S.
+_DEADLINE_PER_PROCESS_S = 0.1
+
+
+@dataclass
+class Reading:
+    view: KernelView
+    visibility: Visibility
+    offsets: list[tuple[str, int]]
+    contents: Contents
+
+
+class ProcessReader:
+    """In a large job, a process that sleeps is read from its memory alone, and not again until it has woken."""
+
+    def __init__(self, channel: Channel | None, sources: Sources) -> None:
+        self._channel, self._sources = channel, sources
+        self._stack_reader = StackReader(channel)
+        self._unmoved = Unmoved()
+        # By Python version.
+        self._siblings: dict[str, Siblings] = defaultdict(Siblings)
+
+    def forget(self) -> None:
+        """Read every process in full next time."""
+        self._unmoved.forget()
+
+    def read_all(self, members: list[psutil.Process], histories: dict[int, Process]) -> list[Reading]:
+        """Return those that are still there. What their ended children used is added to `histories`."""
+        deadline = time.monotonic() + max(SAMPLE_DEADLINE_S, _DEADLINE_PER_PROCESS_S * len(members))
+        self._unmoved.begin()
+        spared = self._stack_reader.worth_sparing(members)
+        readings = {
+            m.pid: self._read(m, spared[m.pid], histories, from_memory=True) for m in members if m.pid in spared
+        }
+        others = [member for member in members if not readings.get(member.pid)]
+        batches = [others[start : start + _BATCH] for start in range(0, len(others), _BATCH)]
+        with ThreadPoolExecutor(1) as pool:
+            ahead = None
+            for batch, following in zip_longest(batches, batches[1:]):
+                stacks = ahead.result() if ahead else self._stack_reader.read(batch, deadline)
+                # py-spy works on the next batch meanwhile.
+                ahead = pool.submit(self._stack_reader.read, following, deadline) if following else None
+                for member, own in zip(batch, stacks, strict=True):
+                    readings[member.pid] = self._read(member, own, histories)
+        self._siblings.clear()
+        return [reading for member in members if (reading := readings[member.pid])]
+
+    def _read(
+        self, member: psutil.Process, stacks: Stacks, histories: dict[int, Process], from_memory: bool = False
+    ) -> Reading | None:
+        """With `from_memory` the stacks are taken from there, and there is no reading unless they are beyond doubt."""
+        with closing(Memory(member.pid)) as memory:
+            if (whole := read_process(member, memory, stacks.threads)) is None:
+                return None
+            view = _without_responder(whole, stacks.responder_tid)
+            # At once, so that they fit the totals of bytes that each thread has moved.
+            offsets = list(file_offsets(view))
+            ended = [child for child in histories.values() if child.parent == view.pid and child.ending]
+            circumstances = Circumstances.of(whole, histories.get(view.pid) or Process(view.pid), ended)
+            contents = self._unmoved.find(view.pid, circumstances) if from_memory else None
+            if contents is None:
+                probe = (self._channel and self._channel.counter_file(view.pid)) or CounterFile()
+                objects = None if stacks.describer else self._objects(view, memory, probe)
+                if from_memory:
+                    threads = resting_stacks(view, [task.tid for task in whole.tasks], objects) if objects else []
+                    if not threads:
+                        return None
+                    stacks = replace_view(stacks, threads=threads)
+                contents = self._contents(view, memory, stacks, objects, probe, circumstances)
+        if from_memory:
+            self._unmoved.keep(view.pid, circumstances, contents)
+        histories |= {pid: replace(histories[pid], uses=uses) for pid, uses in contents.children_uses.items()}
+        visibility = Visibility(view, contents.stacks, bool(contents.python), memory.refused)
+        return Reading(with_lock_handles(view, contents.lock_handles), visibility, offsets, contents)
+
+    def _objects(self, view: KernelView, memory: Memory, probe: CounterFile) -> HeapDescriber | None:
+        python = memory.python_version()
+        if not (layout := LAYOUTS.get((python, memory.architecture)) if python else None):
+            return None
+        heap = Heap(memory, layout, self._siblings[python])
+        return HeapDescriber(heap, self._sources, probe.modules_address or None, view.targets, view.cwd)
+
+    def _contents(
+        self,
+        view: KernelView,
+        memory: Memory,
+        stacks: Stacks,
+        objects: HeapDescriber | None,
+        probe: CounterFile,
+        circumstances: Circumstances,
+    ) -> Contents:
+        first_only = replace_view(stacks, threads=stacks.threads[:1])
+        contents = Contents(circumstances.history, first_only, memory.python_version())
+        raws = with_tids(view, stacks.threads, memory)
+        if not objects:
+            is_rank = contents.history.rank is not None
+            contents.threads = python_threads(of_the_job(raws, view.cwd), self._sources, stacks.describer, is_rank)
+            if raws and not stacks.describer and sys.platform == "linux":
+                contents.gap = unknown_layout(contents.python, memory.architecture)
+        else:
+            try:
+                self._add_objects(contents, view, raws, objects, probe, circumstances.ended_children)
+            except Exception as error:
+                # Memory that changes while it is read can look like anything. The stacks alone still tell much.
+                contents.threads = python_threads(of_the_job(raws, view.cwd), self._sources, None, is_rank=False)
+                contents.gap = f"The objects of process {view.pid} could not be read ({type(error).__name__})."
+        handles = {value.fields.get("sem") for value in values_of(contents.threads)}
+        handles |= {task.syscall.address for task in view.tasks if task.syscall}
+        contents.semaphores = {address: inode for address, inode in memory.semaphores.items() if address in handles}
+        return contents
+
+    def _add_objects(
+        self,
+        contents: Contents,
+        view: KernelView,
+        raws: list[RawThread],
+        objects: HeapDescriber,
+        probe: CounterFile,
+        ended_children: list[Process],
+    ) -> None:
+        contents.lock_handles = lock_handles(view, objects.heap)
+        raws = [with_live_frames(raw, objects.code) for raw in raws]
+        raws = of_the_job(raws + objects.tasks(raws), view.cwd)
+        threads = python_threads(raws, self._sources, objects, contents.history.rank is not None)
+        tracing = ProcessTracing(objects, self._sources)
+        contents.threads, contents.handlers = tracing.live_threads(raws, threads, view, probe.handlers_address)
+        contents.history = replace(
+            tracing.history(contents.history), handler_uses=tracing.handler_uses(probe.handlers_address)
+        )
+        contents.children_uses = tracing.ended_children(ended_children)
+
+
+def values_of(threads: list[Thread]) -> Iterator[Value]:
+    return (value for thread in threads for frame in thread.frames for value in frame.values.values())
+
+
+def _without_responder(view: KernelView, responder_tid: int | None) -> KernelView:
+    """The probe's own thread is no part of the job. Its name covers one that has only just started."""
+    tasks = [task for task in view.tasks[1:] if task.tid != responder_tid and task.name != RESPONDER_NAME]
+    return replace_view(view, tasks=view.tasks[:1] + tasks)
