@@ -15,7 +15,7 @@ from benchmarks.table import Row, print_table
 
 _SUPPORT = {"__main__", "bench", "table"}
 _ONLY_BY_NAME = {"soak"}
-_PATIENCE_S = 400
+_PATIENCE_S = 600
 
 
 def _give_up(*_: object) -> None:

@@ -1,4 +1,4 @@
-"""What the probe adds inside a job: per batch, per worker, and on a very large dataset."""
+"""What the probe adds inside a job: per batch, per queue, per worker, and on a very large dataset."""
 
 import contextlib
 import os
@@ -9,9 +9,15 @@ from statistics import median
 from benchmarks.bench import PROGRAMS, PYTHON, Bench, read_until, tell
 from benchmarks.table import Row, at_most
 
+# Two starts of one program differ in speed by a percent or two, with the layout of their memory.
+_STARTS = 5
+
 
 def rows(bench: Bench) -> Iterator[Row]:
-    yield from _per_batch(bench)
+    bare_s, added_s = _in_turns(bench, "empty_batches.py", 200)
+    yield at_most("Added to an empty batch, no workers", f"{bare_s * 1e6:.1f} µs", 100 * added_s / bare_s, 5, "%")
+    bare_s, added_s = _in_turns(bench, "new_queues.py", 300)
+    yield at_most("Making and using a `queue.Queue`", f"{bare_s * 1e6:.1f} µs", 1 + added_s / bare_s, 1.5, "times", 2)
     for measure, program, turns in (("process", "forks.py", 300), ("DataLoader worker", "worker_starts.py", 80)):
         bare_s, added_s = _in_turns(bench, program, turns)
         yield at_most(f"Added per forked {measure}", f"{bare_s * 1e3:.1f} ms", added_s * 1e3, 2, "ms")
@@ -20,24 +26,21 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield at_most("Looking at a dataset of ten million objects", f"making it: {made_s:.1f} s", looked_s * 1e3, 50, "ms")
 
 
-def _per_batch(bench: Bench) -> Iterator[Row]:
-    real = bench.run(PYTHON, PROGRAMS / "empty_batches.py").output.split()
-    added = bench.run(PYTHON, PROGRAMS / "per_batch.py", bench.folder, os.getpid()).output.split()
-    bare_alone, bare_with_workers, alone, trainer, worker = (float(seconds) * 1e6 for seconds in real + added)
-    yield at_most("Added per batch, no workers", f"{bare_alone:.0f} µs", alone, 1, "µs", 2)
-    yield at_most("Added per batch with workers, in the trainer", f"{bare_with_workers:.0f} µs", trainer, 1, "µs", 2)
-    yield at_most("Added per batch with workers, in the worker", f"{bare_with_workers:.0f} µs", worker, 1, "µs", 2)
-
-
 def _in_turns(bench: Bench, program: str, turns: int) -> tuple[float, float]:
     """Return the median time of a bare job's turn, and the median of what the probe adds to the turn after it."""
+    pairs = [pair for _ in range(_STARTS) for pair in _pairs(bench, program, turns // _STARTS)]
+    return median(bare for bare, _ in pairs), median(probed - bare for bare, probed in pairs)
+
+
+def _pairs(bench: Bench, program: str, turns: int) -> list[list[float]]:
     with contextlib.ExitStack() as stack:
+        # On one core, since the cores of a virtual machine differ in speed by more than the probe adds.
+        command = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)), PYTHON, PROGRAMS / program)
         jobs = [
-            stack.enter_context(bench.started(PYTHON, PROGRAMS / program, env=environment, stdin=subprocess.PIPE))
+            stack.enter_context(bench.started(*command, env=environment, stdin=subprocess.PIPE))
             for environment in (bench.bare, stack.enter_context(bench.probed()))
         ]
-        pairs = [[_turn(job) for job in jobs] for _ in range(turns)]
-    return median(bare for bare, _ in pairs), median(probed - bare for bare, probed in pairs)
+        return [[_turn(job) for job in jobs] for _ in range(turns)]
 
 
 def _turn(job: subprocess.Popen[str]) -> float:

@@ -1,4 +1,4 @@
-"""Thirty minutes of a job that respawns its workers each epoch: the supervisor's memory, descriptors and disk."""
+"""Thirty minutes of a job that respawns its workers each epoch: the supervisor's memory, descriptors and files."""
 
 import contextlib
 import sys
@@ -16,7 +16,7 @@ MINUTES = 30
 # The bounded histories fill up in the first minutes.
 SETTLED_MINUTE, WINDOW_MINUTES = 5, 5
 # Name, unit, and the growth that still counts as flat.
-GAUGES = (("supervisor's memory", "MB", 1), ("supervisor's descriptors", "open", 0), ("files on disk", "kB", 50))
+GAUGES = (("supervisor's memory", "MB", 1), ("supervisor's descriptors", "open", 0), ("files", "kB", 200))
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -28,7 +28,11 @@ def rows(bench: Bench) -> Iterator[Row]:
         supervisor, began = psutil.Process(run.pid), time.monotonic()
         while (minute := (time.monotonic() - began) / 60) < MINUTES:
             read_until(run, "epoch")
-            gauges = (supervisor.memory_info().rss / 1e6, supervisor.num_fds(), _size(folder) / 1e3)
+            gauges = (
+                supervisor.memory_info().rss / 1e6,
+                supervisor.num_fds(),
+                (_size(folder) + _shared(run.pid)) / 1e3,
+            )
             if not samples or int(minute) > int(samples[-1][0]):
                 print(f"minute {minute:.0f}: {gauges[0]:.1f} MB, {gauges[1]} open, {gauges[2]:.0f} kB", file=sys.stderr)
             samples.append((minute, gauges))
@@ -46,4 +50,13 @@ def _size(folder: Path) -> int:
     for path in folder.rglob("*"):
         with contextlib.suppress(OSError):
             total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def _shared(pid: int) -> int:
+    """Return the size of the pages in use of the file without a name, where the job's processes keep their records."""
+    total = 0
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            total += 512 * path.stat().st_blocks if "memfd:" in str(path.readlink()) else 0
     return total

@@ -1,10 +1,17 @@
-"""After a line of input, trains a small CNN for an epoch, and prints the CPU seconds with those of its two workers."""
+"""After a line of input, trains a small CNN for an epoch, and prints the CPU seconds with those of its two workers.
 
+With the argument `unwrapped`, it first takes off everything of the probe's that runs for each batch.
+"""
+
+import multiprocessing.connection
+import multiprocessing.queues
 import resource
+import socket
+import sys
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, dataloader
 
 IMAGES = 60_000
 
@@ -24,6 +31,21 @@ def cpu_seconds():
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
+def unwrap():
+    sys.modules["torch.optim.optimizer"]._global_optimizer_post_hooks.clear()
+    for owner, *names in (
+        (socket.socket, "accept"),
+        (multiprocessing.connection._ConnectionBase, "send", "recv"),
+        (multiprocessing.queues.Queue, "put", "get"),
+        (dataloader._DatasetKind, "create_fetcher"),
+        (dataloader._BaseDataLoaderIter, "__next__"),
+    ):
+        for name in names:
+            setattr(owner, name, getattr(owner, name).__wrapped__)
+
+
+if sys.argv[1:] == ["unwrapped"]:
+    unwrap()
 torch.manual_seed(0)
 torch.set_num_threads(1)
 model = nn.Sequential(

@@ -1,13 +1,15 @@
-"""Prints the CPU seconds of a real batch that holds one number, with the workers' share, for 0 and 2 workers."""
+"""For each line of input, runs an epoch of batches that hold one number, and prints the CPU seconds of one."""
 
-import os
+import sys
+import time
 
 from torch.utils.data import DataLoader
 
 BATCHES = 2000
 
-for workers in (0, 2):
-    began = sum(os.times()[:4])
-    for _ in DataLoader(range(BATCHES), num_workers=workers):
+loader = DataLoader(range(BATCHES))
+for _ in sys.stdin:
+    began = time.process_time()
+    for _ in loader:
         pass
-    print((sum(os.times()[:4]) - began) / BATCHES)
+    print("seconds", (time.process_time() - began) / BATCHES, flush=True)

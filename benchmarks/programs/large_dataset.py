@@ -18,7 +18,7 @@ class Items(Dataset):
 
 
 gc.disable()
-probe, began = sys.modules["_hangdoctor_probe.dataloader"], time.process_time()
+probe, began = sys.modules["_hangdoctor_probe"].MODULES["_hangdoctor_probe.dataloader"], time.process_time()
 dataset = Items()
 made = time.process_time()
 probe.dataset_size.holdings(dataset), probe.dataset_size.heaviest(dataset), probe.worker_state._State(dataset).compare()
