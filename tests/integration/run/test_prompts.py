@@ -23,8 +23,18 @@ def attach(jobs, pid):
     return run.finish(), json.loads(run.out)
 
 
-def test_run_leaves_a_job_in_an_editors_debugger_alone(jobs):
-    run = jobs.supervise(SUSPENDS, *KILL)
+@pytest.mark.parametrize(
+    ("module", "function"),
+    [
+        ("pydevd", "do_wait_suspend"),
+        ("pydevd", "block_until_configuration_done"),
+        ("pydevd", "wait_for_ready_to_run"),
+        ("pydevd_comm", "start_server"),
+    ],
+)
+def test_run_leaves_a_job_alone_that_stands_in_an_editors_debugger_or_waits_for_the_editor(jobs, module, function):
+    jobs.script(f"def {function}(): hang()", f"{module}.py")
+    run = jobs.supervise(f"import {module}; {module}.{function}()", *KILL)
     jobs.ready()
 
     def has_been_held():
