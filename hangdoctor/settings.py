@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
+from hangdoctor.suggestions import suggest
+
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|sec|m|min|h|d|)", re.ASCII)
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _PREFIX = "HANGDOCTOR_"
@@ -36,6 +38,8 @@ class Settings(NamedTuple):
     all: bool = False
     ignore: tuple[str, ...] = ()
     user_packages: tuple[str, ...] = ()
+    # The settings file's entries about libraries, as JSON. No flag or variable sets them.
+    libraries: str = ""
 
 
 def parse_duration(value: object) -> float:
@@ -61,7 +65,7 @@ def _path(value: object) -> str:
 
 def _choice(value: object, choices: Iterable[str]) -> str:
     if (word := str(value).strip().lower()) not in choices:
-        raise ValueError(f"is not valid; {_suggest(word, choices)}")
+        raise ValueError(f"is not valid; {suggest(word, choices)}")
     return word
 
 
@@ -101,7 +105,7 @@ def _advice_rules(value: object) -> tuple[str, ...]:
     advice = [rule.name for rule in CATALOG if rule.kind == "advice"]
     for name in names:
         if name not in advice:
-            raise ValueError(f"holds {name!r}, which is not an advice rule; {_suggest(str(name), advice)}")
+            raise ValueError(f"holds {name!r}, which is not an advice rule; {suggest(str(name), advice)}")
     return tuple(names)
 
 
@@ -159,8 +163,11 @@ def _from_file(cwd: str, warn: Callable[[str], None]) -> dict[str, Any]:
     values = {}
     for written, value in table.items():
         key = written.replace("_", "-")
+        if key == "libraries":
+            values[key] = _entries(value, path)
+            continue
         if key not in PARSERS:
-            _refuse(f"{path}: unknown key {written!r} in [tool.hangdoctor]; {_suggest(key, PARSERS)}")
+            _refuse(f"{path}: unknown key {written!r} in [tool.hangdoctor]; {suggest(key, [*PARSERS, 'libraries'])}")
         if key == "notify":
             # The file comes with a clone, and must not be able to run a command.
             warn(f"{path}: notify is ignored in a settings file; use --notify or HANGDOCTOR_NOTIFY")
@@ -169,6 +176,15 @@ def _from_file(cwd: str, warn: Callable[[str], None]) -> dict[str, Any]:
         if key == "report-dir" or (key == "python" and os.path.dirname(values[key])):
             values[key] = os.path.join(os.path.dirname(path), values[key])
     return values
+
+
+def _entries(tables: object, path: str) -> str:
+    from hangdoctor.entries import encode, parse_entries
+
+    try:
+        return encode(parse_entries(tables))
+    except ValueError as error:
+        _refuse(f"{path}: tool.hangdoctor.{error}")
 
 
 def _nearest_table(cwd: str) -> tuple[str, dict[str, object]]:
@@ -221,13 +237,6 @@ def _parse(key: str, value: object, origin: str) -> Any:
         return PARSERS[key](value)
     except ValueError as error:
         _refuse(f"{origin}: {repr(value)[:100]} {error}")
-
-
-def _suggest(word: str, choices: Iterable[str]) -> str:
-    import difflib
-
-    nearest = difflib.get_close_matches(word[:100], list(choices), 1, 0.5)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
 
 
 def _refuse(message: str) -> NoReturn:

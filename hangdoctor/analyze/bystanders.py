@@ -35,7 +35,12 @@ def is_bystander(graph: WaitGraph, node: Node) -> bool:
         return True
     if computes(graph, node, _MONITORING_SHARE) or _changes_what_is_watched(graph, node):
         return False
-    return _is_periodic(graph, node) or _only_follows(graph, node) or _cannot_reach_the_wait(graph, node)
+    return (
+        node.is_plumbing
+        or _is_periodic(graph, node)
+        or _only_follows(graph, node)
+        or _cannot_reach_the_wait(graph, node)
+    )
 
 
 def _is_periodic(graph: WaitGraph, node: Node) -> bool:

@@ -60,6 +60,8 @@ class _Proof:
     def __init__(self, index: ThreadIndex, ranks: Ranks) -> None:
         self._index, self._ranks = index, ranks
         live = [process for process in index.snapshot.processes if any(not n.gone for n in index.threads(process))]
+        # Whatever waits on a process outside the job may move, so nothing rests on that one's threads.
+        live = [process for process in live if not process.outside]
         # Launchers and helper processes act only on a death or on request.
         self._processes = [p for p in live if index.threads(p)[0].role not in (Role.HELPER, Role.LAUNCHER)]
         self._outside = {(p.node, resource) for p in live for resource in p.shared_outside or ()}
@@ -69,7 +71,7 @@ class _Proof:
         stuck: set[Node] = set()
         ended_by: dict[Hashable, list[Node]] = defaultdict(list)
         for node in self._index.live:
-            if self._is_inert(node):
+            if node.process.outside or self._is_inert(node):
                 continue
             if self._may_move(node):
                 powers += self._powers_of(node)

@@ -62,7 +62,7 @@ class WaitGraph:
     def mains(self) -> list[Node]:
         """Return the main threads of the processes that the command started as."""
         processes = self.snapshot.processes
-        tops = [process for process in processes if not self.index.parent(process)]
+        tops = [process for process in processes if not self.index.parent(process) and not process.outside]
         roots = [process for process in tops if process.pid in self.snapshot.roots] or tops
         return [node for process in roots for node in self.index.leaders(process) if not node.gone]
 

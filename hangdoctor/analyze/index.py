@@ -8,8 +8,17 @@ from copy import copy
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from hangdoctor.analyze.nodes import Node, ended_process, ended_threads, has_ended, left_behind, live_nodes
+from hangdoctor.analyze.nodes import (
+    Node,
+    ended_process,
+    ended_threads,
+    has_ended,
+    left_behind,
+    live_nodes,
+    native_left_behind,
+)
 from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.native import library_objects
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.history import ThreadRecord
 from hangdoctor.model.snapshot import Process, Snapshot
@@ -35,9 +44,11 @@ class ThreadIndex:
         }
         self._children: dict[ProcessId, list[Process]] = defaultdict(list)
         for process in snapshot.processes:
-            self._children[process.node, process.parent].append(process)
+            if self.parent(process) or not self.process(process, process.parent):
+                self._children[process.node, process.parent].append(process)
         self._ended: dict[ProcessId, list[Node]] = {}
         self._left: dict[ProcessId, list[Node]] = {}
+        self._left_native: dict[ProcessId, list[Node]] = {}
         self._families: dict[ProcessId, list[Process]] = {}
         self._remembered: dict[Hashable, Any] = {}
 
@@ -64,7 +75,9 @@ class ThreadIndex:
         return self._processes.get((near.node, pid))
 
     def parent(self, process: Process) -> Process | None:
-        return self.process(process, process.parent)
+        """Return a process's parent. The job has none outside it, even if that is what started it."""
+        parent = self.process(process, process.parent)
+        return parent if parent and parent.outside == process.outside else None
 
     def ancestors(self, process: Process) -> Iterator[Process]:
         seen = {process.pid}
@@ -101,7 +114,7 @@ class ThreadIndex:
                 fresh = [child for child in self.children(pending.pop()) if process_id(child) not in members]
                 members.update((process_id(child), child) for child in fresh)
                 pending += fresh
-            if not self.parent(top):
+            if not self.parent(top) and not top.outside:
                 # Orphans, and processes of pasted text, have no parent in the snapshot.
                 members.update((process_id(p), p) for p in self._orphans.get(process.node, ()))
             self._families[key] = list(members.values())
@@ -151,6 +164,17 @@ class ThreadIndex:
             self._left[key] = [left_behind(process, record) for record in records]
         return self._left[key]
 
+    def native_left_behind(self, process: Process) -> list[Node]:
+        """Return the parent's native threads at the fork. What is not known of one from then is taken from now."""
+        if (key := process_id(process)) not in self._left_native:
+            parent = self.parent(process) if self.is_forked(process) else None
+            natives = (node.thread for node in (self.threads(parent) if parent else ()) if node.role is Role.NATIVE)
+            now = {t.tid: ThreadRecord(0, t.os_name, t.tid, native=t.native) for t in natives}
+            recorded = process.fork.native_threads if process.fork else ()
+            records = [r if library_objects(r.native) else now.get(r.tid, r) for r in recorded] or list(now.values())
+            self._left_native[key] = [native_left_behind(process, record) for record in records]
+        return self._left_native[key]
+
     def holders_of(self, process: Process, target: str, *, writable: bool) -> list[Process]:
         """Return the processes that have one end of a pipe, a socket or a file open."""
         return self._open.get((process.node, target, writable), [])
@@ -169,6 +193,6 @@ class ThreadIndex:
     def _orphans(self) -> dict[str, list[Process]]:
         orphans: dict[str, list[Process]] = defaultdict(list)
         for process in self.snapshot.processes:
-            if not self.parent(process) and process.rank is None:
+            if not self.parent(process) and process.rank is None and not process.outside:
                 orphans[process.node].append(process)
         return orphans

@@ -14,6 +14,7 @@ from hangdoctor.analyze.roles import is_idle, process_role, role_of
 from hangdoctor.analyze.waits.classify import classify
 from hangdoctor.analyze.waits.types import Resource, Wait
 from hangdoctor.libraries.frames import split_inherited, user_frames
+from hangdoctor.libraries.packages import LibraryCall, library_call
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Failure, ThreadRecord
 from hangdoctor.model.snapshot import Activity, Process, Thread
@@ -49,6 +50,8 @@ class Node:
     # A library's thread that waits for work.
     idle: bool = False
     gone: Exit | None = None
+    # An entry says that it only serves its library. Since a team may be wrong about that, no proof rests on it.
+    is_plumbing: bool = False
 
     @property
     def op(self) -> Op:
@@ -86,6 +89,13 @@ class Node:
     @cached_property
     def user_frames(self) -> list[Frame]:
         return user_frames(self.frames)
+
+    @cached_property
+    def library(self) -> LibraryCall | None:
+        """Return the third-party code that it is inside of."""
+        return library_call(
+            self.frames, (*self.thread.native, *(frame for frame in self.thread.frames if frame.native))
+        )
 
     @property
     def catches(self) -> set[str]:
@@ -161,6 +171,13 @@ def left_behind(process: Process, record: ThreadRecord) -> Node:
     at = process.fork.at if process.fork else None
     exit_record = Exit("left behind", at=at, target=record.target, started_from=record.started_from)
     return _absent(process, record, record.frames, exit_record)
+
+
+def native_left_behind(process: Process, record: ThreadRecord) -> Node:
+    """Return the node, in a forked child, for a native thread of the parent."""
+    thread = Thread(tid=record.tid, os_name=record.name, native=record.native)
+    exit_record = Exit("left behind", at=process.fork.at if process.fork else None)
+    return Node(process, thread, (), Role.NATIVE, Wait(Op.GONE), gone=exit_record)
 
 
 def _absent(process: Process, record: ThreadRecord, frames: tuple[Frame, ...], exit_record: Exit) -> Node:

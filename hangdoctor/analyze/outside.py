@@ -29,6 +29,18 @@ def is_left_to_outside(graph: WaitGraph, node: Node) -> bool:
     )
 
 
+def peers_out_of_sight(graph: WaitGraph) -> tuple[set[str], set[int]]:
+    """Return what the chain waits for on this machine and outside the job: sockets, and holders of a library's lock."""
+    sockets, pids = set(), set()
+    for node in graph.waiting(Op.IO, Op.EVENT_LOOP):
+        peers = (file.peer for file in node.wait.files if file.peer)
+        sockets |= {peer for peer in peers if not graph.index.holders_of(node.process, peer, writable=True)}
+    for node in graph.waiting(Op.FILE_LOCK):
+        holders = (lock.holder_pid for lock in node.process.file_locks if lock.contended or node.wait.owner)
+        pids |= {pid for pid in holders if pid and not graph.index.process(node.process, pid)}
+    return sockets, pids
+
+
 def is_parked(graph: WaitGraph) -> bool:
     """Return whether a job that has never trained waits for nobody, as one does that only keeps its threads alive."""
 

@@ -16,6 +16,7 @@ from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside,
 from hangdoctor.analyze.signals import TIMER_SIGNALS, is_in_alarm_handler, may_have_alarm
 from hangdoctor.analyze.waits.cuda import runs_kernel
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
+from hangdoctor.analyze.waits.types import Timeout
 from hangdoctor.libraries.known.torch_distributed import GLOO_TRANSPORT_PREFIX
 from hangdoctor.model.cluster import is_local
 from hangdoctor.model.snapshot import ChainState
@@ -44,12 +45,13 @@ def judge(graph: WaitGraph, *, prompts_are_held: bool, with_proofs: bool = True)
         return Judgement("held")
     off_chain = [node for node in _may_be_awaited(graph, chain) if node not in respawning]
     others = _without_bystanders(graph, off_chain)
-    signs = [_progress_on_chain(graph, node) for node in chain]
-    signs += [_progress_off_chain(graph, node) for node in others]
-    signs += ["item" for node in off_chain if _is_the_jobs_server(graph, node)]
-    if sign := next(filter(None, signs), ""):
+    signs = [(node, _progress_on_chain(graph, node)) for node in chain]
+    signs += [(node, _progress_off_chain(graph, node)) for node in others]
+    signs += [(node, "item") for node in off_chain if _is_the_jobs_server(graph, node)]
+    if sign := next((sign for node, sign in signs if sign and not node.process.outside), ""):
         return Judgement("progressing", sign)
-    busy = any(
+    # A server outside the job may be getting on with other clients' requests.
+    busy = any(sign for _, sign in signs) or any(
         _is_working(graph, node) or _prints(graph, node, chain) or is_left_to_outside(graph, node) for node in chain
     )
     return Judgement("busy" if busy or any(_does_real_work(graph, node) for node in others) else "idle")
@@ -92,7 +94,25 @@ def is_polling(graph: WaitGraph, node: Node) -> bool:
     """Return whether a thread repeats a short timed wait in a loop that has no end of its own."""
     # A sleep that leaves no room for two turns within the stall timeout is waited out.
     longest_s = max(POLL_S, (graph.snapshot.watch.stall_timeout_s or 0) / 2)
-    return (_remaining_s(node) <= longest_s or _polls_child(graph, node)) and _loops_for_ever(node)
+    return (_remaining_s(node) <= longest_s or _polls_child(graph, node)) and (
+        _loops_for_ever(node) or _is_repeated_by_library(graph, node)
+    )
+
+
+def _is_repeated_by_library(graph: WaitGraph, node: Node) -> bool:
+    """Return whether a library or another program times out only to wait again, as many do to check for signals."""
+    activity = node.activity
+    if not activity or not activity.repeats or activity.moved or node.op is Op.SLEEP or node.op is Op.FILE_LOCK:
+        return False
+    if not node.process.python and not node.frames:
+        return node.op is Op.IO
+    if not (call := node.library):
+        return False
+    blockers = graph.blockers(node)
+    if call.objects or (blockers and all(other.is_left_behind for other in blockers)):
+        return True
+    # A loop that counts its turns or reads a clock is a timeout, which the job may be prepared for.
+    return next((frame.loops[0].open_ended for frame in call.frames if frame.loops), False)
 
 
 def _waits_for_outside(graph: WaitGraph, node: Node) -> bool:
@@ -109,7 +129,9 @@ def _remaining_s(node: Node) -> float:
 
 
 def _loops_for_ever(node: Node) -> bool:
-    if node.op is Op.FILE_LOCK or node.wait.polling:
+    if node.op is Op.FILE_LOCK:
+        return not (node.wait.timeout is Timeout.TIMED and node.wait.basis is Basis.SOURCE)
+    if node.wait.polling:
         return True
     if not node.user_frames:
         in_library_thread = bool(node.frames) and not node.thread.main and not node.thread.runs_on

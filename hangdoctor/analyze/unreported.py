@@ -15,7 +15,9 @@ _NEVER_COUNTED = {"sleep", "print", "time", "monotonic", "perf_counter", *TESTS_
 def unreported_processes(graph: WaitGraph) -> list[Process]:
     """Return those on the wait chain."""
     processes = {node.process.pid: node.process for node in graph.chain if not node.gone}
-    return [process for process in processes.values() if not process.probed and _is_python(process)]
+    return [
+        process for process in processes.values() if not process.probed and not process.outside and _is_python(process)
+    ]
 
 
 def may_progress_unseen(graph: WaitGraph, process: Process) -> bool:

@@ -65,7 +65,7 @@ def attachable_jobs() -> list[Candidate]:
     return sorted(found, key=lambda candidate: -candidate.started_at)
 
 
-def observe(pid: int, seconds: float | None = None, user_packages: Sequence[str] = ()) -> Snapshot:
+def observe(pid: int, seconds: float | None = None, user_packages: Sequence[str] = (), libraries: str = "") -> Snapshot:
     """Return the job that a process belongs to, judged over some seconds. A proof or progress ends the look early."""
     root = _root_of(pid)
     try:
@@ -73,31 +73,30 @@ def observe(pid: int, seconds: float | None = None, user_packages: Sequence[str]
     except psutil.Error:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
     deadline = Deadline(DEFAULT_LOOK_S if seconds is None else seconds)
-    look = _look(_new_monitor(root, command, deadline, user_packages), deadline, root.pid)
-    state = look.snapshot.watch.state
-    stalled_s = None if state == "progressing" else round(look.watched_s, 1)
-    watch = Watch("hang", state, started_at, stalled_s=stalled_s)
-    snapshot = replace(look.snapshot, origin="attach", watch=watch)
-    return amend(snapshot, verdict=_verdict(snapshot, look.idle_s, look.watched_s, deadline.seconds))
-
-
-def _new_monitor(root: psutil.Process, command: list[str], deadline: Deadline, user_packages: Sequence[str]) -> Monitor:
-    def roots() -> list[int]:
-        return [root.pid]
-
     sampler = Sampler(
-        roots,
+        lambda: [root.pid],
         None,
         command,
         _cwd(root),
         user_packages=user_packages,
+        libraries=libraries,
         complete=LogEvidence(),
         awaits_a_person=is_at_a_prompt,
         discount_endless_loops=True,
     )
+    look = _look(_new_monitor(root, sampler, deadline), deadline, root.pid)
+    state = look.snapshot.watch.state
+    stalled_s = None if state == "progressing" else round(look.watched_s, 1)
+    watch = Watch("hang", state, started_at, stalled_s=stalled_s)
+    snapshot = replace(look.snapshot, origin="attach", watch=watch)
+    snapshot = snapshot if state in ("progressing", "held") else sampler.look_closer(snapshot)
+    return amend(snapshot, verdict=_verdict(snapshot, look.idle_s, look.watched_s, deadline.seconds))
+
+
+def _new_monitor(root: psutil.Process, sampler: Sampler, deadline: Deadline) -> Monitor:
     # The deadline stands in for the timeouts. Whoever attaches to a job in `input()` wants to be told of that.
     limits = Limits(math.inf, math.inf, prompts_are_held=False)
-    return Monitor(Watchdog(roots, None, lambda: sampler, limits, joined_late=True), deadline=deadline)
+    return Monitor(Watchdog(lambda: [root.pid], None, lambda: sampler, limits, joined_late=True), deadline=deadline)
 
 
 def _look(monitor: Monitor, deadline: Deadline, pid: int) -> _Look:

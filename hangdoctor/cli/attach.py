@@ -45,7 +45,7 @@ def command(
         _list_jobs()
         return
     settings = load_settings({"user-packages": user_packages}, complain)
-    snapshot = observe(pid, seconds, settings.user_packages)
+    snapshot = observe(pid, seconds, settings.user_packages, settings.libraries)
     report = diagnose(snapshot)
     try:
         footer = [] if report.verdict == "ok" else [f"Saved run: {save_run(snapshot, report, None)}"]

@@ -1,5 +1,7 @@
 """`hangdoctor check`: what can be seen on this machine, and how to see more."""
 
+import sys
+
 import typer
 
 
@@ -13,6 +15,7 @@ def command() -> None:
       hangdoctor check
     """
     from hangdoctor.check import check_sources
+    from hangdoctor.entries import InstalledEntries
     from hangdoctor.render.plain import visible
     from hangdoctor.run.command import meant_python
 
@@ -24,6 +27,12 @@ def command() -> None:
         if check.remedy:
             # Never wrapped: it may end in a command to copy.
             print(f"       {visible(check.remedy)}")
+    installed = InstalledEntries()
+    installed.search(sys.path)
+    if installed.entries:
+        print(visible(f"\nInstalled packages describe these libraries: {', '.join(installed.entries)}"))
+    for problem in installed.problems.values():
+        print(f"\n{visible(problem)}")
     if not has_stacks:
         print("\n`hangdoctor run` will get no stacks here, so it will seldom name a cause.")
         raise typer.Exit(1)

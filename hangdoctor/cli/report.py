@@ -43,6 +43,7 @@ def command(
     from msgspec.structs import replace
 
     from hangdoctor.cli.invocation import complain
+    from hangdoctor.entries import decode
     from hangdoctor.report.diagnosis import diagnose
     from hangdoctor.settings import load_settings
 
@@ -50,7 +51,7 @@ def command(
     snapshot, footer = _load(list(dict.fromkeys(paths or [_latest()])), settings.user_packages)
     if user_packages and snapshot.origin != "text":
         complain("warning: --user-packages does not change a saved run; give it to `run` or `attach`")
-    report = diagnose(snapshot)
+    report = diagnose(replace(snapshot, entries=decode(settings.libraries)) if snapshot.origin == "text" else snapshot)
     findings = tuple(finding for finding in report.findings if not (finding.advice and finding.rule in settings.ignore))
     raise typer.Exit(show(replace(report, findings=findings), format, show_all, footer))
 

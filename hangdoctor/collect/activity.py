@@ -30,6 +30,8 @@ class _Earlier(NamedTuple):
     # The stacks at which it was found in a timed wait during this stall, with its count of wake-ups then.
     timed_waits: Mapping[tuple[Line, ...], int] = MappingProxyType({})
     repeats: bool = False
+    # Its count of wake-ups when it was first sampled in this stall, and when that was.
+    first: tuple[int, float] | None = None
 
 
 class ActivityMeter:
@@ -74,7 +76,9 @@ class ActivityMeter:
             repeats = repeats or task.wakeups > timed_waits.get(lines, task.wakeups)
             timed_waits = timed_waits if repeats else {lines: task.wakeups, **timed_waits}
         first_seen = first_seen if self._seconds else frozenset()
-        self._current[task.tid] = _Earlier(task, counters, lines, first_seen, timed_waits, repeats)
+        now = self._taken_at or 0.0
+        first = before.first or (task.wakeups, now)
+        self._current[task.tid] = _Earlier(task, counters, lines, first_seen, timed_waits, repeats, first)
         imported = self._imports.advance(view.pid, frames)
         if not self._seconds:
             return None
@@ -99,6 +103,7 @@ class ActivityMeter:
             imported=imported,
             was_waiting=bool(earlier_call and (earlier_call.timed or earlier_call.futex in ("lock", "semaphore"))),
             repeats=repeats,
+            in_stall=(task.wakeups - first[0], round(now - first[1], 1)) if task.wakeups > first[0] else None,
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_view
 
@@ -12,6 +12,8 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.collect.activity import ActivityMeter, run_state
+from hangdoctor.collect.closer_look import with_fork_evidence, with_swallowed
+from hangdoctor.collect.followed import Followed
 from hangdoctor.collect.gaps import gaps
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
@@ -45,21 +47,41 @@ class Collector:
         command: Sequence[str],
         cwd: str,
         user_packages: Sequence[str] = (),
+        libraries: Sequence[str] = (),
     ) -> None:
         self._roots = roots
         self._channel = channel
         self._blank = Snapshot(FORMAT, "run", command=mask_arguments(command), cwd=printable(cwd))
-        self._sources = Sources(user_packages)
+        self._sources = Sources(user_packages, libraries)
         self._meter = ActivityMeter()
         self._recorder = FlightRecorder(channel, self._sources)
         self._driver = Driver()
         self._reader = ProcessReader(channel, self._sources)
         self._last_seen = LastSeen()
+        self._followed = Followed()
 
     def forget(self) -> None:
         """Make the next sample a first one."""
         self._meter.forget()
         self._reader.forget()
+        self._followed = Followed()
+
+    def follow(self, sockets: Collection[str], pids: Collection[int], snapshot: Snapshot) -> bool:
+        """From now on, read some outside processes and those with some sockets. Return whether any is new."""
+        return self._followed.follow(sockets, pids, {process.pid for process in snapshot.processes})
+
+    def look_closer(self, snapshot: Snapshot, forked: Collection[int], looping: Collection[int]) -> Snapshot:
+        """Return a sample with more evidence on some forked children, by pid, and on some looping threads, by id."""
+        processes = []
+        for process in snapshot.processes:
+            if process.pid in forked:
+                process = with_fork_evidence(process, self._sources, snapshot.cwd)
+            threads = (
+                with_swallowed(thread, process.pid, self._sources, snapshot.cwd) if thread.tid in looping else thread
+                for thread in process.threads
+            )
+            processes.append(replace(process, threads=tuple(threads)))
+        return replace(snapshot, processes=tuple(processes))
 
     def sample(self) -> Snapshot:
         """Return the job as it stands, with its history."""
@@ -67,7 +89,7 @@ class Collector:
         self._last_seen.begin()
         taken_at, roots = time.time(), self._roots()
         counters = self._channel.read_counters() if self._channel else {}
-        readings, histories = self._read_job(roots)
+        readings, histories, outside = self._read_job(roots)
         descriptors = Descriptors()
         for reading in readings:
             reading.view = _with_connections(reading.view, descriptors)
@@ -79,7 +101,8 @@ class Collector:
             for place in (*reading.offsets, *descriptors.offsets(reading.view))
         )
         live = [self._process(reading, counters, descriptors, wanted) for reading in readings]
-        live = _with_outsiders(live)
+        followed = [replace(process, outside=True) for process in live if process.pid in outside]
+        live = _with_outsiders([process for process in live if process.pid not in outside])
         for reading in readings:
             histories.pop(reading.view.pid, None)
         unseen = gaps((reading.visibility for reading in readings), supervised=self._channel is not None)
@@ -87,7 +110,7 @@ class Collector:
         unseen += tuple(reading.contents.gap for reading in readings if reading.contents.gap)[:1]
         unseen += (self._driver.gap,) if self._driver.gap else ()
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
-        return self._snapshot(taken_at, roots, [*live, *ended], unseen)
+        return self._snapshot(taken_at, roots, [*live, *followed, *ended], unseen)
 
     def history(self) -> Snapshot:
         """Return only what the probe recorded, for a job that has ended."""
@@ -107,16 +130,20 @@ class Collector:
         histories = assemble(all_records).items()
         return {pid: without_library_creations(self._sources.annotated(history)) for pid, history in histories}
 
-    def _read_job(self, roots: list[int]) -> tuple[list[Reading], dict[int, Process]]:
-        """Return the live processes and the history of all. It is read again if the history grew meanwhile."""
+    def _read_job(self, roots: list[int]) -> tuple[list[Reading], dict[int, Process], set[int]]:
+        """Return the live processes, the history of all, and which are outside the job.
+
+        It is read again if the history grew meanwhile.
+        """
         for _ in range(_READS):
             version, members = self._history_version(), process_tree(roots)
             histories = self._histories(members)
-            readings = self._reader.read_all(members, histories)
+            outside = self._followed.processes({member.pid for member in members})
+            readings = self._reader.read_all(members + outside, histories)
             threads = sum(len(reading.contents.threads) for reading in readings)
             if len(readings) > _FEW_PROCESSES or threads > _FEW_THREADS or self._history_version() == version:
                 break
-        return readings, histories
+        return readings, histories, {process.pid for process in outside}
 
     def _history_version(self) -> list[tuple[int, int, float | None]]:
         return [(r.pid, r.log.size, r.ended_at) for r in self._channel.all_records()] if self._channel else []
@@ -145,7 +172,8 @@ class Collector:
             thread = replace(thread, reach=None) if task.has_children else thread
             state = run_state(task, activity)
             thread = replace(thread, tid=task.tid, os_name=task.name, main=task is view.tasks[0], state=state)
-            threads.append(replace(thread, syscall=task.syscall, counters=counted, activity=activity))
+            native = reading.native.get(task.tid, ())
+            threads.append(replace(thread, syscall=task.syscall, counters=counted, activity=activity, native=native))
         threads = with_gil(threads) if silent else threads
         return replace(
             history,
@@ -158,9 +186,10 @@ class Collector:
             started_at=view.started_at,
             threads=(*threads, *(thread for thread in reading.contents.threads if thread.tid is None)),
             files=descriptors.describe(view, wanted),
-            file_locks=descriptors.file_locks(view, _lock_paths(reading)),
+            file_locks=descriptors.file_locks(view, _lock_paths(reading)) or descriptors.contended_locks(view),
             semaphores=reading.contents.semaphores,
             caught_signals=view.caught_signals,
+            ignores_sigterm=view.ignores_sigterm,
             has_timers=view.has_timers,
             handlers=history.handlers | reading.contents.handlers,
             tracer=view.tracer,
@@ -237,6 +266,8 @@ def _all_frames(process: Process) -> Iterator[Frame]:
         yield from (frame for holder in holders for frame in holder.frames)
     for stack in (
         process.started_from,
+        process.sigterm_set_from,
+        process.terminated.frames if process.terminated else (),
         process.fork.frames if process.fork else (),
         *(r.started_from for r in records),
     ):

@@ -21,6 +21,7 @@ from hangdoctor.collect.cpython.layouts import LAYOUTS
 from hangdoctor.collect.cpython.memory import Memory
 from hangdoctor.collect.cpython.siblings import Siblings
 from hangdoctor.collect.gaps import Visibility, unknown_layout
+from hangdoctor.collect.native.threads import NativeReader, NativeStacks
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.counter_file import CounterFile
 from hangdoctor.collect.stacks.raw import RawThread
@@ -55,6 +56,7 @@ class Reading:
     visibility: Visibility
     offsets: list[tuple[str, int]]
     contents: Contents
+    native: NativeStacks
 
 
 class ProcessReader:
@@ -64,6 +66,7 @@ class ProcessReader:
         self._channel, self._sources = channel, sources
         self._stack_reader = StackReader(channel)
         self._unmoved = Unmoved()
+        self._native = NativeReader()
         # By Python version.
         self._siblings: dict[str, Siblings] = defaultdict(Siblings)
 
@@ -75,6 +78,7 @@ class ProcessReader:
         """Return those that are still there. What their ended children used is added to `histories`."""
         deadline = time.monotonic() + max(SAMPLE_DEADLINE_S, _DEADLINE_PER_PROCESS_S * len(members))
         self._unmoved.begin()
+        self._native.begin()
         spared = self._stack_reader.worth_sparing(members)
         readings = {
             m.pid: self._read(m, spared[m.pid], histories, from_memory=True) for m in members if m.pid in spared
@@ -114,11 +118,14 @@ class ProcessReader:
                         return None
                     stacks = replace_view(stacks, threads=threads)
                 contents = self._contents(view, memory, stacks, objects, probe, circumstances)
+            native = self._native.stacks(view, memory, contents.threads)
+            fork = self._native.with_left_behind(contents.history.fork, memory, native)
+            contents.history = replace(contents.history, fork=fork)
         if from_memory:
             self._unmoved.keep(view.pid, circumstances, contents)
         histories |= {pid: replace(histories[pid], uses=uses) for pid, uses in contents.children_uses.items()}
         visibility = Visibility(view, contents.stacks, bool(contents.python), memory.refused)
-        return Reading(with_lock_handles(view, contents.lock_handles), visibility, offsets, contents)
+        return Reading(with_lock_handles(view, contents.lock_handles), visibility, offsets, contents, native)
 
     def _objects(self, view: KernelView, memory: Memory, probe: CounterFile) -> HeapDescriber | None:
         python = memory.python_version()

@@ -10,6 +10,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings import wording
+from hangdoctor.findings.libraries import advice
 from hangdoctor.libraries.frames import short_path
 from hangdoctor.model.report import Finding, Fix, Location, Step
 from hangdoctor.model.waits import ResourceId, Role
@@ -30,10 +31,12 @@ def finding(
     also: Iterable[Location | None] = (),
     evidence: Iterable[str] = (),
     fixes: Iterable[Fix] = (),
+    packages: Sequence[str] = (),
 ) -> Finding:
     """Return the finding for a cause at a node. `cause` is a last step of the chain; without one, the node is it.
 
     `basis` is the evidence for that last step. A proof shows only that the job is stuck, and not why.
+    What an entry advises comes before `fixes`: that of `packages`, or else of the package that the node is inside of.
     """
     path = graph.path_to(node)
     steps = chain(graph, path)
@@ -52,7 +55,7 @@ def finding(
         distinct_lines(lines)[:_MAX_LOCATIONS],
         tuple(steps),
         (*wording.describe_sample(graph, node), *filter(None, evidence)),
-        tuple(fixes),
+        (*advice(graph, rule, path, packages), *fixes),
     )
 
 

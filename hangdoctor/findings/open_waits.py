@@ -10,10 +10,11 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, ops_with
 from hangdoctor.findings.call_sites import sentinel_line
-from hangdoctor.findings.hangs import alike, at, place, waits
+from hangdoctor.findings.hangs import alike, at, finding, place, waits
+from hangdoctor.findings.libraries import general_fixes, library_function, users_call
 from hangdoctor.findings.wording import doing, error, link, who
 from hangdoctor.libraries.frames import waiting_frames
-from hangdoctor.model.report import Fix, Location
+from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.model.waits import Op, ResourceType
 
 
@@ -30,6 +31,24 @@ def deepest_open_wait(graph: WaitGraph) -> Node | None:
     # A thread that has done its part and waits for more is not why the other waits.
     active = [node for node in roots if not _has_done_its_part(graph, node)] or roots
     return max(active, key=graph.distance, default=None)
+
+
+def library_finding(graph: WaitGraph, rule: str, node: Node, noun: str) -> Finding:
+    """Return the finding for a wait on a package's own queue, event or future. Why it never ends lies in there."""
+    cause, cause_at, basis = other_side(graph, node, noun)
+    if not graph.blockers(node):
+        cause = f"{waits(graph, node)}, and no thread of {node.resource.package} is at work on it"
+    return finding(
+        graph,
+        rule,
+        node,
+        f"{users_call(node)} {doing(graph, node)}, and nothing there will end that wait.",
+        basis=min(basis, Basis.GUESS if node.op is Op.NATIVE else Basis.SOURCE),
+        cause=cause,
+        cause_at=cause_at,
+        evidence=[*failures(graph, node), library_function(node)],
+        fixes=[*error_fixes(graph, node), *general_fixes(node)],
+    )
 
 
 class OtherSide(NamedTuple):

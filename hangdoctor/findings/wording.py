@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
+from hangdoctor.libraries.commands import LEFT_OUT
 from hangdoctor.libraries.frames import is_at
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
@@ -61,7 +62,12 @@ def who(graph: WaitGraph, nodes: Sequence[Node]) -> str:
         return "a queue's feeder thread"
     if not node.thread.main:
         name = node.thread.name or node.thread.os_name
-        return str(node.role.value) + (f' "{name}"' if name else "")
+        return (
+            str(node.role.value) + (f' "{name}"' if name else "") + (f" of the outside process{pid}" * process.outside)
+        )
+    if process.outside:
+        program = " ".join(word.rpartition("/")[2] for word in process.command[:3] if word != LEFT_OUT)
+        return f"the outside process{pid} ({program})"
     if node.role is Role.LOADER_WORKER and (worker := variable(node.frames, "worker_id")):
         return f"DataLoader worker {worker.number}" + (f" (pid{pid})" if pid else "")
     if node.role is not Role.MAIN:
@@ -90,27 +96,42 @@ def resource(node: Node) -> str:
     """Return what a thread waits on: `the lock self.guard`."""
     wait, label = node.wait, node.resource.label
     noun = _NOUNS.get(node.resource.type) or node.resource.type.name.lower().replace("_", " ")
+    indefinite = f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
     if node.op is Op.RENDEZVOUS:
         return f"the {noun}"
     if node.op in (Op.COLLECTIVE, Op.GPU):
         return label + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
-    if peer := next((file.peer_address for file in wait.files if file.peer_address), ""):
+    peer = next((file.peer_address for file in wait.files if file.peer_address), "")
+    if (package := node.resource.package) and (node.resource.what or not peer):
+        is_vague = node.op in (Op.NATIVE, Op.IO, Op.SLEEP) or node.resource.type is ResourceType.UNKNOWN
+        thing = "a free slot" if node.resource.awaited == "slot" else "other threads" if is_vague else indefinite
+        return f"{node.resource.what or thing} inside {package}"
+    if peer:
         return f"the connection to {peer}"
     if label == noun:
         return f"the {noun}"
-    return f"the {noun} {label}" if label else f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+    return f"the {noun} {label}" if label else indefinite
 
 
 def doing(graph: WaitGraph, node: Node, count: int = 1) -> str:
     """Return what a thread does, or what became of it, as a predicate."""
     if node.gone:
         return fate(graph, node)
-    return _agreeing(TRAITS[node.op].doing.format(resource(node)), count)
+    if node.op is Op.NATIVE and node.resource.package and not node.resource.what:
+        return _agreeing(f"waits inside native code of {node.resource.package}", count)
+    phrase = "waits for {}" if _is_in_librarys_words(node) else TRAITS[node.op].doing
+    return _agreeing(phrase.format(resource(node)), count)
 
 
 def link(node: Node, count: int = 1) -> str:
     """Return the words between a waiter and the name of whom it waits for."""
+    if node.resource.package and node.op is not Op.LOCK:
+        return _agreeing(f"waits inside {node.resource.package} for", count)
     return _agreeing(TRAITS[node.op].link.format(resource(node)) or "may be waiting for", count)
+
+
+def _is_in_librarys_words(node: Node) -> bool:
+    return bool(node.resource.package) and (bool(node.resource.awaited) or node.op in (Op.IO, Op.SLEEP))
 
 
 def fate(graph: WaitGraph, node: Node) -> str:

@@ -62,6 +62,7 @@ COORDINATING = (
     | STOPS_PROCESS
     | {"release", "put_nowait", "get_nowait", "task_done", "set", "set_result", "set_exception", "notify", "notify_all"}
     | {"send_bytes", "recv_bytes", "sendall", "accept", "read", "readline", "communicate", "close", "Popen"}
+    | {"terminate"}
 )
 # Of those, the ones that are followed to their object.
 TRACED = TAKES_LOCK | {"release", "put", "put_nowait", "get", "get_nowait", "task_done", "wait", "set", "set_result"}

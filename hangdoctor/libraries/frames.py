@@ -37,7 +37,7 @@ def module_of_file(file: str) -> str:
 
 def module_of(frame: Frame) -> str:
     """Return a library frame's dotted module; empty for the user's code and for native frames."""
-    return "" if frame.user or frame.native else module_of_file(frame.file)
+    return "" if frame.user or frame.native else frame.module or module_of_file(frame.file)
 
 
 def package_of_file(file: str) -> str:
@@ -52,6 +52,12 @@ def package_of(frame: Frame) -> str:
     return module_of(frame).partition(".")[0]
 
 
+def is_third_party(frame: Frame) -> bool:
+    """Return whether a Python frame is a library's, and that is not the standard library or a copy of part of it."""
+    package = package_of(frame)
+    return package.isidentifier() and package not in sys.stdlib_module_names and package != "hangdoctor"
+
+
 def short_path(frame: Frame) -> str:
     """Return a library file's path from its package on."""
     return _INSTALLED.sub("", frame.file)
@@ -64,6 +70,8 @@ def function_of(frame: Frame) -> str:
 
 def site(frame: Frame) -> str:
     """Return `module:function`, the form in which a library's description names a frame."""
+    if frame.module:
+        return f"{frame.module}:{function_of(frame)}"
     return _site("" if frame.user or frame.native else frame.file, frame.function)
 
 

@@ -117,3 +117,7 @@ CALLS = {name: methods.split() for library in LIBRARIES for name, methods in lib
 WEAK_CONTAINERS = _globs(library.weak_containers for library in LIBRARIES)
 SOCKET_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.socket_prompts))
 STDIN_PROMPT = re.compile("|".join(part for library in LIBRARIES for part in library.stdin_prompts))
+PICKLED_WHOLE = _globs(library.pickled_whole for library in LIBRARIES)
+SENT_TO_CHILD = {site: names.split() for library in LIBRARIES for site, names in library.sent_to_child.items()}
+ENTRIES = {entry.package: entry for library in LIBRARIES for entry in library.entries}
+NEVER_PICKLED = _globs(library.never_pickled for library in LIBRARIES)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from hangdoctor.model.entries import Entry
 from hangdoctor.model.reach import Effect
 from hangdoctor.model.waits import Op, ResourceType, Role
 
@@ -65,6 +66,8 @@ class Place(Enum):
     TAKES_SHARED_LOCK = auto()
     # As the innermost frame of a wait: other processes can end it.
     SHARED_WAIT = auto()
+    # Sends its children SIGTERM, and then joins them.
+    TERMINATES_CHILDREN = auto()
     # Polls a Manager's queue for what a pool's workers report.
     POLLS_POOL = auto()
     # torch.
@@ -104,7 +107,8 @@ class KnownClass:
 
     type: ResourceType = ResourceType.UNKNOWN
     # What to read from an instance: field -> path. A path is attribute names joined by dots, where `name[]` goes on
-    # with each element, `name#` is a length, and `@handle` and `@owner` are the C members of a lock.
+    # with each element, `name#` is a length, and `@handle` and `@owner` are the C members of a lock, as `@size`
+    # and `@items[]` are of a SimpleQueue.
     fields: Mapping[str, str] = field(default_factory=dict)
     # Its attributes whose use ends no wait on it. None: any reference may, as `with` does on a lock.
     read_only: str | None = None
@@ -167,3 +171,11 @@ class Library:
     # editor keeps its debugger outside any installation.
     socket_prompts: tuple[str, ...] = ()
     stdin_prompts: tuple[str, ...] = ()
+    # Its classes, as `module.Name`, that pickle or multiprocessing always knows how to send.
+    pickled_whole: str = ""
+    # Those that have a method for pickling, in C, only in order to refuse.
+    never_pickled: str = ""
+    # The functions that its child processes start in: site -> the variables with what the user has them sent.
+    sent_to_child: Mapping[str, str] = field(default_factory=dict)
+    # What a team could have declared too: the words for its waits, its plumbing, and advice. See `model/entries.py`.
+    entries: tuple[Entry, ...] = ()

@@ -67,6 +67,8 @@ class Loop(Record, frozen=True):
     # How many tests can end it, and the names that they read without calling them, less all before the last dot.
     exit_tests: int = 0
     watches: tuple[str, ...] = ()
+    # The exceptions that a handler inside it catches and does not raise again.
+    catches: tuple[str, ...] = ()
 
 
 class Frame(Record, frozen=True):
@@ -98,6 +100,10 @@ class Frame(Record, frozen=True):
     # taken by this line. None where that could not be done.
     uses: tuple[Use, ...] | None = None
     held: tuple[Use, ...] = ()
+    # In the user's code: the packages that the statement calls, as far as its file shows.
+    packages: tuple[str, ...] = ()
+    # The module of a library's file that lies outside any installation, so that its path does not tell.
+    module: str = ""
 
 
 # The most calls that a SourceFile keeps.

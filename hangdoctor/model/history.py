@@ -24,6 +24,31 @@ class ThreadRecord(Record, frozen=True):
     ended_at: float | None = None
     # Its target, with the arguments that it was started with.
     scope: Scope | None = None
+    # For a native thread at a fork: its stack pointer and program counter, and the stack that they lead to.
+    registers: tuple[int, int] | None = None
+    native: tuple[Frame, ...] = ()
+
+
+class SpawnObstacle(Record, frozen=True):
+    """Something that works in a forked child, and would not in a spawned one."""
+
+    # `guard`: the script has none. `pickle`: an object cannot be sent. `global`: the child would lack a variable, or
+    # have a copy of its own. `script`: the child cannot import the main module.
+    kind: Literal["guard", "pickle", "global", "script"]
+    # Such as `Clips.video`, and its type.
+    name: str = ""
+    type: str = ""
+    frame: Frame | None = None
+
+
+class SpawnCheck(Record, frozen=True):
+    """Whether a forked child could have been started without fork."""
+
+    obstacles: tuple[SpawnObstacle, ...] = ()
+    # Whether all that it would be sent could be read.
+    complete: bool = False
+    # If a library started it: that library's function and its parameter that chooses how, where there is one.
+    argument: tuple[str, str] | None = None
 
 
 class Fork(Record, frozen=True):
@@ -32,6 +57,27 @@ class Fork(Record, frozen=True):
     at: float
     frames: tuple[Frame, ...] = ()
     left_behind: tuple[ThreadRecord, ...] = ()
+    # The parent's threads that ran no Python.
+    native_threads: tuple[ThreadRecord, ...] = ()
+
+
+class Termination(Record, frozen=True):
+    """A parent's call of `terminate()` on a child."""
+
+    at: float
+    frames: tuple[Frame, ...] = ()
+
+
+class Swallowed(Record, frozen=True):
+    """An exception that a loop keeps catching."""
+
+    type: str
+    message: str = ""
+    # The frames that it left, if it lasted long enough to be read whole.
+    frames: tuple[Frame, ...] = ()
+    # How many times it was seen to be caught anew, and in how many seconds. A fast loop has caught more.
+    times: int = 1
+    seconds: float = 0.0
 
 
 class Ending(Record, frozen=True):

@@ -13,8 +13,20 @@ from msgspec.structs import replace
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Gpu, Machine, Rendezvous
 from hangdoctor.model.dataloader import Loader
+from hangdoctor.model.entries import Entry
 from hangdoctor.model.frames import Frame, SourceFile, Use
-from hangdoctor.model.history import Collective, Creation, Ending, Failure, Fork, ThreadRecord, Usage
+from hangdoctor.model.history import (
+    Collective,
+    Creation,
+    Ending,
+    Failure,
+    Fork,
+    SpawnCheck,
+    Swallowed,
+    Termination,
+    ThreadRecord,
+    Usage,
+)
 from hangdoctor.model.reach import Reach, Scope
 from hangdoctor.model.resources import Resources
 
@@ -32,6 +44,7 @@ class Syscall(Record, frozen=True):
     remaining_s: float | None = None
     fds: tuple[int, ...] = ()
     child: int | None = None
+    # The file that it opens, or that its mutex lies in.
     path: str = ""
     address: int | None = None
     # What a futex implements: a Python lock, a semaphore shared between processes, the GIL, a pthread mutex.
@@ -81,6 +94,8 @@ class Activity(Record, frozen=True):
     was_waiting: bool = False
     # Whether, during this stall, it has woken from a timed wait and gone back to it.
     repeats: bool = False
+    # Its wake-ups since the first sample of this stall, and the seconds since that sample.
+    in_stall: tuple[int, float] | None = None
 
 
 class Thread(Record, frozen=True):
@@ -104,6 +119,9 @@ class Thread(Record, frozen=True):
     # Set for a suspended asyncio task, which is listed like a thread: the ident of its loop's thread.
     runs_on: int | None = None
     reach: Reach | None = None
+    # What a blocked thread's innermost Python frame has called, innermost first. For a native thread, all of it.
+    native: tuple[Frame, ...] = ()
+    swallowed: Swallowed | None = None
 
 
 class OpenFile(Record, frozen=True):
@@ -132,6 +150,8 @@ class FileLock(Record, frozen=True):
     holder_pid: int | None = None
     holder_command: str = ""
     exists: bool | None = None
+    # No thread was seen to ask for it: the process only has the file open, and someone else has it locked.
+    contended: bool = False
 
 
 class Process(Record, frozen=True):
@@ -193,6 +213,15 @@ class Process(Record, frozen=True):
     shared_outside: tuple[str, ...] | None = None
     # Equal for the processes of one machine whose whole command lines are equal.
     command_id: int | None = None
+    # It is no part of the job, which waits on a connection to it or to its parent.
+    outside: bool = False
+    ignores_sigterm: bool = False
+    # Where it last set a handler for SIGTERM, and its parent's latest call to end it with that signal.
+    sigterm_set_from: tuple[Frame, ...] = ()
+    terminated: Termination | None = None
+    # For a forked child, once a hang is called: by package, the line at which its parent had used that.
+    used_before_fork: dict[str, Frame] = {}
+    spawn_check: SpawnCheck | None = None
 
 
 class Survivor(Record, frozen=True):
@@ -245,6 +274,8 @@ class Snapshot(Record, frozen=True):
     resources: Resources | None = None
     # Empty for a job that one supervisor sees whole. Several after a merge.
     machines: tuple[Machine, ...] = ()
+    # What the job's settings and its installed packages declare.
+    entries: tuple[Entry, ...] = ()
 
 
 def amend(snapshot: Snapshot, **facts: object) -> Snapshot:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from hangdoctor import entries
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.outside import peers_out_of_sight
 from hangdoctor.analyze.progress import judge, may_wait_for_machines
+from hangdoctor.analyze.suspects import forked_suspects, looping_suspects
 from hangdoctor.analyze.unreported import may_progress_unseen, unreported_processes
 from hangdoctor.cluster.identity import is_launched_apart
 from hangdoctor.collect.collector import Collector, process_tree
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.system.backend import cpu_seconds
+from hangdoctor.libraries.paths import installed_at
 from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, Watch
 from hangdoctor.monitor.progress import JobCounters
 from hangdoctor.report.diagnosis import root_cause
@@ -35,9 +40,9 @@ class JudgedSample(NamedTuple):
 class Sampler:
     """The options are what the front ends differ in.
 
-    `complete` adds evidence from elsewhere to each sample before it is judged. A job for which `awaits_a_person` is
-    true is held, unless it progresses. `discount_endless_loops` is for a short watch: in its first seconds every line
-    of a spinning loop is new, so new lines there count as work and not as progress.
+    `libraries` is that setting. `complete` adds evidence from elsewhere to each sample before it is judged. A job for
+    which `awaits_a_person` is true is held, unless it progresses. `discount_endless_loops` is for a short watch: in its
+    first seconds every line of a spinning loop is new, so new lines there count as work and not as progress.
     """
 
     def __init__(
@@ -48,13 +53,17 @@ class Sampler:
         cwd: str,
         *,
         user_packages: Sequence[str] = (),
+        libraries: str = "",
         complete: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
         awaits_a_person: Callable[[Snapshot], bool] | None = None,
         discount_endless_loops: bool = False,
     ) -> None:
         self._roots, self._complete = roots, complete
         self._awaits_a_person, self._discount_endless_loops = awaits_a_person, discount_endless_loops
-        self._collector = Collector(roots, channel, command, cwd, user_packages)
+        self._declared, self._installed = entries.decode(libraries), entries.InstalledEntries()
+        self._installed.search(sys.path)
+        described = [*(entry.package for entry in self._declared), *self._installed.entries]
+        self._collector = Collector(roots, channel, command, cwd, user_packages, described)
         self._pids: list[int] | None = None
         self._since = 0.0
         self._earlier_counts: JobCounters = {}
@@ -76,13 +85,16 @@ class Sampler:
 
     def examine(self, watch: Watch, *, prompts_are_held: bool) -> JudgedSample:
         """Return a new sample. With `prompts_are_held`, a job that reads from a terminal is held."""
-        snapshot = self._complete(self._in_scope(self._collector.sample()))
+        snapshot = self._with_entries(self._complete(self._in_scope(self._collector.sample())))
         self._pids = [process.pid for process in snapshot.processes if process.threads]
         graph = WaitGraph(replace(snapshot, watch=replace(watch, verdict="hang")))
         state, sign = judge(graph, prompts_are_held=prompts_are_held)
         # A proof cuts the wait short only when a rule can also say what it proves.
         if state == "deadlocked" and not ((cause := root_cause(graph)) and cause.confidence == "proven"):
             state, sign = judge(graph, prompts_are_held=prompts_are_held, with_proofs=False)
+        if state in ("idle", "busy") and self._collector.follow(*peers_out_of_sight(graph), snapshot):
+            # Whoever is at the other end has not been looked at yet, and may be at work.
+            state = "busy"
         outside = may_wait_for_machines(graph, launched_apart=is_launched_apart(os.environ))
         unreported = tuple(unreported_processes(graph))
         unseen = any(may_progress_unseen(graph, process) for process in unreported)
@@ -90,7 +102,24 @@ class Sampler:
 
     def history(self) -> Snapshot:
         """Return what the probe recorded, for a job that has ended."""
-        return self._in_scope(self._collector.history())
+        return self._with_entries(self._in_scope(self._collector.history()))
+
+    def look_closer(self, snapshot: Snapshot) -> Snapshot:
+        """Return a sample of a hung or failed job with the evidence that only its report needs."""
+        try:
+            graph = WaitGraph(snapshot)
+            return self._collector.look_closer(snapshot, forked_suspects(graph), looping_suspects(graph))
+        except Exception as error:
+            gap = f"What a loop catches, and whether spawn would work: that look failed ({type(error).__name__})."
+            return replace(snapshot, gaps=(*snapshot.gaps, gap))
+
+    def _with_entries(self, snapshot: Snapshot) -> Snapshot:
+        files = {frame.file for process in snapshot.processes for thread in process.threads for frame in thread.frames}
+        self._installed.search(found.folder for found in map(installed_at, files) if found)
+        known = self._installed.entries | {entry.package: entry for entry in self._declared}
+        return replace(
+            snapshot, entries=tuple(known.values()), gaps=(*snapshot.gaps, *self._installed.problems.values())
+        )
 
     def _with_options(self, sample: JudgedSample) -> JudgedSample:
         if self._discount_endless_loops and sample.sign == "new line" and _only_loops_advance(sample.snapshot):

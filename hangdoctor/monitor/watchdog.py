@@ -150,14 +150,16 @@ class Watchdog:
         if sample.state in ("idle", "deadlocked") and self._schedule.sampled_at is not None:
             self._on_sample(sample)
         stuck = self._hang is not None or self._looks_stuck()
-        return replace(sample.snapshot, watch=self.watch("hang" if stuck else "timeout"))
+        snapshot = replace(sample.snapshot, watch=self.watch("hang" if stuck else "timeout"))
+        return self._sampler.look_closer(snapshot) if stuck else snapshot
 
     def final(self, exit_status: int) -> Snapshot:
         """Return the history of a job that has ended. If it failed during a stall, with its threads as last seen."""
         snapshot = self._sampler.history()
         if exit_status and (stall := self._before_failure or self.stall_snapshot):
             snapshot = _with_threads_of(stall, snapshot)
-        return replace(snapshot, watch=self.watch("failed" if exit_status else "ok"))
+        snapshot = replace(snapshot, watch=self.watch("failed" if exit_status else "ok"))
+        return self._sampler.look_closer(snapshot) if exit_status else snapshot
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -203,7 +205,7 @@ class Watchdog:
         self._search_samples += 1
         if sample.state == "deadlocked":
             watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - still_since, 2))
-            self._hang = replace(sample.snapshot, watch=watch)
+            self._hang = self._sampler.look_closer(replace(sample.snapshot, watch=watch))
             return Hang(self._hang)
         # A proof takes two samples. The pairs thin out, since the thread may simply have finished training.
         if self._search_samples % 2 == 0:
@@ -277,7 +279,7 @@ class Watchdog:
     def _on_stall(self, snapshot: Snapshot, is_first: bool) -> Hang | Stalled | None:
         # A first sample has no activity to show, so no timeout is called on it.
         if not self._hang and (self._state == "deadlocked" or (self._is_overdue() and not is_first)):
-            self._hang = self.stall_snapshot = replace(snapshot, watch=self.watch("hang"))
+            self._hang = self.stall_snapshot = self._sampler.look_closer(replace(snapshot, watch=self.watch("hang")))
             return Hang(self._hang)
         verdict: Verdict = "hang" if self._hang or self._looks_stuck() else "unknown"
         self.stall_snapshot = replace(snapshot, watch=self.watch(verdict))

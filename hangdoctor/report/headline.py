@@ -61,7 +61,7 @@ def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
     root = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)
     native = (
         (f"See the native frames with `py-spy dump --native --pid {root.process.pid}`.",)
-        if root and root.frames
+        if root and root.frames and not root.thread.native
         else ()
     )
     return (*native, timeout_advice(watch))

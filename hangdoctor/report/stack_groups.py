@@ -9,6 +9,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.hangs import started_at
 from hangdoctor.findings.wording import doing, headcount, who
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.report import Finding, Stack, StackFrame
 from hangdoctor.model.waits import Role
 
@@ -22,7 +23,8 @@ def merged_stacks(graph: WaitGraph, cause: Finding | None) -> tuple[Stack, ...]:
         unnamed = (
             () if frames else (node.role is not Role.NATIVE and node.process.command[:1], node.gone and node.gone.what)
         )
-        groups.setdefault((node.role, node.op, frames, unnamed), []).append(node)
+        objects = node.library.objects if node.library else ()
+        groups.setdefault((node.role, node.op, frames, unnamed, objects), []).append(node)
     culprits = _culprits(graph, cause)
     position = {node: index for index, group in enumerate(groups.values()) for node in group}
     return tuple(
@@ -30,7 +32,7 @@ def merged_stacks(graph: WaitGraph, cause: Finding | None) -> tuple[Stack, ...]:
             who(graph, group) if headcount(group) > 1 or group[0].thread.main else _in_process(graph, group[0]),
             headcount(group),
             doing(graph, group[0], headcount(group)),
-            tuple(StackFrame(graph.location(f), f.user) for f in group[0].thread.frames or group[0].frames),
+            tuple(StackFrame(graph.location(f), f.user) for f in _frames(group[0])),
             tuple(sorted({node.process.pid for node in group if node.process.pid > 0})),
             _part(graph, group, culprits),
             all(node.idle for node in group),
@@ -38,6 +40,12 @@ def merged_stacks(graph: WaitGraph, cause: Finding | None) -> tuple[Stack, ...]:
         )
         for group in groups.values()
     )
+
+
+def _frames(node: Node) -> tuple[Frame, ...]:
+    """Return a thread's stack, with its native frames if any of them is a library's."""
+    native = node.thread.native if node.library and node.library.objects else ()
+    return (*native, *(node.thread.frames or node.frames))
 
 
 def _in_process(graph: WaitGraph, node: Node) -> str:

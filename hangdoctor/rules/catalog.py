@@ -11,11 +11,24 @@ from hangdoctor.rules.crashes import (
 )
 from hangdoctor.rules.dataloader import dataset_holds_model, slow_dataset, worker_respawn, worker_state_lost
 from hangdoctor.rules.distributed import collective_mismatch, dataparallel_join, gpu_stall, rendezvous_wait
-from hangdoctor.rules.fork import fork_in_thread, fork_thread_pool
+from hangdoctor.rules.fork import connection_shared_by_fork, fork_in_thread, fork_thread_pool
 from hangdoctor.rules.io import blocked_io, pipe_full, waiting_for_input
 from hangdoctor.rules.locks import file_lock, gil_held, lock_abandoned, lock_cycle
-from hangdoctor.rules.queues import queue_starvation, queue_task_done, queue_undrained, signal_never_sent
-from hangdoctor.rules.workers import busy_loop, exit_hang, process_stopped, worker_crash_loop, zombie_worker
+from hangdoctor.rules.queues import (
+    pool_exhausted,
+    queue_starvation,
+    queue_task_done,
+    queue_undrained,
+    signal_never_sent,
+)
+from hangdoctor.rules.workers import (
+    busy_loop,
+    exit_hang,
+    process_stopped,
+    terminate_ignored,
+    worker_crash_loop,
+    zombie_worker,
+)
 
 CATALOG: tuple[Rule, ...] = (
     # An error that loses an item or a worker lies below whatever wait it leads to.
@@ -31,6 +44,8 @@ CATALOG: tuple[Rule, ...] = (
     fork_thread_pool.RULE,
     fork_in_thread.RULE,
     lock_cycle.RULE,
+    terminate_ignored.RULE,
+    pool_exhausted.RULE,
     lock_abandoned.RULE,
     worker_crash_loop.RULE,
     pipe_full.RULE,
@@ -40,6 +55,7 @@ CATALOG: tuple[Rule, ...] = (
     exit_hang.RULE,
     waiting_for_input.RULE,
     file_lock.RULE,
+    connection_shared_by_fork.RULE,
     blocked_io.RULE,
     gpu_stall.RULE,
     busy_loop.RULE,

@@ -66,6 +66,7 @@ class MonitorThread:
             run.command,
             run.cwd,
             user_packages=run.settings.user_packages,
+            libraries=run.settings.libraries,
             awaits_a_person=awaits_a_person,
         )
 

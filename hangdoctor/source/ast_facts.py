@@ -116,6 +116,12 @@ def _caught(statement: ast.stmt, line: int) -> Iterator[str]:
     yield from map(_last_name, kinds)
 
 
+def _caught_in(loop: loops.AnyLoop) -> Iterator[str]:
+    for statement in statements_under(loop.body):
+        for first in getattr(statement, "body", ())[:1]:
+            yield from _caught(statement, first.lineno)
+
+
 def _last_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
@@ -169,6 +175,7 @@ def _loop(loop: loops.AnyLoop, scope: ast.AST, tree: ast.Module) -> Loop:
         path=spell(path) if path else "",
         exit_tests=sum(not isinstance(test, ast.Constant) for test, _ in loops.exit_tests(loop)),
         watches=tuple(sorted({_last_name(part) for part in parts if part not in called} - {""})),
+        catches=tuple(dict.fromkeys(_caught_in(loop))),
     )
 
 

@@ -18,7 +18,8 @@ from hangdoctor.model.frames import MAX_CALLS, Call, Frame, SourceFile
 from hangdoctor.model.history import Failure, Fork
 from hangdoctor.redact import mask_message, printable
 from hangdoctor.source.ast_facts import Facts, calls_in_line, coordinating_calls, facts_at
-from hangdoctor.source.syntax import Body, Function, first_line, parse
+from hangdoctor.source.origins import Origins
+from hangdoctor.source.syntax import Body, Function, first_line, own_calls, parse, statements_around
 from hangdoctor.source.user_code import Clues, UserCode
 
 MAX_BYTES = 2 << 20
@@ -33,8 +34,9 @@ R = TypeVar("R", bound=Record)
 class Sources:
     """A bounded cache. The user's files are kept as first read, which is nearest to what the job runs."""
 
-    def __init__(self, user_packages: Iterable[str] = ()) -> None:
-        self._user_code = UserCode(user_packages)
+    def __init__(self, user_packages: Iterable[str] = (), libraries: Iterable[str] = ()) -> None:
+        self._user_code = UserCode(user_packages, libraries)
+        self.origins = lru_cache(maxsize=200)(self._origins)
         self._user_lines = lru_cache(maxsize=200)(_read_lines)
         self._library_lines = lru_cache(maxsize=12)(_read_lines)
         self._tree = lru_cache(maxsize=4)(self._parse)
@@ -96,17 +98,33 @@ class Sources:
     def _frame(self, function: str, file: str, line: int, with_facts: bool) -> Frame:
         """Return a frame. The user's always get their text and facts; a library's only when asked."""
         user = self.is_user_file(file)
+        bare = Frame(printable(function), printable(file), line, user, module=self._user_code.library_module(file))
         lines = self._lines(file) if user or with_facts else []
         if not 0 < line <= len(lines):
-            return Frame(printable(function), printable(file), line, user)
+            return bare
         tree = (self._tree(file) if user else None) or _parse_function(lines, line)
         facts = facts_at(tree, line) if tree else Facts(calls_in_line(lines[line - 1], line))
         facts = facts if user else facts._replace(guards=(), contexts=(), catches=(), changes=())
         if function.endswith("<lambda>"):
             # It may run long after the statement that made it, and in another thread.
             facts = Facts(facts.calls, function_line=line)
-        source = _shown(lines[line - 1]).strip()
-        return Frame(printable(function), printable(file), line, user, False, source, **facts._asdict())
+        packages = self._packages_at(file, tree, line) if user and tree else ()
+        return replace(bare, source=_shown(lines[line - 1]).strip(), packages=packages, **facts._asdict())
+
+    def _packages_at(self, file: str, tree: ast.Module, line: int) -> tuple[str, ...]:
+        origins, statements = self.origins(file), list(statements_around(tree, line))[-1:]
+        calls = (call for statement in statements for call in reversed(own_calls(statement)))
+        packages = dict.fromkeys(origins.package_of(call.func) for call in calls) if origins else {}
+        return tuple(package for package in packages if package and not self._is_users_module(package, file))
+
+    def _is_users_module(self, name: str, importer: str) -> bool:
+        beside = f"{os.path.dirname(importer)}/{name}"
+        files = (path for path in (f"{beside}.py", f"{beside}/__init__.py") if os.path.isfile(path))
+        return f"/{name}/" in importer or any(map(self.is_user_file, files))
+
+    def _origins(self, file: str) -> Origins | None:
+        tree = self._tree(file) if self._lines(file) else None
+        return Origins(tree) if tree else None
 
     def _function(self, file: str, line: int) -> Body | None:
         """Return the function that begins at a line, or for 0 the module. None unless there is exactly one."""

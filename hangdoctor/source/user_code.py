@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 from hangdoctor.libraries.paths import installed_at, is_known_package, is_library_file, may_be_console_script
 from hangdoctor.probe import installed
+from hangdoctor.redact import printable
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,15 @@ class Clues:
 
 
 class UserCode:
-    """The user's files in one job. `named` are the packages of the `user-packages` setting."""
+    """The user's files in one job. `named` are the packages of the `user-packages` setting.
 
-    def __init__(self, named: Iterable[str] = ()) -> None:
+    `libraries` are those that have an entry. They are not the user's wherever they lie, unless they are named too.
+    """
+
+    def __init__(self, named: Iterable[str] = (), libraries: Iterable[str] = ()) -> None:
         self._named = frozenset(named)
+        self._libraries = frozenset(libraries) - self._named
+        self.library_module = lru_cache(maxsize=4096)(self._library_module)
         self._clues = Clues()
         self._origin = lru_cache(maxsize=1024)(installed.origin)
         self.has = lru_cache(maxsize=4096)(self._has)
@@ -41,14 +48,24 @@ class UserCode:
             self.has.cache_clear()
         return changed
 
+    def _library_module(self, file: str) -> str:
+        """Return the module of a file of a library that has an entry and is not installed; empty for any other."""
+        parts = file.removesuffix(".py").split("/")
+        for depth in range(len(parts)) if self._libraries and not installed_at(file) else ():
+            if parts[depth] in self._libraries:
+                is_package = os.path.isfile("/".join([*parts[: depth + 1], "__init__.py"]))
+                if is_package or depth == len(parts) - 1:
+                    return printable(".".join(parts[depth:]).removesuffix(".__init__"))
+        return ""
+
     def _has(self, file: str) -> bool:
         """Return whether a full path, with forward slashes, is the user's."""
         if not (found := installed_at(file)):
             is_generated = may_be_console_script(file) and installed.entry_point_package(file)
-            return not is_generated and not is_library_file(file)
+            return not is_generated and not is_library_file(file) and not self.library_module(file)
         if found.package in self._named:
             return True
-        if is_known_package(found.package):
+        if is_known_package(found.package) or found.package in self._libraries:
             return False
         if found.package in self._clues.programs:
             return True

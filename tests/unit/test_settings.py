@@ -43,7 +43,7 @@ def test_any_text_is_a_duration_or_refused(text):
 
 
 def test_every_setting_has_a_parser():
-    assert {key.replace("-", "_") for key in PARSERS} == set(Settings._fields)
+    assert {key.replace("-", "_") for key in PARSERS} == set(Settings._fields) - {"libraries"}
 
 
 def test_flags_beat_variables_which_beat_the_file(load):

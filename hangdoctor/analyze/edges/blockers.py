@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hangdoctor.analyze.basis import Basis
-from hangdoctor.analyze.edges import joins, locks, pools, queues
+from hangdoctor.analyze.edges import joins, libraries, locks, pools, queues
 from hangdoctor.analyze.edges.types import Edge, edges_to
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
@@ -15,7 +15,10 @@ from hangdoctor.model.waits import Op
 def edges_from(index: ThreadIndex, node: Node) -> list[Edge]:
     """Return the best edge to each thread, live or gone, that a wait is for. None where the evidence names nobody."""
     best: dict[Node, Edge] = {}
-    for edge in _FINDERS[node.op](index, node) if node.op in _FINDERS else ():
+    found = _FINDERS[node.op](index, node) if node.op in _FINDERS else []
+    if not any(not edge.blocker.gone and edge.basis > Basis.GUESS for edge in found) or node.resource.awaited == "slot":
+        found = [*found, *libraries.library_partners(index, node)]
+    for edge in found:
         if edge.blocker not in best or edge.basis > best[edge.blocker].basis:
             best[edge.blocker] = edge
     return list(best.values())
@@ -31,7 +34,10 @@ def _gil_holder(index: ThreadIndex, node: Node) -> list[Edge]:
 
 
 def _file_lock_holder(index: ThreadIndex, node: Node) -> list[Edge]:
-    """The kernel names a process, and not which of its threads will let go."""
+    """A mutex names its thread. The kernel's table names a process, and not which of its threads will let go."""
+    if tid := node.wait.owner:
+        same_machine = (other for other in index.live if other.process.node == node.process.node)
+        return edges_to(node, [other for other in same_machine if other.thread.tid == tid], Basis.OWNER)
     pids = {lock.holder_pid for lock in node.process.file_locks}
     owners = [owner for pid in pids if (owner := index.process(node.process, pid))]
     threads = [other for owner in owners for other in index.threads(owner) if not other.idle and other is not node]

@@ -14,6 +14,7 @@ from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
 from hangdoctor.libraries.calls import BLOCKING_FUNCTIONS
 from hangdoctor.libraries.frames import Frames, find, is_at
 from hangdoctor.libraries.known.torch import OPENMP
+from hangdoctor.libraries.native import library_objects, waits_on_python_lock
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.snapshot import OpenFile, Process, Syscall, Thread
 from hangdoctor.model.waits import Op, ResourceId, ResourceType
@@ -42,11 +43,16 @@ def classify(process: Process, thread: Thread, frames: Frames) -> Wait:
         return _from_family_of_call(process, thread, frames, call)
     if thread.runs_on:
         return _of_task(process, thread, frames)
+    if call and call.futex == "mutex" and call.path:
+        in_file = Resource(ResourceType.LOCK_FILE, label=call.path, shared=True)
+        return Wait(Op.FILE_LOCK, in_file, Timeout.of(call.timed), owner=call.owner_tid)
     if call and call.futex == "mutex":
         mutex = Resource(ResourceType.NATIVE_MUTEX, ResourceId.of_object(call.address or 0))
         return Wait(Op.LOCK, mutex, Timeout.NONE, owner=call.owner_tid)
     files = _files(process, call)
-    wait = in_library(process, thread, frames, files) or in_own_call(process, thread, frames)
+    # A compiled `get` or `acquire` is no queue's or lock's of Python.
+    is_native = library_objects(thread.native) and not waits_on_python_lock(thread.native)
+    wait = in_library(process, thread, frames, files) or (None if is_native else in_own_call(process, thread, frames))
     wait = wait or _in_kernel(thread, frames, files)
     if wait.op is Op.SLEEP:
         return polled_wait(process, thread, frames) or wait

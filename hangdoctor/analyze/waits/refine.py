@@ -8,6 +8,7 @@ from functools import cached_property
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node, with_wait
 from hangdoctor.analyze.waits import collectives, cuda
+from hangdoctor.analyze.waits.in_libraries import is_plumbing, library_wait
 from hangdoctor.analyze.waits.types import Wait
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
@@ -36,7 +37,8 @@ def stays_in_the_job(index: ThreadIndex, node: Node) -> bool:
     """Return whether the job has the other end of each pipe and socket that a thread waits on."""
     writable = node.op is not Op.PUT
     ends = (file.peer if file.kind == "socket" else file.target for file in node.wait.files)
-    return all(index.holders_of(node.process, end, writable=writable) for end in ends)
+    holders = (index.holders_of(node.process, end, writable=writable) for end in ends)
+    return all(any(holder.outside == node.process.outside for holder in processes) for processes in holders)
 
 
 class _Corrections:
@@ -51,6 +53,10 @@ class _Corrections:
             or self._on_outsider(node)
             or self._on_orphaned_queue_lock(node)
         )
+        node = with_wait(node, wait) if wait else node
+        if is_plumbing(self._index, node):
+            return replace(node, idle=node.op is not Op.STOPPED, is_plumbing=True)
+        wait = library_wait(self._index, node)
         return with_wait(node, wait) if wait else node
 
     @cached_property
@@ -77,7 +83,8 @@ class _Corrections:
         """Return the wait of a thread whose pipe or connection leads out of the job."""
         wait, resource = node.wait, node.resource
         if resource.type is ResourceType.PIPE:
-            if self._index.holders_of(node.process, str(resource.id), writable=node.op is Op.GET):
+            holders = self._index.holders_of(node.process, str(resource.id), writable=node.op is Op.GET)
+            if any(holder.outside == node.process.outside for holder in holders):
                 return None
             is_stdin = 0 in node.process.files and node.process.files[0].target == str(resource.id)
             op = Op.OUTPUT if node.op is Op.PUT else Op.INPUT if is_stdin else Op.IO

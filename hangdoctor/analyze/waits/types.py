@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.libraries.objects import resource_id
+from hangdoctor.model.entries import Awaited
 from hangdoctor.model.frames import Value
 from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import OpenFile, Process
@@ -41,6 +42,10 @@ class Resource:
     shared: bool = False
     # Whether it lives in a Manager's process, and the thread talks to that.
     proxied: bool = False
+    # The third-party package whose own object it is, what it stands for there, and an entry's words for that.
+    package: str = ""
+    awaited: Awaited | None = None
+    what: str = ""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,14 @@ class CodeReader:
 
     def generator_frame(self, generator: int) -> LiveFrame:
         address = generator + self._layout.generator_frame
-        address = address if self._layout.embeds_frame else self._memory.word(address)
+        return self.frame_at(address if self._layout.embeds_frame else self._memory.word(address))
+
+    def line_at_byte(self, frame: LiveFrame, offset: int) -> int:
+        """Return the line of an instruction that lies so many bytes into a frame's code (Python 3.11+)."""
+        code = frame.code_address
+        return _line(self._heap, (code, code + self._heap.basic_size(code) + offset))
+
+    def frame_at(self, address: int) -> LiveFrame:
         header = self._header(address)
         return self._frame(address, header, self.code(self._code_in(header)))
 

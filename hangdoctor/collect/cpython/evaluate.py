@@ -25,6 +25,8 @@ from hangdoctor.redact import mask
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.syntax import parse
 
+_MAX_QUEUED = 256
+
 
 class HeapDescriber:
     """The objects of one process during one sample. `targets` says what each of its descriptors refers to."""
@@ -38,7 +40,7 @@ class HeapDescriber:
         self._resources: dict[int, str] = {}
 
     def describe(self, questions: Sequence[Question]) -> list[Value | None]:
-        self._locate_modules({id(question.thread): question.thread for question in questions}.values())
+        self.locate_modules({id(question.thread): question.thread for question in questions}.values())
         answers = []
         for _, group in groupby(questions, lambda question: (id(question.thread), question.depth)):
             of_frame = list(group)
@@ -48,12 +50,12 @@ class HeapDescriber:
 
     def tasks(self, threads: Sequence[RawThread]) -> list[RawThread]:
         """Return the suspended asyncio tasks of some threads' loops."""
-        self._locate_modules(threads)
+        self.locate_modules(threads)
         return [task for thread in threads for task in suspended_tasks(self.heap, self.code, self._modules, thread)]
 
     def thread_names(self, threads: Sequence[RawThread]) -> dict[int, str]:
         """Return by ident the names that `threading` has for its threads."""
-        self._locate_modules(threads)
+        self.locate_modules(threads)
         heap = self.heap
         try:
             active = heap.numbered_items(self.module_variable("threading", "_active"))
@@ -120,7 +122,8 @@ class HeapDescriber:
             return self.heap.member(self._module_of_file[file] or 0, "__dict__")
         return 0
 
-    def _locate_modules(self, threads: Iterable[RawThread]) -> None:
+    def locate_modules(self, threads: Iterable[RawThread]) -> None:
+        """Find `sys.modules` from some threads' variables, unless the probe has told where it is."""
         for address in (a for thread in threads for frame in thread.frames for a in frame.variables.values()):
             if self._modules is not None:
                 return
@@ -180,6 +183,11 @@ def _value(heap: Heap, address: int) -> Value:
 
 def _follow(heap: Heap, address: int, steps: list[str]) -> int | str | tuple[int, ...]:
     for position, step in enumerate(steps):
+        if step == "@size":
+            return len(heap.queued(address))
+        if step == "@items[]":
+            items = (_follow(heap, item, steps[position + 1 :]) for item in heap.queued(address)[:_MAX_QUEUED])
+            return tuple(number for number in items if isinstance(number, int))
         if step.startswith("@"):
             return lock_member(heap, address, step)
         address = heap.attribute(address, step.rstrip("[]#"))

@@ -184,7 +184,7 @@ class Heap:
     def classes(self, type_address: int) -> list[Class]:
         """Return a class and its bases, nearest first."""
         if type_address not in self._classes:
-            self._classes[type_address] = list(map(self._class, self._bases(type_address)))
+            self._classes[type_address] = list(map(self._class, self.bases(type_address)))
         return self._classes[type_address]
 
     def contents(self, address: int, kind: str, limit: int) -> list[int]:
@@ -211,6 +211,20 @@ class Heap:
         if self.is_a(address, "dict"):
             return [part for entry in self._entries(address) for part in entry]
         return list(self.items(address))
+
+    def queued(self, address: int) -> tuple[int, ...]:
+        """Return the first items that wait in a `queue.SimpleQueue`."""
+        layout = self.layout
+        if self.type_name(address) != "_queue.SimpleQueue":
+            raise Unreadable
+        if layout.simple_queue_list is not None:
+            items, first = self.memory.unpack("Qq", address + layout.simple_queue_list)
+            start, count = self.memory.word(items + layout.list_items) + 8 * first, self.length(items) - first
+            return self.memory.unpack(f"{min(count, MAX_ITEMS)}Q", start) if count else ()
+        first, items, capacity, count = self.memory.unpack(layout.ring_format, address)
+        return tuple(
+            self.memory.word(items + 8 * ((first + n) % max(capacity, 1))) for n in range(min(count, MAX_ITEMS))
+        )
 
     def member(self, address: int, name: str) -> int:
         """Return an object member of a built-in type, such as a method's `__func__`."""
@@ -252,10 +266,10 @@ class Heap:
         return self.memory.word(address + self.memory.unpack(self.layout.member_format, definition)[1])
 
     def _lineage(self, type_address: int) -> tuple[str, ...]:
-        return tuple(map(self._full_name, self._bases(type_address)))
+        return tuple(map(self._full_name, self.bases(type_address)))
 
     def _members(self, type_address: int) -> dict[str, int]:
-        return {name: at for base in reversed(self._bases(type_address)) for name, at in self._members_of(base)}
+        return {name: at for base in reversed(self.bases(type_address)) for name, at in self._members_of(base)}
 
     def _members_of(self, type_address: int) -> Iterator[tuple[str, int]]:
         table = self.memory.word(type_address + self.layout.type_members)
@@ -299,7 +313,8 @@ class Heap:
         if not self.is_a(address, builtin):
             raise Unreadable
 
-    def _bases(self, type_address: int) -> tuple[int, ...]:
+    def bases(self, type_address: int) -> tuple[int, ...]:
+        """Return the addresses of a class and its bases, nearest first."""
         if type_address not in self._mros:
             self._mros[type_address] = self.items(self.memory.word(type_address + self.layout.type_mro))
         if not (bases := self._mros[type_address]):
@@ -317,7 +332,7 @@ class Heap:
             return name
 
     def _class_attribute(self, type_address: int, name: str) -> int:
-        for base in self._bases(type_address):
+        for base in self.bases(type_address):
             if self._type(base)[1] & self.layout.heap_type_flag:
                 try:
                     return self.item(self.memory.word(base + self.layout.type_dict), name)

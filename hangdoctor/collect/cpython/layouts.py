@@ -54,11 +54,13 @@ class Layout:
     type: int = 8
     size: int = 16
 
-    # PyTypeObject: tp_name, tp_basicsize, tp_flags, tp_weaklistoffset, tp_members, tp_dict, tp_dictoffset, tp_mro.
+    # PyTypeObject: tp_name, tp_basicsize, tp_flags, tp_weaklistoffset, tp_methods, tp_members, tp_dict,
+    # tp_dictoffset and tp_mro.
     type_name: int = 24
     type_basic_size: int = 32
     type_flags: int = 168
     type_weak_list: int = 208
+    type_methods: int = 232
     type_members: int = 240
     type_dict: int = 264
     type_dict_offset: int = 288
@@ -76,9 +78,12 @@ class Layout:
             "tuple": 1 << 26,
             "str": 1 << 28,
             "dict": 1 << 29,
+            "BaseException": 1 << 30,
             "type": 1 << 31,
         }
     )
+    # The size of a PyMethodDef, which starts with its name.
+    method_bytes: int = 32
     # PyMemberDef: its size, then name and offset. PyMemberDescrObject.d_member.
     member_bytes: int = 40
     member_format: str = "Q8xq"
@@ -116,6 +121,8 @@ class Layout:
     # simplequeueobject: its list, or else the count of its ring buffer.
     simple_queue_list: int | None = 32
     simple_queue_count: int = 56
+    # In that buffer: get_idx, items, items_cap and num_items.
+    ring_format: str = "32xqQqq"
 
     # PyWeakReference: wr_object, wr_callback and wr_next.
     weak_format: str = "16xQQ16xQ"
@@ -168,6 +175,14 @@ class Layout:
     state_next: int = 8
     state_ident: int = 176
     state_to_frame: tuple[int, ...] = (24,)
+    # PyThreadState.exc_info, and in each _PyErr_StackItem exc_value and previous_item.
+    state_handlers: int = 144
+    handler_format: str = "8xQ8xQ"
+    # PyBaseExceptionObject.traceback. PyTracebackObject: tb_next, tb_frame, tb_lasti and tb_lineno.
+    exception_traceback: int = 32
+    traceback_format: str = "16xQQii"
+    # PyFrameObject.f_frame, where the object is not the frame itself.
+    frame_object_data: int = 0
     # A generator's frame, or its pointer to that.
     generator_frame: int = 16
     embeds_frame: bool = False
@@ -225,6 +240,10 @@ _3_11 = replace(
     frame_instruction=56,
     state_ident=152,
     state_to_frame=(56, 8),
+    state_handlers=120,
+    handler_format="QQ",
+    exception_traceback=40,
+    frame_object_data=24,
     generator_frame=80,
     embeds_frame=True,
     frame_previous=48,
@@ -241,6 +260,7 @@ _3_12 = replace(
     unicode_data=56,
     state_ident=136,
     state_to_frame=(56, 0),
+    state_handlers=104,
     generator_frame=72,
     frame_code=0,
     frame_previous=8,
@@ -255,6 +275,7 @@ _3_13 = replace(
     mutex_locks={"_thread.lock": 24, "_thread.RLock": 40},
     state_ident=152,
     state_to_frame=(72,),
+    state_handlers=120,
 )
 _3_14 = replace(
     _3_13,
@@ -266,7 +287,13 @@ _3_14 = replace(
     stack_top_is_pointer=True,
 )
 _3_15 = replace(
-    _3_14, type_shared_keys=888, states_from_runtime=True, state_ident=176, slots_per_for=2, awaited_slot=-2
+    _3_14,
+    type_shared_keys=888,
+    states_from_runtime=True,
+    state_ident=176,
+    state_handlers=144,
+    slots_per_for=2,
+    awaited_slot=-2,
 )
 PYTHONS = {
     "3.8": _3_9,

@@ -14,10 +14,12 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from hangdoctor.collect.cpython import libc
+from hangdoctor.libraries.native import is_interpreter
 
 _PYTHON = re.compile(r"/(?:lib)?python(3)\.(\d+)(t?)(?:\.so[.\d]*)?$|\.cpython-(3)(\d+)(t?)-", re.MULTILINE)
-_INTERPRETER = re.compile(r"/(?:lib)?python[^/]*$")
 _WORD = struct.Struct("Q")
+# The most mappings that lie between the start of a shared object and its code.
+_SEGMENTS = 8
 # The start of a 64-bit, little-endian ELF file, and the names of the values of its e_machine.
 _ELF_64, _MACHINES = b"\x7fELF\x02\x01", {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 
@@ -36,7 +38,7 @@ class Memory:
     """One process's address space. Close it after a sample. Outside Linux it is empty."""
 
     def __init__(self, pid: int) -> None:
-        self._pid = pid
+        self.pid = pid
         self._fd: int | None = None
         self.refused = False
         try:
@@ -77,18 +79,32 @@ class Memory:
 
     def holds(self, ranges: array[int], data: bytes) -> bool:
         """Return whether some ranges, each an address and a length, hold exactly some bytes."""
-        return self._fd is not None and libc.gather(self._pid, ranges, len(data)) == data
+        return self._fd is not None and libc.gather(self.pid, ranges, len(data)) == data
 
     def c_string(self, address: int, limit: int = 128) -> str:
         return self.read(address, limit).partition(b"\0")[0].decode(errors="replace")
 
     def mapping(self, address: int) -> str:
         """Return the file mapped at an address. The anonymous pages right after a file are its variables."""
-        position = bisect.bisect_right(self._lines, address, key=lambda line: _mapping(line).start) - 1
+        position = self._position_of(address)
         if position < 0 or address >= (found := _mapping(self._lines[position])).end:
             return ""
         before = _mapping(self._lines[position - 1])
         return found.path or (before.path if before.end == found.start else "")
+
+    def code_at(self, address: int) -> tuple[str, int]:
+        """Return the file whose code is mapped at an address, and where that file's first byte is."""
+        position = self._position_of(address)
+        if position < 0 or address >= (found := _mapping(self._lines[position])).end:
+            raise Unreadable
+        if "x" in self._lines[position].split(None, 2)[1] and found.path.startswith("/"):
+            for line in reversed(self._lines[max(position - _SEGMENTS, 0) : position + 1]):
+                if line.endswith(found.path) and not int(line.split(None, 3)[2], 16):
+                    return found.path.removesuffix(" (deleted)"), _mapping(line).start
+        raise Unreadable
+
+    def _position_of(self, address: int) -> int:
+        return bisect.bisect_right(self._lines, address, key=lambda line: int(line[: line.index("-")], 16)) - 1
 
     @cached_property
     def semaphores(self) -> dict[int, int]:
@@ -98,7 +114,7 @@ class Memory:
 
     def interpreter_data(self) -> list[Mapping]:
         """Return the writable parts of the interpreter's program and library."""
-        return [_mapping(line) for line in self._lines if " rw-p " in line and _INTERPRETER.search(line)]
+        return [_mapping(line) for line in self._lines if " rw-p " in line and is_interpreter(line)]
 
     def python_version(self) -> str:
         """Return the version of the interpreter that is mapped, such as 3.11 or 3.14t; empty if there is none."""
@@ -119,7 +135,7 @@ class Memory:
 
     def has_python(self) -> bool:
         # The interpreter is usually among the first lines, and the kernel takes a millisecond to write them all.
-        with suppress(OSError), open(f"/proc/{self._pid}/maps", "rb") as file:
+        with suppress(OSError), open(f"/proc/{self.pid}/maps", "rb") as file:
             return any(b"python" in line for line in file)
         return False
 
@@ -128,7 +144,7 @@ class Memory:
         if sys.platform != "linux":
             return ""
         try:
-            with open(f"/proc/{self._pid}/maps", errors="replace", newline="\n") as file:
+            with open(f"/proc/{self.pid}/maps", errors="replace", newline="\n") as file:
                 return file.read()
         except OSError:
             return ""

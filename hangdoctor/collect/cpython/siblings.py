@@ -60,7 +60,7 @@ class Siblings:
 
 class _RecordedMemory(Memory):
     def __init__(self, memory: Memory) -> None:
-        self._pid, self._fd = memory._pid, memory._fd
+        self.pid, self._fd = memory.pid, memory._fd
         self.reads: set[tuple[int, bytes]] = set()
         # A read that failed may succeed in another process.
         self.is_complete = True

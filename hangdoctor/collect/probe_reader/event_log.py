@@ -91,7 +91,7 @@ def _cleaned(fields: dict[str, Any], cwd: str) -> dict[str, Any]:
         # A failure's `scope` is a word.
         if isinstance(scope, dict):
             scope["file"] = _absolute(scope["file"], cwd)
-    for thread in fields.get("left_behind", ()):
+    for thread in (*fields.get("left_behind", ()), *fields.get("native_threads", ())):
         _cleaned(thread, cwd)
     return fields
 

@@ -16,7 +16,7 @@ from hangdoctor.libraries.paths import installed_at
 from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Rendezvous
 from hangdoctor.model.frames import Frame
-from hangdoctor.model.history import Creation, Ending, Failure, Fork, ThreadRecord, Usage
+from hangdoctor.model.history import Creation, Ending, Failure, Fork, Termination, ThreadRecord, Usage
 from hangdoctor.model.reach import Scope
 from hangdoctor.model.snapshot import Process
 from hangdoctor.redact import mask_message
@@ -25,6 +25,7 @@ from hangdoctor.redact import mask_message
 _UNPROBED_KEPT = 24
 # The probe has cut each message of a chain of causes already.
 _MESSAGE_LENGTH = 2200
+_START_UP_S = 1.0
 
 
 class ProcessRecords(NamedTuple):
@@ -71,6 +72,10 @@ class _Exit(Record, frozen=True):
     program: str = ""
 
 
+class _Stack(Record, frozen=True):
+    frames: tuple[Frame, ...] = ()
+
+
 class _Rank(Record, frozen=True):
     source: str
     rank: int
@@ -98,8 +103,11 @@ def assemble(all_records: Sequence[ProcessRecords]) -> dict[int, Process]:
 
 def without_library_creations(process: Process) -> Process:
     """Return an annotated history less what a library made. The probe takes any package that is run for the user's."""
-    kept = (made for made in process.creations if all(f.user or not installed_at(f.file) for f in made.frames[:1]))
-    return replace(process, creations=tuple(kept))
+
+    def is_library(frame: Frame) -> bool:
+        return not frame.user and bool(frame.module or installed_at(frame.file))
+
+    return replace(process, creations=tuple(c for c in process.creations if not any(map(is_library, c.frames[:1]))))
 
 
 def _from_own_records(records: ProcessRecords) -> Process:
@@ -136,6 +144,7 @@ def _from_own_records(records: ProcessRecords) -> Process:
         thread_records=(*ended, *live),
         creations=log.all("creation", Creation),
         usages=log.all("usage", Usage),
+        sigterm_set_from=(log.one("sigterm", _Stack) or _Stack()).frames,
         rendezvous=rendezvous and replace(rendezvous, address=mask_message(rendezvous.address, 200)),
     )
 
@@ -156,6 +165,13 @@ def _add_parents_records(records: ProcessRecords, processes: dict[int, Process])
             # A parent may look long after the fact.
             at = min(seen.at, process.ending.at or seen.at)
             processes[seen.pid] = replace(process, ending=replace(_ending(seen), at=at))
+    for key, call in records.log.keyed("terminated", Termination).items():
+        process = processes.get(int(key)) if key.isdecimal() else None
+        # A child may be ended before its own records begin.
+        if process and (process.started_at or 0) <= call.at + _START_UP_S:
+            processes[process.pid] = replace(process, terminated=call)
+        elif process is None and key.isdecimal() and psutil.pid_exists(int(key)):
+            processes[int(key)] = Process(int(key), records.pid, terminated=call)
     ended_at = {seen.pid: seen.at for seen in exits}
     for pid, child in children.items():
         process = processes.get(pid)

@@ -4,7 +4,7 @@ import sys
 
 if sys.platform == "linux":
     from hangdoctor.collect.system.descriptors import Descriptors, file_offsets
-    from hangdoctor.collect.system.outsiders import shared_outside
+    from hangdoctor.collect.system.outsiders import holders_outside, shared_outside
     from hangdoctor.collect.system.procfs import cpu_seconds, has_woken, read_process
 else:
     from hangdoctor.collect.system.fallback import (
@@ -12,8 +12,17 @@ else:
         cpu_seconds,
         file_offsets,
         has_woken,
+        holders_outside,
         read_process,
         shared_outside,
     )
 
-__all__ = ["Descriptors", "cpu_seconds", "file_offsets", "has_woken", "read_process", "shared_outside"]
+__all__ = [
+    "Descriptors",
+    "cpu_seconds",
+    "file_offsets",
+    "has_woken",
+    "holders_outside",
+    "read_process",
+    "shared_outside",
+]

@@ -18,8 +18,8 @@ from hangdoctor.redact import mask
 from hangdoctor.redact.commands import short_command
 
 _LOG = re.compile(r"(?i)\.(log|out|err)(\.\d+)?$|tfevents|/logs?/|/wandb/|\.pyc?$|^/(dev|proc|sys)/|hangdoctor-")
-_LOCK_LINE = re.compile(r"^\d+: (?:FLOCK|POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) \w+:\w+:(\d+)", re.MULTILINE)
-_MAX_FILES = 64
+_LOCK_LINE = re.compile(r"^(?:lock:\s)?\d+: (?:FLOCK|POSIX|OFDLCK) +\w+ +(\w+) +(-?\d+) \w+:\w+:(\d+)", re.MULTILINE)
+_MAX_FILES, _MAX_LOCKED_FILES = 64, 256
 _NO_CONNECTION = sockets.Connection()
 
 
@@ -85,12 +85,54 @@ class Descriptors:
         for path in paths:
             holder, exists = None, False
             with suppress(OSError, ValueError):
-                inode, exists = str(os.stat(os.path.join(view.cwd, path)).st_ino), True
-                table = _LOCK_LINE.findall(read_text("/proc/locks"))
-                holder = next((int(pid) for pid, locked in table if locked == inode and int(pid) > 0), None)
-            command = short_command(read_command(holder)) if holder else ()
-            locks.append(FileLock(mask(path), holder, " ".join(command), exists))
+                inode, exists = os.stat(os.path.join(view.cwd, path)).st_ino, True
+                holders = [pid for pid, _ in self._locks.get(inode, ())]
+                # A process may hold one range of a file while it waits for another.
+                holder = next((pid for pid in holders if pid != view.pid), holders[0] if holders else None)
+            locks.append(_lock(path, holder, exists))
+        mutexes = (task.syscall for task in view.tasks if task.syscall and task.syscall.futex == "mutex")
+        for path, owner in {(call.path, call.owner_tid) for call in mutexes if call.path}:
+            group = re.search(r"^Tgid:\s+(\d+)", read_text(f"/proc/{owner}/status"), re.MULTILINE)
+            locks.append(_lock(path, int(group[1]) if group else owner, exists=True))
         return tuple(locks)
+
+    def contended_locks(self, view: KernelView) -> tuple[FileLock, ...]:
+        """Return the open files of a process that it could not lock. One that only polls for a lock shows no more."""
+        sleeps = any(task.syscall and task.syscall.name == "sleep" for task in view.tasks)
+        if not sleeps or not self._locks or any(task.state == "disk" for task in view.tasks):
+            return ()
+        opened: dict[int, list[int]] = {}
+        for fd in [fd for fd, target in view.targets.items() if fd > 2 and target[0] == "/"][:_MAX_LOCKED_FILES]:
+            with suppress(OSError):
+                opened.setdefault(os.stat(f"/proc/{view.pid}/fd/{fd}").st_ino, []).append(fd)
+        found = []
+        for inode in sorted(opened.keys() & self._locks.keys()):
+            # A lock that came with the descriptor, through a fork, is shown there and keeps nobody here out.
+            shown = [_LOCK_LINE.findall(read_text(f"/proc/{view.pid}/fdinfo/{fd}")) for fd in opened[inode]]
+            own = {int(pid) for locks in shown for _, pid, _ in locks} | {view.pid}
+            writers = [pid for pid, writes in self._locks[inode] if writes]
+            rivals = [pid for pid in writers if pid not in own]
+            if view.pid in writers:
+                # A writer waits for readers to leave, or for another connection of its own process.
+                rivals += [pid for pid, _ in self._locks[inode] if pid not in own] + [view.pid] * (len(shown) > 1)
+            found += [_lock(view.targets[opened[inode][0]], pid, exists=True, contended=True) for pid in rivals[:1]]
+        return tuple(found)
+
+    @cached_property
+    def _locks(self) -> dict[int, list[tuple[int, bool]]]:
+        """By inode, the pid of each holder and whether it writes. The writers come first."""
+        locks: dict[int, list[tuple[int, bool]]] = {}
+        for access, pid, inode in sorted(
+            _LOCK_LINE.findall(read_text("/proc/locks")), key=lambda row: row[0] != "WRITE"
+        ):
+            if int(pid) > 0:
+                locks.setdefault(int(inode), []).append((int(pid), access == "WRITE"))
+        return locks
+
+
+def _lock(path: str, holder: int | None, exists: bool, contended: bool = False) -> FileLock:
+    command = short_command(read_command(holder)) if holder else ()
+    return FileLock(mask(path), holder, " ".join(command), exists, contended)
 
 
 def file_offsets(view: KernelView) -> Iterator[tuple[str, int]]:

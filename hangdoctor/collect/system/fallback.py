@@ -58,6 +58,10 @@ def has_woken(pid: int, task: Task) -> bool:
     return False
 
 
+def holders_outside(targets: Collection[str], members: Collection[int]) -> list[int]:
+    return []
+
+
 def shared_outside(resources: Collection[ResourceId], members: Collection[int]) -> set[ResourceId]:
     """Other processes' handles cannot be listed, so any resource may be shared."""
     return set(resources)
@@ -98,6 +102,9 @@ class Descriptors:
 
     def offsets(self, view: KernelView) -> Iterator[tuple[str, int]]:
         return iter(())
+
+    def contended_locks(self, view: KernelView) -> tuple[FileLock, ...]:
+        return ()
 
     def file_locks(self, view: KernelView, paths: Collection[str]) -> tuple[FileLock, ...]:
         return ()

@@ -23,6 +23,8 @@ class Task:
     written: int = 0
     # Whether it has started a process that is still there.
     has_children: bool = False
+    # In a system call: its stack pointer and program counter.
+    registers: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class KernelView:
     # The targets that are connections which it has accepted.
     accepted: frozenset[str] = frozenset()
     caught_signals: tuple[str, ...] = ()
+    # Whether it ignores that signal, or its main thread blocks it.
+    ignores_sigterm: bool = False
     # Whether it has made a timer with timer_create().
     has_timers: bool = False
     tracer: int | None = None

@@ -1,4 +1,4 @@
-"""Finds the pipes and semaphores that a job shares with processes outside it (Linux)."""
+"""Finds the pipes, sockets and semaphores that a job shares with processes outside it (Linux)."""
 
 from __future__ import annotations
 
@@ -21,6 +21,12 @@ def shared_outside(resources: Collection[ResourceId], members: Collection[int]) 
             with closing(Memory(pid)) as memory:
                 found.update(ResourceId(Space.SEMAPHORE, str(inode)) for inode in memory.semaphores.values())
     return found.intersection(resources)
+
+
+def holders_outside(targets: Collection[str], members: Collection[int]) -> list[int]:
+    """Return the processes outside the job that have any of some sockets open, as far as this user may know."""
+    others = _other_processes(members)
+    return [pid for pid in others if any(target in targets for target in read_targets(f"/proc/{pid}").values())]
 
 
 def _other_processes(members: Collection[int]) -> list[int]:

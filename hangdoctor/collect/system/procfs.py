@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import signal
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -34,7 +36,7 @@ _CHUNK_BYTES = 1 << 14
 _NUMBER = re.compile(r"\n(voluntary_ctxt_switches|TracerPid|rchar|wchar):\s+(\d+)")
 # 32 and 33, which glibc keeps for its threads.
 _GLIBC_SIGNALS = 3 << 31
-_CAUGHT = re.compile(r"^SigCgt:\s+(\w+)", re.MULTILINE)
+_SIGNAL_SETS = re.compile(r"^Sig(Cgt|Ign|Blk):\s+(\w+)", re.MULTILINE)
 # Python 3.14 gives the kernel the name of each thread.
 _masked = lru_cache(maxsize=1024)(mask)
 
@@ -89,7 +91,7 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
     # A main thread that has exited shows as a zombie while the other threads run on.
     tasks = [task for task in tasks if task.state not in ("zombie", "gone")]
     status = read_text(f"{folder}/status")
-    caught = int(found[1], 16) if (found := _CAUGHT.search(status)) else 0
+    signals = Counter({kind: int(bits, 16) for kind, bits in _SIGNAL_SETS.findall(status)})
     words = read_command(process.pid) if tasks else [name]
     return KernelView(
         pid=process.pid,
@@ -101,7 +103,8 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         cwd=_link(f"{folder}/cwd"),
         tasks=tasks,
         targets=targets,
-        caught_signals=signal_names(caught & ~_GLIBC_SIGNALS),
+        caught_signals=signal_names(signals["Cgt"] & ~_GLIBC_SIGNALS),
+        ignores_sigterm=bool((signals["Ign"] | signals["Blk"]) >> signal.SIGTERM - 1 & 1),
         has_timers=bool(read_text(f"{folder}/timers")),
         tracer=_numbers(status).get("TracerPid") or None,
         ending=None if tasks or len(fields) < 50 else _ending(int(fields[49])),
@@ -140,6 +143,7 @@ def _task(folder: str, tid: int, memory: Memory, frozen: bool, targets: dict[int
         read=numbers.get("rchar", 0),
         written=numbers.get("wchar", 0),
         has_children=not is_first and bool(read_text(f"{folder}/children")),
+        registers=syscalls.registers(call),
     )
 
 

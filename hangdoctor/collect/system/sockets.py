@@ -38,7 +38,7 @@ def connections() -> dict[int, Connection]:
             found[struct.unpack_from("I", message, 4)[0]] = Connection(struct.unpack("I", peer)[0])
         elif message[2] == _LISTEN:
             found[struct.unpack_from("I", message, 4)[0]] = Connection(listening=True)
-    listening_ports = set()
+    listeners: dict[str, int] = {}
     ends: dict[tuple[str, str], tuple[int, int]] = {}
     for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
         request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << _INET_INFO - 1, _ALL_STATES ^ _TIME_WAIT)
@@ -55,10 +55,11 @@ def connections() -> dict[int, Connection]:
                 ends[here, there] = inode, moved
             elif message[1] == _LISTEN:
                 found[inode] = Connection(listening=True, on_network=True)
-                listening_ports.add(str(ports[0]))
+                listeners[str(ports[0])] = inode
     for (here, there), (inode, moved) in ends.items():
-        other_end, is_accepted = ends.get((there, here), (0, 0))[0], here.rpartition(":")[2] in listening_ports
-        found[inode] = Connection(other_end, there, moved, accepted=is_accepted)
+        # A connection that has not been accepted yet has no inode, and the listening socket stands for it.
+        other_end = ends[there, here][0] or listeners.get(there.rpartition(":")[2], 0) if (there, here) in ends else 0
+        found[inode] = Connection(other_end, there, moved, accepted=here.rpartition(":")[2] in listeners)
     return found
 
 

@@ -25,6 +25,9 @@ _NUMBERS = {
 _CALLS = dict(zip(map(int, _NUMBERS[::2]), _NUMBERS[1::2], strict=True))
 
 _FUTEX_PRIVATE, _FUTEX_REALTIME, _FUTEX_WAIT_BITSET = 0x80, 0x100, 9
+_FUTEX_TID_MASK, _HIGHEST_PID = 0x3FFFFFFF, 1 << 22
+# Named semaphores, and memory that is shared without a file.
+_NOT_FILES = ("/dev/shm/sem.", "/dev/zero", "/memfd:", "/SYSV")
 _GIL_INTERVAL_S = 0.006
 _MAX_FDS = 256
 
@@ -42,6 +45,12 @@ def decode(line: str, memory: Memory) -> Syscall | None:
         return _decode(call, arguments, counter, memory)
     except Unreadable:
         return Syscall("other", timed=True)
+
+
+def registers(line: str) -> tuple[int, int] | None:
+    """Return the stack pointer and the program counter of a thread that is in a call."""
+    fields = line.split()
+    return (int(fields[7], 16), int(fields[8], 16)) if len(fields) == 9 else None
 
 
 def _restarted(arguments: list[int]) -> str:
@@ -96,7 +105,7 @@ def _futex(arguments: list[int], counter: int, memory: Memory) -> Syscall:
         remaining -= time.time() if operation & _FUTEX_REALTIME else time.monotonic()
     found: dict[str, Any] = {"futex": "lock" if bitset else "other"}
     if not operation & _FUTEX_PRIVATE:
-        found["futex"] = "semaphore"
+        found |= _shared_futex(address, expected, memory)
     elif remaining is not None and remaining < _GIL_INTERVAL_S and "python" in _file_name(memory, address):
         found["futex"] = "gil"
     elif not bitset:
@@ -104,9 +113,21 @@ def _futex(arguments: list[int], counter: int, memory: Memory) -> Syscall:
         # A contended pthread mutex holds 2, and its owner's id two ints on.
         with suppress(Unreadable):
             state, owner = memory.unpack(GLIBC[platform.machine()].mutex_format, address)
-            if expected == state == 2 and 0 < owner <= 1 << 22:
+            if expected == state == 2 and 0 < owner <= _HIGHEST_PID:
                 found |= {"futex": "mutex", "owner_tid": owner}
     return Syscall("futex", timed=remaining is not None, remaining_s=remaining, address=address, **found)
+
+
+def _shared_futex(address: int, expected: int, memory: Memory) -> dict[str, Any]:
+    """Tell a semaphore from a mutex that lies in a mapped file, as LMDB's does."""
+    path = memory.mapping(address)
+    if path.startswith("/") and not path.startswith(_NOT_FILES):
+        with suppress(Unreadable):
+            state, owner = memory.unpack(GLIBC[platform.machine()].mutex_format, address)
+            # A robust mutex has its owner's id in the futex itself.
+            if 0 < owner <= _HIGHEST_PID and expected & _FUTEX_TID_MASK == state & _FUTEX_TID_MASK in (2, owner):
+                return {"futex": "mutex", "owner_tid": owner, "path": mask(path)}
+    return {"futex": "semaphore"}
 
 
 def _poll(fds: tuple[int, ...], seconds: float | None) -> Syscall:

@@ -58,6 +58,7 @@ class TaskWatcher:
             watched.command,
             watched.cwd,
             user_packages=watched.settings.user_packages,
+            libraries=watched.settings.libraries,
             awaits_a_person=filters.awaits_a_person,
         )
 

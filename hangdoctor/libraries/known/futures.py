@@ -21,6 +21,8 @@ LIBRARY = Library(
         ),
         "concurrent.futures.thread._WorkItem": KnownClass(ResourceType.TASK, {"future": "future"}),
     },
+    variables="work_queue",
+    sent_to_child={"concurrent.futures.process:_process_worker": "initializer initargs"},
     places={
         Place.EXITS: "concurrent.futures.thread:_python_exit concurrent.futures.process:_python_exit",
         Place.MULTIPROCESSING: "concurrent.futures.*:*",

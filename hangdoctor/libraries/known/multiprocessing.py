@@ -60,12 +60,13 @@ LIBRARY = Library(
         "multiprocessing.pool.ApplyResult": KnownClass(ResourceType.RESULT, _POOL_WORKERS),
         "multiprocessing.pool.IMapIterator": KnownClass(ResourceType.RESULT, _POOL_WORKERS),
     },
-    variables="send_bytes methodname",
+    variables="send_bytes methodname inqueue",
     places={
         Place.EXITS: _in("util", "_exit_function"),
         Place.MULTIPROCESSING: "multiprocessing.*:*",
         Place.POOL: _in("pool", "*"),
         Place.AWAITS_POOL_RESULT: _in("pool", "wait"),
+        Place.TERMINATES_CHILDREN: _in("pool", "_terminate_pool"),
         Place.BOOTSTRAPS_CHILD: _in("process", "_bootstrap"),
         Place.FORKS_CHILD: f"{_in('popen_fork', '_launch')} {_in('forking', '__init__')}",
         Place.MANAGER_PROCESS: _in("managers", "serve_forever"),
@@ -100,6 +101,8 @@ LIBRARY = Library(
         Role.MANAGER: _in("managers", "serve_client accepter"),
     },
     workers={Role.POOL_WORKER: "*PoolWorker-*"},
+    pickled_whole="multiprocessing.connection._ConnectionBase",
+    sent_to_child={_in("pool", "worker"): "initializer initargs", _in("process", "_bootstrap"): "self"},
     helper_programs=("resource_tracker import main",),
     self_contained="multiprocessing.synchronize:* multiprocessing.sharedctypes:Synchronized* "
     "multiprocessing.queues:Queue* multiprocessing.queues:JoinableQueue* multiprocessing.queues:SimpleQueue*",

@@ -39,7 +39,12 @@ LIBRARY = Library(
             read_only="qsize empty full maxsize unfinished_tasks",
             uses={"*": "not_empty", "get": "queue _get", "get_nowait": "get", "put": "_put", "put_nowait": "put"},
         ),
-        "_queue.SimpleQueue": KnownClass(ResourceType.QUEUE, read_only="qsize empty"),
+        "_queue.SimpleQueue": KnownClass(
+            ResourceType.QUEUE,
+            # An executor keeps its tasks in one.
+            {"size": "@size", "futures": "@items[].future"},
+            read_only="qsize empty",
+        ),
     },
     places={
         Place.EXITS: "threading:_shutdown threading:_exitfunc",

@@ -45,5 +45,9 @@ LIBRARY = Library(
         Role.PIN_MEMORY: _in_loader("_pin_memory_loop _worker_manager_loop"),
     },
     workers={Role.LOADER_WORKER: "_worker_loop pt_data_worker"},
+    sent_to_child=dict.fromkeys(
+        ("torch.utils.data._utils.worker:_worker_loop", "torchdata.stateful_dataloader.worker:_worker_loop"),
+        "dataset collate_fn init_fn",
+    ),
     helper_programs=("torch_shm_manager",),
 )

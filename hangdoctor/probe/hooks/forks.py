@@ -6,7 +6,7 @@ import sys
 from _thread import _count, get_ident
 from time import time
 
-from ..runtime import event_log, lifecycle, stacks
+from ..runtime import event_log, lifecycle, native_threads, stacks
 from ..runtime.patching import attempt
 from ..server import server_thread
 
@@ -28,8 +28,10 @@ def _before() -> None:
     _pending.pop(get_ident(), None)
     if event_log.is_on():
         server_thread.before_fork()
-        left_behind = _other_threads() if _count() else []
-        _pending[get_ident()] = event_log.packed({"at": time(), "frames": stacks.here(), "left_behind": left_behind})
+        # First, since it lets other threads run, and where Python's stand must still hold at the fork.
+        fields: dict[str, object] = {"native_threads": attempt(native_threads.recent) or []}
+        fields.update(at=time(), frames=stacks.here(), left_behind=_other_threads() if _count() else [])
+        _pending[get_ident()] = event_log.packed(fields)
 
 
 def _other_threads() -> list[dict[str, object]]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Children whose ending is recorded, by id(Popen) and pid: `poll` goes on returning it.
 _reported: dict[tuple[int, int], None] = {}
 _served: dict[int, int] = {}
+_SIGTERM = 15
 
 
 def _describe(process: Any) -> dict[str, object]:
@@ -122,6 +123,12 @@ def _record_ending(_: object, popen: Any, *__: object) -> None:
         event_log.record("ended child", fields, popen.pid, ("returncode",))
 
 
+def _record_signal(popen: Any, number: object = None, *_: object) -> None:
+    is_sigterm = isinstance(number, int) and int.__index__(number) == _SIGTERM
+    if is_sigterm and popen.returncode is None and event_log.admits("terminated"):
+        event_log.record("terminated", {"at": time(), "frames": stacks.here()}, popen.pid, ("frames",))
+
+
 def _record_served(fd: int, number: int) -> None:
     # A fork server writes a child's pid, and then its return code, to a pipe that the parent may never read.
     pid = _served.pop(fd, None)
@@ -153,13 +160,20 @@ def _watch_subprocess(module: Any) -> None:
     # Every POSIX way of reaping ends in the first. Windows has no such place.
     for method in ("_handle_exitstatus",) if hasattr(module.Popen, "_handle_exitstatus") else ("poll", "wait"):
         observe(module.Popen, method, after=_record_ending)
+    observe(module.Popen, "send_signal", before=_record_signal)
+
+
+def _watch_popen(module: Any) -> None:
+    observe(module.Popen, "poll", after=_record_ending)
+    # The other start methods inherit this one.
+    observe(module.Popen, "_send_signal", before=_record_signal)
 
 
 PATCHES: Patches = in_both_multiprocessings(
     {
         "multiprocessing.process": _watch_process,
         "multiprocessing.spawn": lambda module: replace(module, "_main", _wrap_spawned_main),
-        "multiprocessing.popen_fork": lambda module: observe(module.Popen, "poll", after=_record_ending),
+        "multiprocessing.popen_fork": _watch_popen,
         "multiprocessing.popen_forkserver": lambda module: observe(module.Popen, "poll", after=_record_ending),
         "multiprocessing.forkserver": lambda module: observe(module, "write_signed", before=_record_served),
         "multiprocessing.popen_spawn_win32": lambda module: observe(module.Popen, "wait", after=_record_ending),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from .. import protocol
-from ..runtime import counters, lifecycle
+from ..runtime import counters, event_log, lifecycle, stacks
 from ..runtime.patching import hide_frame, observe
 
 TYPE_CHECKING = False
@@ -34,6 +34,12 @@ def _note_handler(_: object, number: int, *__: object) -> None:
     else:
         _handlers.pop(number, None)
     _publish_handlers()
+
+
+def _on_signal_call(result: object, number: int, *_: object) -> None:
+    _note_handler(result, number)
+    if int.__index__(number) == _signal.SIGTERM and event_log.admits("sigterm"):
+        event_log.record("sigterm", {"frames": stacks.here()})
 
 
 def _note_wakeup_fd(_: object, fd: int, *__: object) -> None:
@@ -96,5 +102,5 @@ lifecycle.ON_BEGIN.append(_begin)
 PATCHES: Patches = {
     "signal": _watch_signal,
     # `signal.signal` looks this up at each call, so it is seen through every reference.
-    "_signal": lambda module: observe(module, "signal", after=_note_handler),
+    "_signal": lambda module: observe(module, "signal", after=_on_signal_call),
 }

@@ -123,6 +123,8 @@ def _member(thing: Any, name: str) -> int:
         return int(_attribute(thing, "handle"))
     if name == "@owner" and is_a(thing, _thread.RLock):
         return int(_thread.RLock.__repr__(thing).partition("owner=")[2].partition(" ")[0])
+    if name == "@size" and class_name(thing) == "SimpleQueue" and class_module(thing) == "_queue":
+        return int(thing.qsize())
     raise LookupError
 
 

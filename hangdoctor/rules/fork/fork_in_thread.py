@@ -7,18 +7,19 @@ from hangdoctor.analyze.edges import locks
 from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.roles import is_executor_worker
 from hangdoctor.analyze.waits.traits import Trait, ops_with
 from hangdoctor.findings.call_sites import call_sites
+from hangdoctor.findings.forks import forked_at, is_bare_fork, unpicklable_part, with_spawn
 from hangdoctor.findings.hangs import alike, at, finding, started_at, taken_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import link, resource, who
 from hangdoctor.libraries.calls import USES_BUFFERED_FILE
-from hangdoctor.libraries.frames import waiting_frames
+from hangdoctor.libraries.frames import package_of, waiting_frames
 from hangdoctor.libraries.known.torch import OPENMP
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.model.waits import Op, ResourceType, Role
 
+_AROUND_FORK = Fix("take the lock yourself around os.fork(), or use subprocess instead.")
 _OF_A_THREAD = {*ops_with(Trait.OWNERLESS), Op.THREAD, Op.POOL} - {Op.EVENT_LOOP}
 
 
@@ -28,23 +29,13 @@ def match(graph: WaitGraph) -> Finding | None:
             continue
         if node.op is Op.LOCK and not node.resource.shared and (found := _copied_lock(graph, node)):
             return found
-        if node.op in _OF_A_THREAD and (found := _missing_thread(graph, node)):
+        if (node.op in _OF_A_THREAD or (node.op is Op.IO and node.resource.package)) and (
+            found := _missing_thread(graph, node)
+        ):
             return found
-        if node.op is Op.NATIVE and (found := _copied_hidden_lock(graph, node)):
+        if node.op is Op.NATIVE and (found := _copied_library_lock(graph, node) or _copied_hidden_lock(graph, node)):
             return found
     return None
-
-
-def spawn_fix(node: Node) -> Fix:
-    """Return the way to start this kind of process without fork."""
-    if node.role is Role.LOADER_WORKER:
-        return Fix("start the workers without fork:", 'DataLoader(..., multiprocessing_context="spawn")')
-    if node.role is Role.POOL_WORKER and is_executor_worker(node.process):
-        return Fix("start the workers without fork:", 'ProcessPoolExecutor(mp_context=mp.get_context("spawn"))')
-    if not node.process.target and not node.inherited and node.process.probed:
-        return Fix("take the lock yourself around os.fork(), or use subprocess instead.")
-    maker = "Pool" if node.role is Role.POOL_WORKER else "Process"
-    return Fix("start the children without fork:", f'multiprocessing.get_context("spawn").{maker}(...)')
 
 
 def _copied_lock(graph: WaitGraph, node: Node) -> Finding | None:
@@ -61,8 +52,10 @@ def _copied_lock(graph: WaitGraph, node: Node) -> Finding | None:
             basis=own.basis,
             cause="held across the fork by the thread that forked",
             cause_at=taken_at(graph, own),
-            fixes=[Fix(f"start the process after leaving the block{at(taken_at(graph, own))}."), spawn_fix(node)],
+            fixes=[Fix(f"start the process after leaving the block{at(taken_at(graph, own))}.")],
         )
+    if found := _copied_library_lock(graph, node):
+        return found
     absent = index.left_behind(node.process)
     if node.resource.type is ResourceType.NATIVE_MUTEX:
         return _copied_mutex(graph, node, absent)
@@ -74,6 +67,14 @@ def _copied_lock(graph: WaitGraph, node: Node) -> Finding | None:
     # A library's thread that waits, outside any `with` block, holds nothing.
     may_hold = any(other.user_frames or not waiting_frames(other.frames) for other in absent)
     return _lock_finding(graph, node, None) if not leakable and (may_hold or not node.process.fork) else None
+
+
+def _copied_library_lock(graph: WaitGraph, node: Node) -> Finding | None:
+    """Match a lock of a package that one of the parent's threads stood inside of at the fork."""
+    edges = graph.edges(node)
+    if not node.resource.package or not edges or not all(edge.blocker.is_left_behind for edge in edges):
+        return None
+    return _lock_finding(graph, node, max(edges, key=lambda edge: (edge.basis, bool(edge.blocker.user_frames))))
 
 
 def _copied_mutex(graph: WaitGraph, node: Node, absent: list[Node]) -> Finding | None:
@@ -88,34 +89,45 @@ def _copied_mutex(graph: WaitGraph, node: Node, absent: list[Node]) -> Finding |
 
 
 def _lock_finding(graph: WaitGraph, node: Node, hold: Edge | None, at_most: Basis = Basis.OWNER) -> Finding:
-    forked_at = _forked_at(graph, node)
+    fork = forked_at(graph, node)
     owner = who(graph, [hold.blocker]) if hold else "a thread of the parent"
-    held_at = taken_at(graph, hold) if hold else None
+    package = node.resource.package
+    held_at = (_entered_at(graph, hold.blocker, package) or taken_at(graph, hold)) if hold else None
     if not held_at and node.user_frames and hold and hold.frame:
         held_at = graph.location(hold.frame)
     thread_start = started_at(graph, hold.blocker) if hold else None
     lock = "a lock inside this call, such as a file buffer's," if node.op is Op.NATIVE else resource(node)
-    evidence = [f"The fork was{at(forked_at)}." if forked_at else ""]
+    lock = f"a lock inside {package}" if package else lock
+    doing = f"wait{'' if alike(graph, node)[1:] else 's'} for it" if node.op is Op.NATIVE else waits(graph, node)
+    evidence = [f"The fork was{at(fork)}." if fork else ""]
     second = Fix(f"start {owner} after the fork, or let it finish first.")
     if hold and hold.blocker.role in (Role.FEEDER, Role.SHARER):
         evidence.append(f"That thread exists because of the put(){at(thread_start)}." if thread_start else "")
         second = Fix("start every process before the first put() on any queue.")
     elif node.role is Role.LOADER_WORKER:
         second = Fix(f"start {owner} after the workers, and keep them with persistent_workers=True.")
-    if node.resource.type is ResourceType.NATIVE_MUTEX:
+    if node.resource.type is ResourceType.NATIVE_MUTEX and package in ("", "torch"):
         evidence.append("The mutex is inside a library, as is the one around torch's random generator.")
     return finding(
         graph,
         RULE.name,
         node,
         f"{lock} was copied while locked when the process forked.",
-        cause=f"{waits(graph, node)}, held by {owner}, which the fork did not copy",
+        cause=f"{doing}, held by {owner}, which the fork did not copy",
         cause_at=held_at,
-        also=[forked_at, thread_start],
+        also=[fork, thread_start],
         evidence=evidence,
-        fixes=[spawn_fix(graph.index.threads(node.process)[0]), second],
+        fixes=[_AROUND_FORK, second]
+        if is_bare_fork(graph, node) and not package
+        else with_spawn(graph, node, [second]),
         basis=min(at_most, hold.basis if hold else Basis.SOURCE),
     )
+
+
+def _entered_at(graph: WaitGraph, holder: Node, package: str) -> Location | None:
+    """Return the user's line at which a thread entered a package, which may have called the user's code since."""
+    depths = [depth for depth, frame in enumerate(holder.frames) if package and package_of(frame) == package]
+    return graph.user_location(holder.frames[depths[-1] :]) if depths else None
 
 
 def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:
@@ -123,21 +135,25 @@ def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:
     absent = [other for other in blockers if other.is_left_behind]
     if not absent or any(not other.gone and not other.idle for other in blockers if other.op is not node.op):
         return None
-    owner = max(absent, key=lambda other: graph.basis(node, other))
+    owner, package = max(absent, key=lambda other: graph.basis(node, other)), node.resource.package
+    begun = started_at(graph, owner) or graph.user_location(owner.frames)
+    thing = unpicklable_part(node) if package else ""
+    thing = thing or (f"the {package} object" if package else "the object that owns this thread")
+    afresh = Fix(f"create {thing} inside the child, on first use, not before the fork.")
+    spawn = with_spawn(graph, node, [])
     return finding(
         graph,
         RULE.name,
         node,
-        "a forked child waits for a thread of its parent, and a fork copies no threads.",
+        f"a forked child waits for a thread {f'that {package} started in' if package else 'of'} its parent, and a fork "
+        "copies no threads.",
         basis=graph.basis(node, owner),
         cause=f"{link(node, len(alike(graph, node)))} {who(graph, [owner])}, which the fork did not copy",
-        cause_at=started_at(graph, owner) or graph.user_location(owner.frames),
-        also=[_forked_at(graph, node)],
-        evidence=[f"The fork was{at(_forked_at(graph, node))}." if _forked_at(graph, node) else ""],
-        fixes=[
-            Fix("create the object that owns this thread inside the child, on first use, not before the fork."),
-            spawn_fix(graph.index.threads(node.process)[0]),
-        ],
+        cause_at=begun,
+        also=[forked_at(graph, node)],
+        evidence=[f"The fork was{at(forked_at(graph, node))}." if forked_at(graph, node) else ""],
+        # A package may keep its thread for all of its objects, so that a new one does not help.
+        fixes=with_spawn(graph, node, [afresh]) if package else [afresh, *spawn],
     )
 
 
@@ -155,10 +171,6 @@ def _copied_hidden_lock(graph: WaitGraph, node: Node) -> Finding | None:
     return next((_lock_finding(graph, node, Edge(node, twin, Basis.SOURCE)) for twin in twins), None)
 
 
-def _forked_at(graph: WaitGraph, node: Node) -> Location | None:
-    return started_at(graph, graph.index.threads(node.process)[0])
-
-
 RULE = Rule(
     name="fork-in-thread",
     kind="hang",
@@ -168,7 +180,8 @@ RULE = Rule(
     "be yours: imports, `tempfile` and torch's random generator have their own, and a `multiprocessing.Queue` starts a "
     "thread at its first `put()`.",
     recognised="The probe records where every other thread stood at each fork. A thread in the child waits for a lock "
-    "that one of them owned or was inside the `with` block of, or for something that only one of them would deliver.",
+    "that one of them owned or was inside the `with` block of, or for something that only one of them would deliver. "
+    "Inside a library, it is enough that one of them belonged to that package or stood in a call of it.",
     references=(
         ("PyTorch: multiprocessing best practices", "https://pytorch.org/docs/2.0/notes/multiprocessing.html"),
         ("Ultralytics: fork-inherited decoder deadlocks", "https://github.com/ultralytics/ultralytics/pull/26085"),

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.waits.in_libraries import is_woken_by_thread
 from hangdoctor.findings.entered_collectives import in_transit_finding, is_between_local_gpus, stuck_in_transit
 from hangdoctor.findings.hangs import finding, waits
+from hangdoctor.findings.libraries import general_fixes, library_function, users_call
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import resource
+from hangdoctor.findings.wording import doing, resource, who
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.waits import Op, ResourceType
 
@@ -18,7 +22,11 @@ _NETWORK = (
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    node = next(graph.waiting(Op.IO), None) or next((n for n in graph.waiting(Op.ACCEPT) if n.user_frames), None)
+    # One that only waits for a package's other thread comes after that thread's own call.
+    # A call that fails at once, and is tried again, is `busy-loop`.
+    blocked = (node for node in graph.waiting(Op.IO) if not (node.thread.swallowed and node.thread.swallowed.times > 1))
+    calls = sorted(blocked, key=lambda node: is_woken_by_thread(node) and not graph.is_root(node))
+    node = next(iter(calls), None) or next((n for n in graph.waiting(Op.ACCEPT) if n.user_frames), None)
     if node is None:
         return None
     kind = node.resource.type
@@ -31,15 +39,39 @@ def match(graph: WaitGraph) -> Finding | None:
             basis=Basis.OWNER,
             fixes=[Fix("check that the client starts and has the right address, and set a timeout on the socket.")],
         )
+    if node.resource.package and not any(file.peer_address for file in node.wait.files):
+        summary = f"{users_call(node)} {doing(graph, node)}, which may be waiting on a peer."
+        fixes = [Fix(f"check that whatever {node.resource.package} talks to is up."), *general_fixes(node)]
+        evidence = [library_function(node)]
+        return finding(
+            graph,
+            RULE.name,
+            node,
+            summary,
+            basis=Basis.SOURCE,
+            cause=waits(graph, node),
+            evidence=evidence,
+            fixes=fixes,
+        )
     if kind is ResourceType.FILE_SYSTEM:
         fixes = [Fix("check the mount or the disk (`dmesg`, `findmnt -T PATH`): the call cannot be interrupted.")]
     elif kind in (ResourceType.FILE, ResourceType.FIFO, ResourceType.OUTSIDE_PIPE):
         fixes = [Fix("start whatever should be at the other end, or read regular files only:", "os.path.isfile(path)")]
+    elif not node.process.python and node.process.command:
+        program = node.process.command[0].rpartition("/")[2]
+        fixes = [
+            Fix(f"give {program} a time limit, and handle its failure:", f"timeout 600 {shlex.quote(program)} ...")
+        ]
+    elif node.library and node.library.objects:
+        fixes = [
+            Fix(f"give the request a timeout or a deadline in {node.library.name}, and retry or skip when it strikes.")
+        ]
     else:
         fixes = [
             Fix("give the request a timeout, and retry or skip when it strikes:", "timeout=30"),
             Fix("set one for every socket, at the top of the program:", "socket.setdefaulttimeout(30)"),
         ]
+    servers = [other for other in graph.blockers(node) if other.process.outside]
     opening = node.thread.syscall and node.thread.syscall.name == "open" and kind is ResourceType.FILE
     return finding(
         graph,
@@ -48,7 +80,11 @@ def match(graph: WaitGraph) -> Finding | None:
         f"a call on {resource(node)} does not return.",
         basis=Basis.OWNER,
         cause=waits(graph, node) + (", with no timeout" if node.wait.untimed else ""),
-        evidence=["Opening blocks like this on a FIFO that nobody has open at its other end." if opening else ""],
+        also=[graph.user_location(server.frames) for server in servers[:1]],
+        evidence=[
+            "Opening blocks like this on a FIFO that nobody has open at its other end." if opening else "",
+            *(f"At the other end, {who(graph, [server])} {doing(graph, server)}." for server in servers[:1]),
+        ],
         fixes=fixes,
     )
 
@@ -69,7 +105,7 @@ RULE = Rule(
     why="Sockets have no timeout unless given one, so a server that goes quiet blocks its reader for ever. A FIFO "
     "waits for its other end, and a network mount for its server.",
     recognised="A thread on the wait chain is blocked in an I/O system call, and no data has moved. The report names "
-    "the file or the peer's address.",
+    "the file or the peer's address. A peer on this machine is looked at too, and if it is stuck, that is the cause.",
     references=(("TorchGeo: a stalled download hangs for ever", "https://github.com/torchgeo/torchgeo/issues/4067"),),
     match=match,
     after_hang=(match_in_transit,),

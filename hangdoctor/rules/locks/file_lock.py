@@ -17,7 +17,7 @@ from hangdoctor.model.waits import Op
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.waiting(Op.FILE_LOCK):
         # A holder that is itself blocked on something else is the deeper cause.
-        if any(other.op in (Op.IO, Op.INPUT) for other in graph.blockers(node)):
+        if any(other.op in (Op.IO, Op.INPUT) and not other.process.outside for other in graph.blockers(node)):
             continue
         lock = next(iter(node.process.file_locks), None)
         path = lock.path if lock else str(node.resource.value.fields.get("path", "")) if node.resource.value else ""
@@ -25,7 +25,14 @@ def match(graph: WaitGraph) -> Finding | None:
         named = f"the lock file {path}" if path else "a lock file"
         basis = Basis.OWNER if lock and lock.holder_pid else Basis.SOURCE
         heirs = _heirs(graph, node)
-        if lock and lock.holder_pid == node.process.pid and heirs:
+        holder_at = None
+        if node.wait.owner and (owners := graph.blockers(node)):
+            holder_at = graph.user_location(owners[0].frames)
+            cause = "held by this same thread" if owners[0] is node else f"held by {who(graph, owners[:1])}"
+            fixes = [
+                Fix("end the transaction or block that holds it before waiting for, or starting, another that does.")
+            ]
+        elif lock and lock.holder_pid == node.process.pid and heirs:
             cause = f"held through {who(graph, heirs)}, which inherited the open file at a fork"
             fixes = [
                 Fix("unlock it explicitly, or start that child outside the lock:", "fcntl.flock(file, fcntl.LOCK_UN)")
@@ -37,6 +44,7 @@ def match(graph: WaitGraph) -> Finding | None:
             cause = f"held by pid {lock.holder_pid}" + (f" ({lock.holder_command})" if lock.holder_command else "")
             if (holder := graph.index.process(node.process, lock.holder_pid)) and holder.threads:
                 cause = f"held by {who(graph, graph.index.threads(holder)[:1])}"
+                holder_at = graph.user_location(graph.index.threads(holder)[0].frames) if lock.contended else None
                 fixes = [Fix("release the lock before starting, or waiting for, the processes that need it.")]
             elif lock.holder_command:
                 fixes = [Fix(f"wait for pid {lock.holder_pid} or end it, or give this job a lock file of its own.")]
@@ -52,7 +60,16 @@ def match(graph: WaitGraph) -> Finding | None:
             cause = f"{state}: it may be left over from a run that was killed"
             fixes = [Fix("if no other job uses it, delete it.", f"rm -- {shlex.quote(path)}" if path else "")]
             fixes.append(Fix("use a lock that the kernel releases when its holder dies:", "filelock.FileLock(path)"))
-        return finding(graph, RULE.name, node, f"the job waits for {named}.", basis=basis, cause=cause, fixes=fixes)
+        return finding(
+            graph,
+            RULE.name,
+            node,
+            f"the job waits for {named}.",
+            basis=basis,
+            cause=cause,
+            cause_at=holder_at,
+            fixes=fixes,
+        )
     return None
 
 
@@ -72,7 +89,8 @@ RULE = Rule(
     why="Caches, downloads and torch's extension builds guard themselves with lock files. The holder may be another "
     "job, a parent that waits for this child, or a run that was killed and left its marker file behind.",
     recognised="A thread is in `flock` or `lockf`, in `filelock` or torch's `FileBaton`, or polls for as long as some "
-    "file exists. The kernel's lock table names the holder.",
+    "file exists. The kernel's lock table names the holder. So it does where a library such as SQLite sleeps between "
+    "tries with a locked file open, and a mutex inside a mapped file, as LMDB has, names its owner itself.",
     references=(
         ("filelock: a thread that deadlocks itself", "https://github.com/tox-dev/filelock/pull/481"),
         ("filelock: stale locks", "https://github.com/tox-dev/filelock/pull/476"),

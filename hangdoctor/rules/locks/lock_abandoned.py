@@ -13,6 +13,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.call_sites import CallSite, call_sites
 from hangdoctor.findings.hangs import at, finding, place, started_at, taken_at, waits
+from hangdoctor.findings.libraries import general_fixes
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, fate, resource, who
 from hangdoctor.libraries.calls import TAKES_LOCK
@@ -49,6 +50,8 @@ def match(graph: WaitGraph) -> Finding | None:
                 Fix("do not kill a process that may be using a shared lock or queue: ask it to stop, then join().")
             ]
             fixes.append(Fix("if it crashed or ran out of memory, fix that; nothing releases a dead process's locks."))
+        elif node.resource.package:
+            fixes = general_fixes(node)
         else:
             fixes = [
                 Fix(

@@ -38,6 +38,8 @@ def match(graph: WaitGraph) -> Finding | None:
             fixes = [Fix(f"release it{at(held_at) if hold.call else ''} before waiting for the other side.")]
             if not hold.call and node.user_frames:
                 fixes.append(Fix("a generator keeps its lock while it is suspended: exhaust or close() it first."))
+            if node.resource.package:
+                fixes = [Fix(f"do not wait for the other side while inside {node.resource.package}{at(held_at)}.")]
             if node.resource.type is ResourceType.IMPORT_LOCK:
                 summary = f"{resource(node)} is held by an import that waits for the one who needs it."
                 fixes = [
@@ -75,6 +77,11 @@ def _way_back(graph: WaitGraph, holder: Node, waiter: Node) -> list[Basis]:
 def _self_fixes(graph: WaitGraph, node: Node) -> list[Fix]:
     hidden = Fix("in a signal handler or __del__, take no lock: set a flag, and act on it in the main loop.")
     interrupting = is_in_alarm_handler(graph.snapshot, node) or any("__del__" in f.function for f in node.user_frames)
+    if package := node.resource.package:
+        again = Fix(
+            f"do not call {package} from code that {package} is running, such as a callback or an open iterator."
+        )
+        return [hidden, again] if interrupting else [again]
     fixes = [
         Fix("if the same thread may take it twice, make it re-entrant:", f"{node.resource.label or 'lock'} = RLock()")
     ]

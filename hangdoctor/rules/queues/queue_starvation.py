@@ -7,7 +7,7 @@ from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings.call_sites import lines_calling, sentinel_line
 from hangdoctor.findings.hangs import at, finding
-from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, other_side
+from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, library_finding, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import resource
 from hangdoctor.model.report import Finding, Fix, Location
@@ -18,6 +18,8 @@ def match(graph: WaitGraph) -> Finding | None:
     node = deepest_open_wait(graph)
     if node is None or node.op is not Op.GET:
         return None
+    if node.resource.package:
+        return library_finding(graph, RULE.name, node, "producer")
     cause, cause_at, basis = other_side(graph, node, "producer")
     fed_at = lines_calling(graph, node, "put", "put_nowait", "send")
     sentinel_at = sentinel_line(graph, node)

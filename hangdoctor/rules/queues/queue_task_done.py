@@ -6,7 +6,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.call_sites import lines_calling
 from hangdoctor.findings.hangs import at, finding
-from hangdoctor.findings.open_waits import other_side
+from hangdoctor.findings.open_waits import library_finding, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.libraries.objects import number
 from hangdoctor.model.report import Finding, Fix
@@ -17,6 +17,8 @@ def match(graph: WaitGraph) -> Finding | None:
     node = next((node for node in graph.waiting(Op.TASKS) if graph.is_root(node) or _consumers_idle(graph, node)), None)
     if node is None:
         return None
+    if node.resource.package:
+        return library_finding(graph, RULE.name, node, "consumer")
     name = node.resource.label or "queue"
     done_at = next(iter(lines_calling(graph, node, "task_done")), None)
     unfinished, queued = number(node.resource.value, "unfinished"), number(node.resource.value, "size")

@@ -7,7 +7,7 @@ import re
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.hangs import at, finding
-from hangdoctor.findings.open_waits import other_side
+from hangdoctor.findings.open_waits import library_finding, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import resource
 from hangdoctor.libraries.frames import find
@@ -29,6 +29,8 @@ def match(graph: WaitGraph) -> Finding | None:
     node = max(full, key=lambda node: len(graph.path_to(node)), default=None) or next(flushing, None)
     if node is None:
         return None
+    if node.resource.package:
+        return library_finding(graph, RULE.name, node, "reader")
     at_exit = node.role is Role.FEEDER or node.op is Op.THREAD
     put_at = _first_put(graph, node)
     joiner = next(

@@ -9,7 +9,7 @@ from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings.call_sites import lines_calling
 from hangdoctor.findings.entered_collectives import entered_by_all
 from hangdoctor.findings.hangs import at, created_at, finding
-from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, other_side
+from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, library_finding, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, resource, who
 from hangdoctor.libraries.objects import number
@@ -21,6 +21,8 @@ def match(graph: WaitGraph) -> Finding | None:
     node = deepest_open_wait(graph)
     if node is None or not has(node.op, Trait.SIGNALLED):
         return None
+    if node.resource.package:
+        return library_finding(graph, RULE.name, node, "sender")
     name, kind = node.resource.label, node.resource.type
     cause, cause_at, basis = other_side(graph, node, "sender")
     sent_at = next(iter(lines_calling(graph, node, "set", "set_result", "notify", "notify_all", "release")), None)
@@ -73,6 +75,14 @@ def match_store_key(graph: WaitGraph) -> Finding | None:
     return finding(graph, RULE.name, node, "every rank waits for a key of the store.", basis=Basis.SOURCE, fixes=[fix])
 
 
+def match_in_library(graph: WaitGraph) -> Finding | None:
+    """Match what is left of the waits inside a package: one in native code, or one that an entry declares."""
+    for node in graph.waiting(Op.NATIVE, Op.SLEEP):
+        if node.resource.package not in ("", "torch") and graph.is_root(node) and graph.snapshot.origin != "text":
+            return library_finding(graph, RULE.name, node, "sender")
+    return None
+
+
 def _condition_fix(node: Node, sent_at: Location | None) -> Fix:
     name, frame = node.resource.label or "condition", next(iter(node.user_frames), None)
     if node.resource.label and not sent_at:
@@ -99,5 +109,5 @@ RULE = Rule(
         ("Khora: wait() hangs after a worker fault", "https://github.com/DeytaHQ/khora/issues/869"),
     ),
     match=match,
-    after_hang=(match_store_key,),
+    after_hang=(match_store_key, match_in_library),
 )

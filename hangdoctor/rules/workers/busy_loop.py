@@ -6,12 +6,18 @@ from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.findings.hangs import finding
+from hangdoctor.findings.hangs import at, finding
 from hangdoctor.findings.rule import Rule
-from hangdoctor.libraries.frames import matches_regex
-from hangdoctor.model.report import Finding, Fix
+from hangdoctor.findings.wording import duration, plural
+from hangdoctor.libraries.frames import is_third_party, matches_regex, package_of
+from hangdoctor.model.frames import Frame
+from hangdoctor.model.history import Swallowed
+from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.model.waits import Op
 from hangdoctor.rules.locks.gil_held import REGEX_FIX
+
+# Up to this many exceptions in one look, a loop's wake-ups give the better count.
+_FEW = 3
 
 
 def match(graph: WaitGraph) -> Finding | None:
@@ -20,16 +26,24 @@ def match(graph: WaitGraph) -> Finding | None:
         return None
     for node in graph.chain:
         spinning = node.op in (Op.RUNNING, Op.GIL) or (node.wait.polling and computes(graph, node))
-        looping = spinning or node.op is Op.SLEEP
+        looping = spinning or (node.op is Op.SLEEP and not node.resource.awaited) or _fails_again_and_again(node)
         polls_for_another = node.wait.polling and not graph.is_root(node)
         if looping and not polls_for_another and (found := _finding(graph, node, spinning)):
             return found
     return None
 
 
+def _fails_again_and_again(node: Node) -> bool:
+    return bool(node.thread.swallowed and node.thread.swallowed.times > 1)
+
+
 def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
     loops = [(frame, loop) for frame in node.frames for loop in frame.loops if frame.user or not node.user_frames]
-    endless = next(((frame, loop) for frame, loop in loops if loop.open_ended), None)
+    swallowed = node.thread.swallowed
+    # A library that retries for the user has its loop below the user's line.
+    retries = [(f, loop) for f in node.frames for loop in f.loops if loop.catches and is_third_party(f) and swallowed]
+    endless = next(((frame, loop) for frame, loop in (*retries, *loops) if loop.open_ended), None)
+    endless = next((pair for pair in loops if pair[1].open_ended and pair[1].catches), endless)
     if spinning and matches_regex(node.thread.frames) and node.thread.activity and not node.thread.activity.moved:
         return finding(
             graph,
@@ -41,10 +55,13 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
         )
     moving = bool(node.thread.activity and node.thread.activity.moved)
     may_be_in_loop = computes(graph, node) and node.user_frames and (loops or moving)
-    if not endless and not may_be_in_loop:
+    if not endless and not may_be_in_loop and not _fails_again_and_again(node):
         return None
     frame, loop = endless or (loops[0] if loops else (None, None))
     head = graph.location_of(frame.file, loop.line, frame.function) if frame and loop else None
+    if swallowed:
+        return _swallowed_finding(graph, node, swallowed, frame, head, Basis.SOURCE if endless else Basis.GUESS)
+    handled = " or ".join(loop.catches[:3]) if loop else ""
     return finding(
         graph,
         RULE.name,
@@ -53,6 +70,7 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
         cause="goes round this loop" if head else "",
         cause_at=head,
         also=[graph.location(frame) if frame else None],
+        evidence=[f"The loop catches {handled} and goes on, though it was not seen doing so." if handled else ""],
         fixes=[
             Fix(
                 "bound the loop, and raise when it runs out, to see why it never succeeds:",
@@ -64,6 +82,38 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
     )
 
 
+def _swallowed_finding(
+    graph: WaitGraph, node: Node, swallowed: Swallowed, frame: Frame | None, head: Location | None, basis: Basis
+) -> Finding:
+    package = package_of(frame) if frame and is_third_party(frame) else ""
+    raised_at = graph.user_location(swallowed.frames)
+    if package:
+        bound = Fix(f"tell {package} to give up after some attempts, so that the error is raised.")
+    else:
+        bound = Fix("bound the loop, and raise the error when it runs out:", "for attempt in range(100):")
+    return finding(
+        graph,
+        RULE.name,
+        node,
+        f"{package or 'a loop'} keeps catching {swallowed.type} and trying again.",
+        cause=f"catches the {swallowed.type} that comes from here" if raised_at else "goes round this loop",
+        cause_at=raised_at or (None if package else head),
+        also=[None if package else head],
+        evidence=[f"{swallowed.type}: {swallowed.message}" if swallowed.message else "", _how_often(node, swallowed)],
+        fixes=[Fix(f"remove what causes the {swallowed.type}{at(raised_at)}: trying again does not."), bound],
+        basis=basis,
+    )
+
+
+def _how_often(node: Node, swallowed: Swallowed) -> str:
+    if swallowed.times > _FEW:
+        return f"It was caught at least {swallowed.times:,} times in {duration(swallowed.seconds)}."
+    if node.activity and node.activity.in_stall:
+        wakeups, seconds = node.activity.in_stall
+        return f"The loop has woken {plural(wakeups, 'time')} in the last {duration(seconds)}, to try again."
+    return ""
+
+
 RULE = Rule(
     name="busy-loop",
     kind="hang",
@@ -72,7 +122,8 @@ RULE = Rule(
     "keeps a core busy or sleeps on, and looks alive from outside.",
     recognised="The thread at the end of the wait chain keeps to the same lines inside a loop with no bound. An "
     "endless loop cannot be told from a long one, so a loop that computes is reported only after the busy timeout, "
-    "and never as proven.",
+    "and never as proven. Then the thread is read from outside for a second, for the exception that it handles or "
+    "keeps in a variable.",
     references=(
         ("RecBole: negative sampling loops for ever", "https://github.com/RUCAIBox/RecBole/issues/2193"),
         ("Villa: a patch retry hangs workers", "https://github.com/ScrollPrize/villa/issues/1482"),

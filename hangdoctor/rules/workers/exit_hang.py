@@ -9,7 +9,7 @@ from hangdoctor.analyze.waits.traits import Trait, ops_with
 from hangdoctor.findings.hangs import at, finding, started_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, who
-from hangdoctor.libraries.frames import is_timer
+from hangdoctor.libraries.frames import is_third_party, is_timer, package_of
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.waits import Op, ResourceType, Role
 
@@ -42,6 +42,12 @@ def _serves(node: Node) -> bool:
     return node.op in _SERVING or (endless and node.op in (Op.RUNNING, Op.IO, Op.GIL, Op.UNKNOWN))
 
 
+def _package_of(stayer: Node) -> str:
+    """Return the package whose own thread this is."""
+    packages = [package_of(frame) for frame in stayer.frames if is_third_party(frame)]
+    return packages[-1] if packages and not stayer.user_frames and not stayer.thread.main else ""
+
+
 def _finding(graph: WaitGraph, main: Node, stayer: Node) -> Finding:
     name, begun = who(graph, [stayer]), started_at(graph, stayer) if stayer is not main else None
     crash = next((failure for failure in main.process.failures if failure.scope == "process"), None)
@@ -49,6 +55,11 @@ def _finding(graph: WaitGraph, main: Node, stayer: Node) -> Finding:
         fixes = [Fix("give this wait a timeout, or finish what it waits for before the program ends.")]
     elif is_timer(stayer.frames):
         fixes = [Fix(f"cancel() the timer that was started{at(begun)} before the program ends, or make it a daemon.")]
+    elif package := _package_of(stayer):
+        name = f"{package}'s {name}"
+        fixes = [
+            Fix(f"close or stop the {package} object that was made{at(begun)}, in a `finally:` at the program's end.")
+        ]
     elif stayer.resource.type is ResourceType.PIPE:
         fixes = [Fix("close the child's input before waiting for it:", "process.stdin.close()")]
     else:

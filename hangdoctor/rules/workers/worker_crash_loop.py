@@ -17,7 +17,8 @@ _LIMIT_FIX = Fix("limit the restarts, and raise when they run out.")
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.chain:
-        if node.gone or not (dead := crashed_workers(graph, node)):
+        # At a standstill nothing is being replaced: each death only took a task with it.
+        if node.gone or not (dead := crashed_workers(graph, node)) or node in graph.deadlocked:
             continue
         last = next((other for other in reversed(dead) if other.failure), dead[-1])
         failure = last.failure

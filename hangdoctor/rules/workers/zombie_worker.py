@@ -14,6 +14,7 @@ from hangdoctor.analyze.rank_timeouts import failed_ranks, is_knock_on
 from hangdoctor.analyze.roles import process_role
 from hangdoctor.findings.crashes import LOAD_IN_MAIN, crash_finding
 from hangdoctor.findings.hangs import alike, at, finding, place, started_at
+from hangdoctor.findings.libraries import general_fixes
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, fate, link, ranks, who
 from hangdoctor.model.report import Finding, Fix, Step
@@ -69,8 +70,14 @@ def _finding(graph: WaitGraph, dead: Node, waiter: Node) -> Finding:
     name = who(graph, [dead])
     guessed = dead not in graph.chain
     fixes = [Fix(f"fix or handle the {failure.type}{at(failed_at)}.")] if failure else []
+    if failure and not failed_at and waiter.resource.package:
+        fixes = [
+            Fix(f"remove what causes the {failure.type} in {waiter.resource.package}'s thread; its text is above.")
+        ]
     if dead.role is Role.POOL_WORKER:
         fixes.append(_EXECUTOR_FIX)
+    elif waiter.resource.package:
+        fixes += general_fixes(waiter)
     elif waiter.resource.type is ResourceType.CONNECTION:
         fixes.append(
             Fix("close the child's end of the Pipe in the parent after start(), so that recv() raises EOFError.")

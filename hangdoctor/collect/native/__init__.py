@@ -1,0 +1,1 @@
+"""Native stacks, read from the memory of a blocked thread without pausing it."""

@@ -1,0 +1,153 @@
+"""Reads a team's entries about its libraries, from the settings file or from an installed package. They are data."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, get_args
+
+import msgspec
+
+from hangdoctor.model.entries import Advice, Awaited, DeclaredWait, Entry
+from hangdoctor.suggestions import suggest
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+GROUP = "hangdoctor.libraries"
+_FILE_LIMIT, _TEXT_LIMIT, _LIST_LIMIT = 1 << 16, 600, 100
+_SITE = re.compile(r"[\w.*?]+:[\w*?<>]+")
+_RESOURCE = re.compile(r"(\w+(?:\.\w+)*):(\w+\.toml)")
+_SHAPES: dict[str, type[msgspec.Struct]] = {"waits": DeclaredWait, "advice": Advice}
+
+
+def parse_entries(tables: object) -> tuple[Entry, ...]:
+    """Return the entries of `[tool.hangdoctor.libraries]`, or raise ValueError with the key at fault."""
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise ValueError("libraries must have a table for each package, headed [tool.hangdoctor.libraries.NAME]")
+    return tuple(_entry(package, table, f"libraries.{package[:100]}") for package, table in tables.items())
+
+
+def encode(entries: Iterable[Entry]) -> str:
+    return msgspec.json.encode(list(entries)).decode()
+
+
+def decode(text: str) -> tuple[Entry, ...]:
+    return msgspec.json.decode(text or "[]", type=tuple[Entry, ...])
+
+
+class InstalledEntries:
+    """The entries that installed packages offer. The job may run in another environment than hangdoctor."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        # A sentence for each that could not be used.
+        self.problems: dict[str, str] = {}
+        self._folders: set[str] = set()
+
+    def search(self, folders: Iterable[str]) -> None:
+        """Look in those of some folders of installed packages that are new."""
+        fresh = sorted({folder for folder in folders if folder.endswith("-packages")} - self._folders)
+        self._folders.update(fresh)
+        for distribution in importlib.metadata.distributions(path=fresh) if fresh else ():
+            for point in _entry_points(distribution):
+                try:
+                    self.entries.setdefault(
+                        point.name, _entry(point.name, _read(distribution, point.value), point.name)
+                    )
+                except (OSError, ValueError, RecursionError) as error:
+                    where = f"The entry point {point.name[:100]} = {point.value[:100]} of {GROUP}"
+                    self.problems[point.name] = f"{where} is not used: {error}."
+
+
+def _entry_points(distribution: importlib.metadata.Distribution) -> Iterator[importlib.metadata.EntryPoint]:
+    try:
+        if GROUP in (distribution.read_text("entry_points.txt") or ""):
+            yield from (point for point in distribution.entry_points if point.group == GROUP)
+    except (OSError, TypeError, ValueError):
+        # Another package's broken metadata is none of this job's business.
+        return
+
+
+def _read(distribution: importlib.metadata.Distribution, value: str) -> dict[str, Any]:
+    """Read `package:file.toml` without importing the package."""
+    if not (found := _RESOURCE.fullmatch(value)):
+        raise ValueError("it must name a TOML file in a package, like blobstore:hangdoctor.toml")
+    top, *inner = found[1].split(".")
+    folders = [str(distribution.locate_file(top))]
+    # An editable install lies elsewhere. Finding a top-level package runs none of it.
+    if not os.path.isdir(folders[0]) and (spec := importlib.util.find_spec(top)):
+        folders = [*(spec.submodule_search_locations or ()), *folders]
+    if not os.path.isfile(path := os.path.join(folders[0], *inner, found[2])):
+        raise ValueError(f"there is no file {path}; ship it as package data")
+    with open(path, "rb") as file:
+        if len(data := file.read(_FILE_LIMIT + 1)) > _FILE_LIMIT:
+            raise ValueError("its file is larger than 64 KiB")
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("its file is not UTF-8, which TOML requires; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"its file is not valid TOML: {error}") from None
+
+
+def _entry(package: str, table: Mapping[str, Any], where: str) -> Entry:
+    if not package.isidentifier():
+        raise ValueError(f"{where} is not a top-level import name; write it as after `import`")
+    if package in ("torch", "hangdoctor") or package in sys.stdlib_module_names:
+        raise ValueError(f"{where} cannot be described, since every finding rests on it; describe its caller")
+    fields = _fields(table, Entry, where)
+    for name, shape in _SHAPES.items():
+        if not isinstance(parts := fields.get(name, []), list) or not all(isinstance(part, dict) for part in parts):
+            raise ValueError(f"{where}.{name} must be a list of tables; head each with double brackets, [[...{name}]]")
+        fields[name] = [
+            _checked(_fields(p, shape, f"{where}.{name}[{n}]"), f"{where}.{name}[{n}]") for n, p in enumerate(parts)
+        ]
+    try:
+        return msgspec.convert({**fields, "package": package}, Entry)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        raise ValueError(f"{where}{place.rstrip('`')}: {problem[0].lower()}{problem[1:]}") from None
+
+
+def _fields(table: Mapping[str, Any], shape: type[msgspec.Struct], where: str) -> dict[str, Any]:
+    known = [name.replace("_", "-") for name in shape.__struct_fields__ if name != "package"]
+    for key, value in table.items():
+        if key.replace("_", "-") not in known:
+            raise ValueError(f"{where} has an unknown key {key[:100]!r}; {suggest(key, known)}")
+        parts = value if isinstance(value, list) else [value]
+        if len(parts) > _LIST_LIMIT or any(isinstance(part, str) and len(part) > _TEXT_LIMIT for part in parts):
+            raise ValueError(
+                f"{where}.{key} is too long; the limits are {_TEXT_LIMIT} characters and {_LIST_LIMIT} items"
+            )
+    # One name may stand for a list of one.
+    return {
+        key.replace("-", "_"): [value] if key in ("rules", "plumbing") and isinstance(value, str) else value
+        for key, value in table.items()
+    }
+
+
+def _checked(part: dict[str, Any], where: str) -> dict[str, Any]:
+    """Return a wait or a piece of advice whose names mean something."""
+    from hangdoctor.rules.catalog import CATALOG
+
+    call, is_wait = str(part.get("call", "")), ".waits[" in where
+    if "call" in part and not _SITE.fullmatch(call) and (is_wait or not call.isidentifier()):
+        raise ValueError(
+            f"{where}.call is {call!r}; write module:function without the class, like blobstore.pool:borrow"
+        )
+    if "on" in part and part["on"] not in get_args(Awaited):
+        raise ValueError(f"{where}.on is {str(part['on'])[:100]!r}; {suggest(str(part['on']), get_args(Awaited))}")
+    hangs = [rule.name for rule in CATALOG if rule.kind == "hang"]
+    for rule in part["rules"] if isinstance(part.get("rules"), list) else ():
+        if rule not in hangs:
+            raise ValueError(
+                f"{where}.rules holds {str(rule)[:100]!r}, which is no cause of a hang; {suggest(str(rule), hangs)}"
+            )
+    return part
