@@ -36,6 +36,9 @@ class ScriptedJob:
 
         return list(monitor.events(wait))
 
+    def look_closer(self, snapshot):
+        return snapshot
+
     def examine(self, watch, *, prompts_are_held):
         self.sampled_at.append(self.now)
         self.judged_with.append(watch)

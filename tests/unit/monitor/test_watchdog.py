@@ -32,6 +32,9 @@ class ScriptedJob:
     def forget(self):
         pass
 
+    def look_closer(self, snapshot):
+        return snapshot
+
     def examine(self, watch, *, prompts_are_held):
         # A sample covers all that happened since the one before.
         state = "progressing" if self.advanced and self.state == "idle" else self.state
