@@ -1,6 +1,7 @@
 """Hugging Face's `datasets`."""
 
 from hangdoctor.libraries.spec import Library, Place
+from hangdoctor.model.entries import Entry
 
 LIBRARY = Library(
     packages="",
@@ -10,4 +11,8 @@ LIBRARY = Library(
         "datasets.formatting.* datasets.iterable_dataset datasets.load datasets.packaged_modules.* "
         "datasets.utils.py_utils"
     },
+    # Its pools are those of `multiprocess`, which has a start method of its own.
+    entries=(
+        Entry("datasets", without_fork='import multiprocess; multiprocess.set_start_method("spawn", force=True)'),
+    ),
 )

@@ -1,6 +1,7 @@
 """`joblib`, and its executor `loky`."""
 
 from hangdoctor.libraries.spec import Library, Place
+from hangdoctor.model.entries import Entry
 from hangdoctor.model.waits import Op, Role
 
 _LOKY = "joblib.externals.loky.process_executor"
@@ -11,4 +12,5 @@ LIBRARY = Library(
     places={Place.EXITS: f"{_LOKY}:_python_exit"},
     roles={Role.POOL_WORKER: f"{_LOKY}:_process_worker"},
     workers={Role.POOL_WORKER: "LokyProcess-*"},
+    entries=(Entry("joblib", without_fork='Parallel(..., backend="loky")'),),
 )
