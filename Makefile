@@ -9,7 +9,7 @@ ACTIVE := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 
-.PHONY: demo test unit lint benchmark frameworks
+.PHONY: demo test test-libraries unit lint benchmark frameworks
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
@@ -19,7 +19,11 @@ demo: $(VENV)/.has-scenarios
 	@$(ACTIVE) hangdoctor report --format json | grep -q '"rule": "fork-in-thread"'
 
 test: $(VENV)/.has-test
-	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS)
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m "not libraries"
+
+# Hangs inside real third-party packages, and the fix that is advised for each.
+test-libraries: $(VENV)/.has-test $(VENV)/.has-libraries
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m libraries tests/integration/libraries
 
 unit: $(VENV)/.has-test
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) tests/unit
