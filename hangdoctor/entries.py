@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import Any, get_args
 
 import msgspec
@@ -103,11 +104,14 @@ def _entry(package: str, table: Mapping[str, Any], where: str) -> Entry:
     if package in ("torch", "hangdoctor") or package in sys.stdlib_module_names:
         raise ValueError(f"{where} cannot be described, since every finding rests on it; describe its caller")
     fields = _fields(table, Entry, where)
+    if isinstance(patterns := fields.get("plumbing"), list) and any(not str(p).strip("*?:") for p in patterns):
+        raise ValueError(f"{where}.plumbing would match every thread; give the start of their names, like blob-io-*")
     for name, shape in _SHAPES.items():
         if not isinstance(parts := fields.get(name, []), list) or not all(isinstance(part, dict) for part in parts):
             raise ValueError(f"{where}.{name} must be a list of tables; head each with double brackets, [[...{name}]]")
         fields[name] = [
-            _checked(_fields(p, shape, f"{where}.{name}[{n}]"), f"{where}.{name}[{n}]") for n, p in enumerate(parts)
+            _checked(package, _fields(p, shape, f"{where}.{name}[{n}]"), f"{where}.{name}[{n}]")
+            for n, p in enumerate(parts)
         ]
     try:
         return msgspec.convert({**fields, "package": package}, Entry)
@@ -133,7 +137,7 @@ def _fields(table: Mapping[str, Any], shape: type[msgspec.Struct], where: str) -
     }
 
 
-def _checked(part: dict[str, Any], where: str) -> dict[str, Any]:
+def _checked(package: str, part: dict[str, Any], where: str) -> dict[str, Any]:
     """Return a wait or a piece of advice whose names mean something."""
     from hangdoctor.rules.catalog import CATALOG
 
@@ -142,6 +146,8 @@ def _checked(part: dict[str, Any], where: str) -> dict[str, Any]:
         raise ValueError(
             f"{where}.call is {call!r}; write module:function without the class, like blobstore.pool:borrow"
         )
+    if is_wait and call and not fnmatchcase(package, call.replace(":", ".").partition(".")[0]):
+        raise ValueError(f"{where}.call is {call!r}; its module must be {package} or lie inside it")
     if "on" in part and part["on"] not in get_args(Awaited):
         raise ValueError(f"{where}.on is {str(part['on'])[:100]!r}; {suggest(str(part['on']), get_args(Awaited))}")
     hangs = [rule.name for rule in CATALOG if rule.kind == "hang"]

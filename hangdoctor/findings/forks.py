@@ -9,8 +9,9 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.roles import is_executor_worker
 from hangdoctor.findings.hangs import at, started_at
-from hangdoctor.libraries.frames import is_third_party, package_of
+from hangdoctor.libraries.frames import is_at, is_third_party, package_of
 from hangdoctor.libraries.packages import entry_of
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import SpawnCheck, SpawnObstacle
 from hangdoctor.model.report import Fix, Location
@@ -107,4 +108,7 @@ def _spawn_code(graph: WaitGraph, child: Node, check: SpawnCheck) -> str:
     if child.role is Role.POOL_WORKER:
         return 'multiprocessing.get_context("spawn").Pool(...)'
     # Its queues and locks must be made for spawn too.
+    if sum(is_at(frame, Place.CHOOSES_START) for frame in _forked_from(child)) == 1:
+        # The default context would have passed the call on to another.
+        return 'multiprocessing.get_context("spawn")  # in place of "fork"'
     return f"{_SET_START_METHOD}  # first under the main guard"

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.libraries.frames import function_of, module_of, package_of
-from hangdoctor.libraries.packages import entry_of, stands_at
+from hangdoctor.libraries.packages import LibraryCall, entry_of, stands_at
 from hangdoctor.model.entries import Advice
 from hangdoctor.model.frames import Call, Frame
 from hangdoctor.model.report import Fix
+from hangdoctor.model.waits import Op
 
 
 def advice(graph: WaitGraph, rule: str, path: Sequence[Node], packages: Sequence[str] = ()) -> list[Fix]:
@@ -40,6 +41,14 @@ def library_function(node: Node) -> str:
         return f"It stands in {module_of(call.frames[0])}, in {call.frames[0].function}()."
     names = ", ".join(path.rpartition("/")[2] for path in call.objects[:3])
     return f"Its native stack has {names}." if names else ""
+
+
+def polling_in_library(graph: WaitGraph) -> Iterator[tuple[Node, LibraryCall]]:
+    """Yield the threads of the chain that sleep in a package's own loop, which no entry describes."""
+    for node in graph.waiting(Op.SLEEP):
+        call, is_live = node.library, graph.snapshot.origin != "text"
+        if call and is_live and not node.resource.awaited and any(frame.loops for frame in call.frames):
+            yield node, call
 
 
 def general_fixes(node: Node) -> list[Fix]:

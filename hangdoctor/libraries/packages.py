@@ -76,5 +76,9 @@ def is_named_like_lock(frame: Frame) -> bool:
     return bool(_LOCKING.search(f"{module_of(frame)} {frame.function}"))
 
 
+def is_named_like_file_lock(frame: Frame) -> bool:
+    return is_named_like_lock(frame) and "file" in f"{module_of(frame)} {frame.function}".lower()
+
+
 def _is_public(package: str) -> bool:
     return bool(package) and not package.startswith("_")

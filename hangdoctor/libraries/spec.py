@@ -48,6 +48,7 @@ class Place(Enum):
     ENTERS_CONTEXT = auto()
     BOOTSTRAPS_CHILD = auto()
     FORKS_CHILD = auto()
+    CHOOSES_START = auto()
     MANAGER_PROCESS = auto()
     FORK_SERVER_CHILD = auto()
     IMPORTS_MAIN = auto()

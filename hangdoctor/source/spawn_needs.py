@@ -6,6 +6,7 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from hangdoctor.libraries.calls import CHANGES_CONTAINER
 from hangdoctor.libraries.frames import function_of, is_third_party
@@ -13,7 +14,7 @@ from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import SpawnObstacle
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.program import Code, Program, Statement
-from hangdoctor.source.syntax import Function, child_statements, covers, own_calls, own_expressions, statements_under
+from hangdoctor.source.syntax import Function, child_statements, covers, own_calls, own_expressions, statements_of
 
 # A function that is passed under one of these names runs in each child.
 _INITIALISERS = frozenset({"initializer", "worker_init_fn"})
@@ -53,7 +54,7 @@ def _globals(program: Program, sources: Sources, child: Sequence[Frame]) -> Iter
     names = [(file, k.value.id) for file, k in keywords if k.arg in _INITIALISERS and isinstance(k.value, ast.Name)]
     starts = [program.code_of(frame) for frame in child if frame.user]
     in_child = program.reachable([*filter(None, starts), *(code for name in names for code in program.named(*name))])
-    set_in_child = {(s.code.file, name) for s in in_child for name in _changed(s)}
+    set_in_child = {(s.code.file, name) for s in in_child for name in _assigned(s)}
     read = {(s.code.file, name) for s in in_child for name in _read(s)} - set_in_child
     for statement in before:
         for name in _changed(statement):
@@ -84,6 +85,11 @@ def _read(statement: Statement) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Load)} - _locals(statement.code)
 
 
+def _assigned(statement: Statement) -> set[str]:
+    names = (node for node in own_expressions(statement.node) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)} - _locals(statement.code)
+
+
 def _changed(statement: Statement) -> set[str]:
     """Return the global variables that a statement assigns, or whose contents it changes."""
     found = set()
@@ -100,10 +106,11 @@ def _changed(statement: Statement) -> set[str]:
     return found - _locals(statement.code)
 
 
+@lru_cache(maxsize=128)
 def _locals(code: Code) -> set[str]:
     if isinstance(code.body, ast.Module):
         return set()
-    statements = list(statements_under(child_statements(code.body)))
+    statements = statements_of(code.body)
     names = (node for statement in statements for node in own_expressions(statement) if isinstance(node, ast.Name))
     own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     own |= {node.arg for node in ast.walk(code.body.args) if isinstance(node, ast.arg)}

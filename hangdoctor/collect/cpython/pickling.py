@@ -81,9 +81,14 @@ class PickleCheck:
             return [(f".{name}", heap.member(address, name)) for name in ("func", "args", "keywords")]
         if kind in BUILTIN_FUNCTIONS or heap.is_a(address, "type") or any(map(PICKLED_WHOLE.match, lineage)):
             return []
+        if kind == "types.SimpleNamespace":
+            return [(f".{name}", part) for name, part in heap.attributes(address).items()]
         if any(heap.is_a(address, container) for container in _CONTAINERS):
+            factory = [(".default_factory", heap.member(address, "default_factory"))] if "defaultdict" in kind else []
             items = heap.items(address)[:_ITEMS_PER_CONTAINER]
-            return [("[...]" if heap.is_a(address, "dict") else f"[{n}]", item) for n, item in enumerate(items)]
+            return [("[...]" if heap.is_a(address, "dict") else f"[{n}]", item) for n, item in enumerate(items)] + [
+                part for part in factory if part[1]
+            ]
         if any(name.startswith(_OF_ONE_CONTEXT) for name in lineage):
             return [] if self._in_context else f"a {lineage[0].rpartition('.')[2]} made for fork"
         if any("<locals>" in method.qualified_name for method in self._own_methods(address)):

@@ -123,6 +123,8 @@ def _may_return_from(memory: Memory, address: int, function: int) -> bool:
         before = memory.read(address - 7, 7)
         if before[2] == 0xE8:
             target = address + int.from_bytes(before[3:], "little", signed=True)
-            return target == function or bool(_PLT_ENTRY.match(memory.read(target, 8)))
+            if jump := _PLT_ENTRY.match(memory.read(target, 8)):
+                target = memory.word(target + jump.end() + 4 + memory.unpack("i", target + jump.end())[0])
+            return target == function
         return bool(_INDIRECT_CALL.search(before))
     return False

@@ -69,6 +69,7 @@ LIBRARY = Library(
         Place.TERMINATES_CHILDREN: _in("pool", "_terminate_pool"),
         Place.BOOTSTRAPS_CHILD: _in("process", "_bootstrap"),
         Place.FORKS_CHILD: f"{_in('popen_fork', '_launch')} {_in('forking', '__init__')}",
+        Place.CHOOSES_START: _in("context", "_Popen"),
         Place.MANAGER_PROCESS: _in("managers", "serve_forever"),
         Place.FORK_SERVER_CHILD: _in("forkserver", "_serve_one"),
         Place.IMPORTS_MAIN: _in("spawn", "_fixup_main_from_path _fixup_main_from_name"),

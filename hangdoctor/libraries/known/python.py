@@ -91,6 +91,6 @@ LIBRARY = Library(
     own_paths=(r"/lib/(?:threading|queue|selectors|subprocess|runpy|socket|ssl)\.py$", r"^(?:site|dist)-packages/"),
     interrupts="KeyboardInterrupt",
     pickled_whole="""NoneType ellipsis int float complex str bytes bytearray range slice set frozenset collections.deque
-    re.Pattern enum.Enum pathlib.*PurePath logging.Logger types.SimpleNamespace method_descriptor""",
+    re.Pattern enum.Enum pathlib.*PurePath logging.Logger method_descriptor""",
     never_pickled="_io.FileIO _io.Buffered* _io.TextIOWrapper",
 )

@@ -8,8 +8,10 @@ from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.hangs import finding
+from hangdoctor.findings.libraries import library_function, polling_in_library
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import who
+from hangdoctor.libraries.packages import is_named_like_file_lock
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.waits import Op
 
@@ -73,6 +75,18 @@ def match(graph: WaitGraph) -> Finding | None:
     return None
 
 
+def match_polled(graph: WaitGraph) -> Finding | None:
+    """Match a package that keeps trying for a lock file, whose path could not be read."""
+    for node, call in polling_in_library(graph):
+        if any(map(is_named_like_file_lock, call.frames)):
+            summary = f"{call.name} keeps trying for a lock file."
+            fix = Fix("if no other job uses that file, delete it: it may be left over from a run that was killed.")
+            return finding(
+                graph, RULE.name, node, summary, basis=Basis.GUESS, evidence=[library_function(node)], fixes=[fix]
+            )
+    return None
+
+
 def _heirs(graph: WaitGraph, node: Node) -> list[Node]:
     """Return the children that have the awaited file open, if the waiter itself has it open only once."""
     targets = {file.target for file in node.wait.files}
@@ -96,4 +110,5 @@ RULE = Rule(
         ("filelock: stale locks", "https://github.com/tox-dev/filelock/pull/476"),
     ),
     match=match,
+    after_hang=(match_polled,),
 )

@@ -13,10 +13,11 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.call_sites import CallSite, call_sites
 from hangdoctor.findings.hangs import at, finding, place, started_at, taken_at, waits
-from hangdoctor.findings.libraries import general_fixes
+from hangdoctor.findings.libraries import general_fixes, library_function, polling_in_library
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import error, fate, resource, who
 from hangdoctor.libraries.calls import TAKES_LOCK
+from hangdoctor.libraries.packages import is_named_like_file_lock, is_named_like_lock
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.waits import Op, ResourceType
 
@@ -74,6 +75,23 @@ def match(graph: WaitGraph) -> Finding | None:
             fixes=fixes,
             basis=basis,
         )
+    return None
+
+
+def match_polled(graph: WaitGraph) -> Finding | None:
+    """Match a package that keeps asking for a lock which it keeps elsewhere, as in a database."""
+    for node, call in polling_in_library(graph):
+        if any(map(is_named_like_lock, call.frames)) and not any(map(is_named_like_file_lock, call.frames)):
+            return finding(
+                graph,
+                RULE.name,
+                node,
+                f"{call.name} keeps asking for a lock that is not released.",
+                basis=Basis.GUESS,
+                cause="no holder is in sight: it may have died with the lock",
+                evidence=[library_function(node)],
+                fixes=[Fix("if nobody holds it, remove it; and give the lock an expiry, so that a death frees it.")],
+            )
     return None
 
 
@@ -142,4 +160,5 @@ RULE = Rule(
         ("BirdNET: a killed worker deadlocks the survivors", "https://github.com/birdnet-team/birdnet/issues/73"),
     ),
     match=match,
+    after_hang=(match_polled,),
 )

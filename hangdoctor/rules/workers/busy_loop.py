@@ -7,6 +7,7 @@ from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.hangs import at, finding
+from hangdoctor.findings.libraries import library_function, polling_in_library, users_call
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import duration, plural
 from hangdoctor.libraries.frames import is_third_party, matches_regex, package_of
@@ -30,6 +31,17 @@ def match(graph: WaitGraph) -> Finding | None:
         polls_for_another = node.wait.polling and not graph.is_root(node)
         if looping and not polls_for_another and (found := _finding(graph, node, spinning)):
             return found
+    return None
+
+
+def match_in_library(graph: WaitGraph) -> Finding | None:
+    """Match a package's loop that sleeps and asks again, with no exception to show for it."""
+    for node, call in polling_in_library(graph):
+        summary = f"{users_call(node)} sleeps and asks again inside {call.name}, without getting anywhere."
+        fix = Fix(f"give {call.name} a timeout or a number of attempts, and check on whatever it waits for.")
+        return finding(
+            graph, RULE.name, node, summary, basis=Basis.GUESS, evidence=[library_function(node)], fixes=[fix]
+        )
     return None
 
 
@@ -129,4 +141,5 @@ RULE = Rule(
         ("Villa: a patch retry hangs workers", "https://github.com/ScrollPrize/villa/issues/1482"),
     ),
     match=match,
+    after_hang=(match_in_library,),
 )
