@@ -207,6 +207,7 @@ def test_the_hang_is_named_with_its_line_and_its_cure(jobs, case):
     script = jobs.script(case.text, prelude="")
     process = jobs.hangdoctor("run", "--report-dir", "reports", *flags, script, env=ENVIRONMENT)
     assert process.finish() == 124, process.err
+    assert jobs.report()["findings"], process.err
     finding = jobs.report()["findings"][0]
     assert finding["rule"] == case.rule, process.err
     line = 1 + case.text.partition("# <- here")[0].count("\n")

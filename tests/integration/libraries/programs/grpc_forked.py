@@ -2,7 +2,7 @@ import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-# Its handlers for a fork rescue some children, and not others.
+# With its handlers for a fork switched on, this child would not hang.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 import grpc
