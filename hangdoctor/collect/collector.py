@@ -18,6 +18,7 @@ from hangdoctor.collect.gaps import gaps
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
+from hangdoctor.collect.pollers import Pollers
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.history import assemble, without_library_creations
 from hangdoctor.collect.process_reader import ProcessReader, Reading, values_of
@@ -57,7 +58,7 @@ class Collector:
         self._recorder = FlightRecorder(channel, self._sources)
         self._driver = Driver()
         self._reader = ProcessReader(channel, self._sources)
-        self._last_seen = LastSeen()
+        self._last_seen, self._pollers = LastSeen(), Pollers()
         self._followed = Followed()
 
     def forget(self) -> None:
@@ -87,11 +88,13 @@ class Collector:
         """Return the job as it stands, with its history."""
         self._meter.begin(time.monotonic())
         self._last_seen.begin()
+        self._pollers.begin(time.monotonic())
         taken_at, roots = time.time(), self._roots()
         counters = self._channel.read_counters() if self._channel else {}
         readings, histories, outside = self._read_job(roots)
         descriptors = Descriptors()
         for reading in readings:
+            self._pollers.correct(reading)
             reading.view = _with_connections(reading.view, descriptors)
         wanted = {target for reading in readings for target in _involved(reading)}
         wanted |= {descriptors.peer(target) for target in wanted}

@@ -16,7 +16,7 @@ from hangdoctor.model.report import Finding, Fix, Location, Step
 from hangdoctor.model.waits import ResourceId, Role
 
 MAX_STEPS = 6
-_MAX_LOCATIONS = 6
+_MAX_LOCATIONS, _MAX_FIXES = 6, 4
 
 
 def finding(
@@ -55,7 +55,7 @@ def finding(
         distinct_lines(lines)[:_MAX_LOCATIONS],
         tuple(steps),
         (*wording.describe_sample(graph, node), *filter(None, evidence)),
-        (*advice(graph, rule, path, packages), *fixes),
+        (*advice(graph, rule, path, packages), *fixes)[:_MAX_FIXES],
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.libraries.frames import function_of, module_of, package_of
@@ -30,7 +31,10 @@ def advice(graph: WaitGraph, rule: str, path: Sequence[Node], packages: Sequence
 def users_call(node: Node) -> str:
     """Return the call by which the user's line entered a library, such as `session.get()`, or `the call`."""
     call = _entering_call(node)
-    return f"{call.receiver}.{call.method}()".lstrip(".") if call and "…" not in call.receiver else "the call"
+    if call is None:
+        return "the call"
+    is_plain = "…" not in call.receiver and "()" not in call.receiver
+    return f"{call.receiver if is_plain else ''}.{call.method}()".lstrip(".")
 
 
 def library_function(node: Node) -> str:
@@ -45,9 +49,10 @@ def library_function(node: Node) -> str:
 
 def polling_in_library(graph: WaitGraph) -> Iterator[tuple[Node, LibraryCall]]:
     """Yield the threads of the chain that sleep in a package's own loop, which no entry describes."""
-    for node in graph.waiting(Op.SLEEP):
-        call, is_live = node.library, graph.snapshot.origin != "text"
-        if call and is_live and not node.resource.awaited and any(frame.loops for frame in call.frames):
+    for node in graph.waiting(Op.SLEEP, Op.RUNNING):
+        call, did = node.library, node.activity
+        sleeps = did and (node.op is Op.SLEEP or (did.was_waiting and not computes(graph, node)))
+        if call and sleeps and not node.resource.awaited and any(frame.loops for frame in call.frames):
             yield node, call
 
 

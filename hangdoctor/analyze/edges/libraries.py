@@ -133,7 +133,7 @@ def _is_inside(node: Node, other: Node) -> bool:
     if node.library is None or not other.frames:
         return False
     # A compiled function has no frame, and then only the user's line shows it.
-    packages = [*_packages_of(other.frames), *other.frames[0].packages]
+    packages = [*_packages_of(other.frames), *(package for frame in other.user_frames for package in frame.packages)]
     return node.library.name in packages and (node.library.name != "torch" or waits_for_lock(node))
 
 

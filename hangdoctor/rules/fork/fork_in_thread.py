@@ -127,7 +127,8 @@ def _lock_finding(graph: WaitGraph, node: Node, hold: Edge | None, at_most: Basi
 def _entered_at(graph: WaitGraph, holder: Node, package: str) -> Location | None:
     """Return the user's line at which a thread entered a package, which may have called the user's code since."""
     depths = [depth for depth, frame in enumerate(holder.frames) if package and package_of(frame) == package]
-    return graph.user_location(holder.frames[depths[-1] :]) if depths else None
+    calling = (frame for frame in holder.frames if package in frame.packages)
+    return graph.user_location(holder.frames[depths[-1] :] if depths else calling)
 
 
 def _missing_thread(graph: WaitGraph, node: Node) -> Finding | None:

@@ -6,6 +6,7 @@ import shlex
 
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.retries import fails_again_and_again
 from hangdoctor.analyze.waits.in_libraries import is_woken_by_thread
 from hangdoctor.findings.entered_collectives import in_transit_finding, is_between_local_gpus, stuck_in_transit
 from hangdoctor.findings.hangs import finding, waits
@@ -24,7 +25,7 @@ _NETWORK = (
 def match(graph: WaitGraph) -> Finding | None:
     # One that only waits for a package's other thread comes after that thread's own call.
     # A call that fails at once, and is tried again, is `busy-loop`.
-    blocked = (node for node in graph.waiting(Op.IO) if not (node.thread.swallowed and node.thread.swallowed.times > 1))
+    blocked = (node for node in graph.waiting(Op.IO) if not fails_again_and_again(graph, node))
     calls = sorted(blocked, key=lambda node: is_woken_by_thread(node) and not graph.is_root(node))
     node = next(iter(calls), None) or next((n for n in graph.waiting(Op.ACCEPT) if n.user_frames), None)
     if node is None:

@@ -119,14 +119,14 @@ def _thread_finding(graph: WaitGraph, node: Node, threads: list[Node]) -> Findin
     creations = [made for made in node.process.creations if made.kind == "pool"]
     made_at = graph.user_location(creations[0].frames) if len(creations) == 1 else None
     inner = f"{users_call(node)}{at(graph.user_location(node.frames))}"
+    hold = f"hold all {len(threads)} threads" if threads[1:] else "holds the only thread"
     return finding(
         graph,
         RULE.name,
         node,
         "every thread of a pool waits for tasks of the same pool, so none is free to run those.",
         basis=Basis.OWNER if is_queued else Basis.SOURCE,
-        cause=f"hold{'' if threads[1:] else 's'} all {plural(len(threads), 'thread')} of the pool, with "
-        f"{plural(number(backlog, 'size') or 0, 'task')} queued behind",
+        cause=f"{hold} of the pool, with {plural(number(backlog, 'size') or 0, 'task')} queued behind",
         cause_at=made_at,
         fixes=[
             Fix(f"run the inner tasks, for which {inner} waits, in the task's own thread or on a second pool."),

@@ -6,8 +6,9 @@ from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.retries import fails_again_and_again, swallowed_by
 from hangdoctor.findings.hangs import at, finding
-from hangdoctor.findings.libraries import library_function, polling_in_library, users_call
+from hangdoctor.findings.libraries import advice, library_function, polling_in_library, users_call
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import duration, plural
 from hangdoctor.libraries.frames import is_third_party, matches_regex, package_of
@@ -27,7 +28,7 @@ def match(graph: WaitGraph) -> Finding | None:
         return None
     for node in graph.chain:
         spinning = node.op in (Op.RUNNING, Op.GIL) or (node.wait.polling and computes(graph, node))
-        looping = spinning or (node.op is Op.SLEEP and not node.resource.awaited) or _fails_again_and_again(node)
+        looping = spinning or (node.op is Op.SLEEP and not node.resource.awaited) or fails_again_and_again(graph, node)
         polls_for_another = node.wait.polling and not graph.is_root(node)
         if looping and not polls_for_another and (found := _finding(graph, node, spinning)):
             return found
@@ -45,13 +46,9 @@ def match_in_library(graph: WaitGraph) -> Finding | None:
     return None
 
 
-def _fails_again_and_again(node: Node) -> bool:
-    return bool(node.thread.swallowed and node.thread.swallowed.times > 1)
-
-
 def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
     loops = [(frame, loop) for frame in node.frames for loop in frame.loops if frame.user or not node.user_frames]
-    swallowed = node.thread.swallowed
+    swallowed = swallowed_by(graph, node)
     # A library that retries for the user has its loop below the user's line.
     retries = [(f, loop) for f in node.frames for loop in f.loops if loop.catches and is_third_party(f) and swallowed]
     endless = next(((frame, loop) for frame, loop in (*retries, *loops) if loop.open_ended), None)
@@ -67,7 +64,7 @@ def _finding(graph: WaitGraph, node: Node, spinning: bool) -> Finding | None:
         )
     moving = bool(node.thread.activity and node.thread.activity.moved)
     may_be_in_loop = computes(graph, node) and node.user_frames and (loops or moving)
-    if not endless and not may_be_in_loop and not _fails_again_and_again(node):
+    if not endless and not may_be_in_loop and not fails_again_and_again(graph, node):
         return None
     frame, loop = endless or (loops[0] if loops else (None, None))
     head = graph.location_of(frame.file, loop.line, frame.function) if frame and loop else None
@@ -99,6 +96,7 @@ def _swallowed_finding(
 ) -> Finding:
     package = package_of(frame) if frame and is_third_party(frame) else ""
     raised_at = graph.user_location(swallowed.frames)
+    remove = Fix(f"remove what causes the {swallowed.type}{at(raised_at)}: trying again does not.")
     if package:
         bound = Fix(f"tell {package} to give up after some attempts, so that the error is raised.")
     else:
@@ -112,7 +110,7 @@ def _swallowed_finding(
         cause_at=raised_at or (None if package else head),
         also=[None if package else head],
         evidence=[f"{swallowed.type}: {swallowed.message}" if swallowed.message else "", _how_often(node, swallowed)],
-        fixes=[Fix(f"remove what causes the {swallowed.type}{at(raised_at)}: trying again does not."), bound],
+        fixes=[] if advice(graph, RULE.name, [node]) else [remove, bound],
         basis=basis,
     )
 
