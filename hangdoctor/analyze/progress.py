@@ -265,9 +265,20 @@ def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:
     return any(call.method in needed for call in loop.calls)
 
 
+def _keeps_house(graph: WaitGraph, node: Node) -> bool:
+    """Return whether a server that is not Python, or a process of its own, waits for a request or a routine timer."""
+    call = node.thread.syscall
+    if node.process.python or not call or call.name != "poll" or computes(graph, node):
+        return False
+    family = (process for process in (node.process, graph.index.parent(node.process)) if process and not process.python)
+    return any(file.listening for process in family for file in process.files.values())
+
+
 def _does_real_work(graph: WaitGraph, node: Node) -> bool:
     """Return whether a thread that is off the chain, and no bystander, works."""
     plumbing = node.role is Role.LAUNCHER or (node.role in (Role.MANAGER, Role.POOL_HANDLER) and not node.user_frames)
     parked = node.op is Op.SLEEP and _remaining_s(node) > LONGEST_TIMED_WAIT_S
     reports_for_watcher = node.wait.timed and node.activity is not None and bool(node.activity.written)
+    if _keeps_house(graph, node):
+        return False
     return not plumbing and not parked and (reports_for_watcher or _is_working(graph, node))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import sys
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ def first_uses(program: Program, sources: Sources, child: Sequence[Frame]) -> di
     """Return by package the likeliest line to have started its threads.
 
     That is the first to make the call that the child stands in, or else another of that function's calls. Failing
-    that, it is the first call on one of the package's objects, or else the first call at all.
+    that, it is the first call on one of the package's objects, the first to make one, or the first at all.
     """
     standing = [frame for frame in child if frame.user]
     stuck_in = {call.method for frame in standing[:1] for call in frame.calls}
@@ -28,7 +29,12 @@ def first_uses(program: Program, sources: Sources, child: Sequence[Frame]) -> di
         for call in own_calls(statement.node) if origins else ():
             package = origins.package_of(call.func) if origins else ""
             name, is_on_object = called_name(call), bool(origins and origins.is_made_object(call.func))
-            rank = name in stuck_in, name in nearby and is_on_object, is_on_object
+            rank = (
+                name in stuck_in,
+                name in nearby and is_on_object,
+                is_on_object,
+                isinstance(statement.node, ast.Assign),
+            )
             if package and package not in sys.stdlib_module_names and (package not in best or rank > best[package][0]):
                 best[package] = rank, statement
     found = {}

@@ -32,8 +32,15 @@ def compile_library(jobs, name, source, *flags):
     """Build a shared object inside that `site-packages`, and return its path."""
     path = jobs.folder.parent / "site-packages" / name
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = ["cc", "-shared", "-fPIC", "-pthread", *flags, "-x", "c", "-", "-o", str(path)]
-    subprocess.run(command, input=source, text=True, check=True)
+    return _compile(source, path, "-shared", "-fPIC", *flags)
+
+
+def compile_program(jobs, source):
+    return _compile(source, jobs.folder / "program")
+
+
+def _compile(source, path, *flags):
+    subprocess.run(["cc", "-pthread", *flags, "-x", "c", "-", "-o", str(path)], input=source, text=True, check=True)
     return path
 
 

@@ -71,7 +71,8 @@ def _stack(heap: Heap, code: CodeReader, task: int) -> list[RawFrame]:
     frames: list[RawFrame] = []
     awaited = words[position]
     while len(frames) < _MAX_DEPTH:
-        if _type_name(heap, awaited) == "async_generator_asend":
+        # The second is what `coroutine.__await__()` returns, as a library's own awaitable passes it on.
+        if _type_name(heap, awaited) in ("async_generator_asend", "coroutine_wrapper"):
             awaited = heap.memory.word(awaited + heap.layout.asend_generator)
         if _type_name(heap, awaited) not in _SUSPENDABLE:
             break

@@ -200,7 +200,8 @@ class Layout:
     # The variable of `asyncio.tasks` that has all tasks. Without it, suspended tasks are not read.
     task_registry: str = ""
     tasks_in_ring: bool = False
-    # fut_loop of a task, and ags_gen of what an async generator's `asend` returns.
+    # fut_loop of a task, and ags_gen of what an async generator's `asend` returns, where a coroutine's wrapper has
+    # cw_coroutine.
     task_loop: int = 16
     asend_generator: int = 16
     # A frame's f_lasti, prev_instr or instr_ptr, and stacktop or stackpointer.

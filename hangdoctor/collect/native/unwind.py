@@ -57,7 +57,10 @@ class Unwinder:
         frames: list[Frame] = []
         with suppress(Unreadable):
             while len(frames) < limit:
-                path, base, row = self._row(memory, registers.counter)
+                path, base = memory.code_at(registers.counter)
+                if (row := self._row(memory, path, base, registers.counter)) is None:
+                    # It was built without the tables, so its name is the last thing known.
+                    return [*frames, Frame(hex(registers.counter - base), printable(path), native=True)], False
                 frame = self._frame(memory, path, row)
                 if is_interpreter(path) and runs_bytecode(frame.function):
                     return frames, True
@@ -86,11 +89,11 @@ class Unwinder:
         self._searches_left = 0
         return []
 
-    def _row(self, memory: Memory, address: int) -> tuple[str, int, Row]:
-        path, base = memory.code_at(address)
+    def _row(self, memory: Memory, path: str, base: int, address: int) -> Row | None:
         if (key := (path, address - base)) not in self._rows:
-            self._rows[key] = row_at(memory, base, address)
-        return path, base, self._rows[key]
+            with suppress(Unreadable):
+                self._rows[key] = row_at(memory, base, address)
+        return self._rows.get(key)
 
     def _frame(self, memory: Memory, path: str, row: Row) -> Frame:
         if (key := (path, row.function)) not in self._frames:

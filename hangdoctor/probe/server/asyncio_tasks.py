@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from gc import get_referents
 
 from ..introspect import frame_locals
 from ..introspect.safe_access import first, is_a
@@ -45,6 +46,9 @@ def _all_tasks(loop: object) -> list[object]:
 def _stack(awaited: Any) -> list[FrameType]:
     frames: list[FrameType] = []
     while len(frames) < _MAX_DEPTH and type(type(awaited)) is type and type(awaited).__module__ == "builtins":
+        if type(awaited).__name__ == "coroutine_wrapper":
+            # What `coroutine.__await__()` returns has no attribute for it.
+            (awaited,) = get_referents(awaited)
         attributes = _SUSPENDABLE.get(type(awaited).__name__)
         if not attributes or (frame := getattr(awaited, attributes[0])) is None:
             break

@@ -70,7 +70,7 @@ def _finding(graph: WaitGraph, node: Node, others: list[Process], basis: Basis) 
         node,
         f"{resource(node)} was opened before the fork, so its replies go to whichever process reads first.",
         basis=basis,
-        cause=f"{waits(graph, node)}, which it shares with {plural(len(others), 'other process')}",
+        cause=f"{waits(graph, node)}, shared with {plural(len(others), 'other process')}",
         cause_at=opened_at or fork,
         also=[fork],
         evidence=[f"The fork was{at(fork)}." if fork else ""],

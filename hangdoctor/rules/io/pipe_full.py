@@ -33,7 +33,7 @@ def match(graph: WaitGraph) -> Finding | None:
     fixes = [Fix("read while you wait, which drains both streams:", "out, err = process.communicate()")]
     if stream:
         discard = Fix(f"send the {stream} that you do not read elsewhere:", f"Popen(..., {stream}=subprocess.DEVNULL)")
-        fixes.insert(0 if waiter and waiter.op is Op.GET else 1, discard)
+        fixes.insert(0 if waiter and waiter.op in (Op.GET, Op.PUT) else 1, discard)
     return finding(
         graph,
         RULE.name,

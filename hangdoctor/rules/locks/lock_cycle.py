@@ -27,6 +27,9 @@ def match(graph: WaitGraph) -> Finding | None:
             continue
         hold = next((hold for hold in cyclic if hold.blocker is node), cyclic[0])
         holder, held_at = hold.blocker, taken_at(graph, hold)
+        if holder.op is Op.PUT and holder.resource.type is ResourceType.PIPE and not holder.user_frames:
+            # A program holds its log's lock while it writes, and the unread pipe is what the user can change.
+            continue
         takers = lines_calling(graph, node, "__enter__", "acquire")
         if holder is node:
             summary = f"a thread waits for {resource(node)}, which it holds itself."

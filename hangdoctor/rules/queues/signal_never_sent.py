@@ -14,7 +14,7 @@ from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, resource, who
 from hangdoctor.libraries.objects import number
 from hangdoctor.model.report import Finding, Fix, Location
-from hangdoctor.model.waits import Op, ResourceType
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 
 def match(graph: WaitGraph) -> Finding | None:
@@ -40,8 +40,10 @@ def match(graph: WaitGraph) -> Finding | None:
     elif node.op is Op.EVENT_LOOP:
         summary = "every coroutine awaits something that nothing will deliver."
         fixes = [Fix("bound the await, to see which it is:", "await asyncio.wait_for(awaitable, timeout=60)")]
-    elif node.op is Op.FUTURE and any(
-        other.op is Op.FUTURE for other in graph.blockers(node) + graph.path_to(node)[:-1]
+    elif (
+        node.role is Role.POOL_THREAD
+        and node.op is Op.FUTURE
+        and any(other.op is Op.FUTURE for other in graph.blockers(node) + graph.path_to(node)[:-1])
     ):
         summary = "a pool's task waits for another task, and no worker is free to run that."
         fixes = [Fix("do not wait for a future inside a task of the same pool; use a second pool for the inner tasks.")]

@@ -48,7 +48,8 @@ def _sent(graph: WaitGraph, parent: Node, child: Node) -> tuple[Location | None,
 
 def _finding(graph: WaitGraph, node: Node, child: Node, sent_at: Location | None, basis: Basis) -> Finding:
     process = child.process
-    is_inherited = graph.index.is_forked(process) and not process.sigterm_set_from
+    in_parent = node.process.ignores_sigterm or "SIGTERM" in node.process.caught_signals
+    is_inherited = graph.index.is_forked(process) and in_parent and not process.sigterm_set_from
     setters = (process, *graph.index.ancestors(process)) if is_inherited else (process,)
     set_at = next((graph.user_location(one.sigterm_set_from) for one in setters if one.sigterm_set_from), None)
     children = alike(graph, child)
@@ -57,9 +58,15 @@ def _finding(graph: WaitGraph, node: Node, child: Node, sent_at: Location | None
         Fix("wait with a timeout after terminate(), and then use the signal that nothing can catch:", "child.kill()")
     ]
     if is_inherited:
+        where = f"next to where it is set{at(set_at)}" if set_at else "before the first is started"
         how += ", inherited through the fork"
-        fixes.insert(0, Fix(f"give forked children the default back, next to where it is set{at(set_at)}:", _RESET))
+        fixes.insert(0, Fix(f"give forked children the default back, {where}:", _RESET))
         fixes.append(Fix("set the handler only after the children have been started."))
+    elif process.python and not set_at:
+        restore = "signal.signal(signal.SIGTERM, signal.SIG_DFL)"
+        fixes.insert(
+            0, Fix("restore the default in the child, after it has started the library that changes it:", restore)
+        )
     elif process.python and not process.ignores_sigterm:
         fixes.insert(
             0, Fix(f"have the child's handler{at(set_at)} end it, as a flag cannot while it waits:", "sys.exit(143)")

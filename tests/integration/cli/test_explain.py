@@ -61,7 +61,9 @@ def test_a_mistyped_name_gets_the_nearest_and_status_125(jobs):
 
 
 def test_half_a_name_gets_every_rule_that_holds_it():
-    with pytest.raises(HangdoctorError, match=r"did you mean fork-in-thread or fork-thread-pool\?"):
+    with pytest.raises(
+        HangdoctorError, match=r"did you mean connection-shared-by-fork or fork-in-thread or fork-thread-pool\?"
+    ):
         manual.find_rule("fork")
 
 

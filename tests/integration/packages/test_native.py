@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from tests.support.packages import Watched, compile_library, is_at_rest, lines, needs_compiler, words
+from tests.support.packages import Watched, compile_library, compile_program, is_at_rest, lines, needs_compiler, words
 from tests.support.probed import PYTHONS
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="native stacks are read on x86-64 only")
@@ -48,6 +48,29 @@ import ctypes, os
 _library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libresize.so"))
 def resize(): _library.resize()
 def stop(): _library.stop()
+"""
+ENCODER = """
+#include <pthread.h>
+#include <unistd.h>
+static pthread_mutex_t log_lock;
+static pthread_barrier_t locked;
+static char text[1 << 20];
+static void *report(void *unused) {
+    pthread_mutex_lock(&log_lock);
+    pthread_barrier_wait(&locked);
+    return (void *)write(2, text, sizeof text);
+}
+int main(void) {
+    pthread_t thread;
+    pthread_barrier_init(&locked, 0, 2);
+    pthread_create(&thread, 0, report, 0);
+    pthread_barrier_wait(&locked);
+    return pthread_mutex_lock(&log_lock);
+}
+"""
+SERVER = """
+#include <poll.h>
+int main(void) { struct pollfd listener = {0, POLLIN}; return poll(&listener, 1, 300000); }
 """
 SHARED_MUTEX = """
     import ctypes, mmap, multiprocessing
@@ -149,3 +172,41 @@ def test_a_database_that_another_process_has_not_committed_names_that_process(jo
     assert report.findings[0].rule == "file-lock"
     assert 'database.execute("insert into seen values (1)")' in lines(report.findings[0])
     assert f"held by main process {watched.job.pid}" in words(report)
+
+
+@needs_compiler
+def test_a_library_without_unwind_tables_is_still_named(jobs):
+    path = compile_library(jobs, "codec/libcodec.so", NESTED, "-O2", "-fno-asynchronous-unwind-tables")
+
+    report = Watched(jobs, f"import ctypes; ready(); ctypes.CDLL({str(path)!r}).load(600)").report(is_at_rest)
+
+    assert "inside native code of codec" in words(report)
+
+
+@needs_compiler
+def test_a_program_that_holds_its_logs_lock_at_a_full_pipe_has_a_full_pipe(jobs):
+    encoder = compile_program(jobs, ENCODER)
+    code = f"""
+        encoder = subprocess.Popen([{str(encoder)!r}], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        ready()
+        encoder.stdin.write(bytes(1 << 20))
+    """
+
+    report = Watched(jobs, code).report(is_at_rest)
+
+    assert report.findings[0].rule == "pipe-full"
+
+
+@needs_compiler
+def test_a_servers_routine_timer_is_no_work(jobs):
+    server = compile_program(jobs, SERVER)
+    code = f"""
+        import socket
+        listener = socket.create_server(("127.0.0.1", 0))
+        subprocess.Popen([{str(server)!r}], stdin=listener)
+        silent = socket.create_server(("127.0.0.1", 0))
+        ready()
+        socket.create_connection(silent.getsockname()).recv(1)
+    """
+
+    assert Watched(jobs, code).until(is_at_rest).state == "idle"

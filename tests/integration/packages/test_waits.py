@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.packages import Watched, install, is_at_rest, is_stuck, lines, words
+from tests.support.probed import PYTHONS
 
 PACKAGE = {
     "vault/__init__.py": """
@@ -50,6 +51,13 @@ PACKAGE = {
         def await_upload():
             while True:
                 time.sleep(0.05)
+
+        class Connector:
+            async def acquire(self):
+                await __import__("asyncio").get_running_loop().create_future()
+        class Request:
+            def __await__(self):
+                return Connector().acquire().__await__()
 
         def counted(items):
             for item in items:
@@ -174,3 +182,19 @@ def test_a_package_that_sleeps_and_asks_again_is_busy_and_its_names_are_only_a_h
 def is_asleep(sample):
     call = sample.snapshot.processes[0].threads[0].syscall
     return call and call.name == "sleep"
+
+
+@pytest.mark.parametrize("python", [python for python in PYTHONS if python.id != "3.9"])
+def test_a_task_is_followed_through_a_packages_own_awaitable_to_its_pool(jobs, python):
+    code = """
+        import asyncio, vault
+        async def main():
+            ready()
+            response = await vault.Request()
+        asyncio.run(main())
+    """
+
+    watched = Watched(jobs, code, python, install(jobs, PACKAGE))
+    (finding,) = watched.report(lambda sample: is_stuck(sample) and sample.snapshot.processes[0].threads[1:]).findings
+
+    assert (finding.rule, lines(finding)[0]) == ("pool-exhausted", "response = await vault.Request()")
