@@ -106,6 +106,10 @@ def _entry(package: str, table: Mapping[str, Any], where: str) -> Entry:
     fields = _fields(table, Entry, where)
     if isinstance(patterns := fields.get("plumbing"), list) and any(not str(p).strip("*?:") for p in patterns):
         raise ValueError(f"{where}.plumbing would match every thread; give the start of their names, like blob-io-*")
+    for pattern in patterns if isinstance(patterns, list) else ():
+        is_function = isinstance(pattern, str) and pattern.startswith((f"{package}.", f"{package}:"))
+        if is_function and not _SITE.fullmatch(pattern):
+            raise ValueError(f"{where}.plumbing holds {pattern!r}; write module:function without the class")
     for name, shape in _SHAPES.items():
         if not isinstance(parts := fields.get(name, []), list) or not all(isinstance(part, dict) for part in parts):
             raise ValueError(f"{where}.{name} must be a list of tables; head each with double brackets, [[...{name}]]")
@@ -148,6 +152,11 @@ def _checked(package: str, part: dict[str, Any], where: str) -> dict[str, Any]:
         )
     if is_wait and call and not fnmatchcase(package, call.replace(":", ".").partition(".")[0]):
         raise ValueError(f"{where}.call is {call!r}; its module must be {package} or lie inside it")
+    for key in ("rules", "text"):
+        if key in part and not part[key]:
+            raise ValueError(f"{where}.{key} is empty; fill it in, or remove this advice")
+    if isinstance(part.get("on"), str):
+        part["on"] = part["on"].strip().lower()
     if "on" in part and part["on"] not in get_args(Awaited):
         raise ValueError(f"{where}.on is {str(part['on'])[:100]!r}; {suggest(str(part['on']), get_args(Awaited))}")
     hangs = [rule.name for rule in CATALOG if rule.kind == "hang"]

@@ -13,6 +13,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.index import process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.outside import LONGEST_TIMED_WAIT_S, is_left_to_outside, is_parked
+from hangdoctor.analyze.routines import is_repeated_by_library, keeps_house
 from hangdoctor.analyze.signals import TIMER_SIGNALS, is_in_alarm_handler, may_have_alarm
 from hangdoctor.analyze.waits.cuda import runs_kernel
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
@@ -41,7 +42,8 @@ def judge(graph: WaitGraph, *, prompts_are_held: bool, with_proofs: bool = True)
         return Judgement("deadlocked")
     respawning = _respawning(graph)
     chain = [node for node in _working_chain(graph) if not node.gone and node not in respawning]
-    if any(_is_held(node, prompts_are_held) for node in (*chain, *graph.mains)):
+    held = [node for node in (*chain, *graph.mains) if _is_held(node, prompts_are_held)]
+    if any(not node.process.outside for node in held):
         return Judgement("held")
     off_chain = [node for node in _may_be_awaited(graph, chain) if node not in respawning]
     others = _without_bystanders(graph, off_chain)
@@ -51,8 +53,12 @@ def judge(graph: WaitGraph, *, prompts_are_held: bool, with_proofs: bool = True)
     if sign := next((sign for node, sign in signs if sign and not node.process.outside), ""):
         return Judgement("progressing", sign)
     # A server outside the job may be getting on with other clients' requests.
-    busy = any(sign for _, sign in signs) or any(
-        _is_working(graph, node) or _prints(graph, node, chain) or is_left_to_outside(graph, node) for node in chain
+    busy = (
+        bool(held)
+        or any(sign for _, sign in signs)
+        or any(
+            _is_working(graph, node) or _prints(graph, node, chain) or is_left_to_outside(graph, node) for node in chain
+        )
     )
     return Judgement("busy" if busy or any(_does_real_work(graph, node) for node in others) else "idle")
 
@@ -95,24 +101,8 @@ def is_polling(graph: WaitGraph, node: Node) -> bool:
     # A sleep that leaves no room for two turns within the stall timeout is waited out.
     longest_s = max(POLL_S, (graph.snapshot.watch.stall_timeout_s or 0) / 2)
     return (_remaining_s(node) <= longest_s or _polls_child(graph, node)) and (
-        _loops_for_ever(node) or _is_repeated_by_library(graph, node)
+        _loops_for_ever(node) or is_repeated_by_library(graph, node)
     )
-
-
-def _is_repeated_by_library(graph: WaitGraph, node: Node) -> bool:
-    """Return whether a library or another program times out only to wait again, as many do to check for signals."""
-    activity = node.activity
-    if not activity or not activity.repeats or activity.moved or node.op is Op.SLEEP or node.op is Op.FILE_LOCK:
-        return False
-    if not node.process.python and not node.frames:
-        return node.op is Op.IO
-    if not (call := node.library):
-        return False
-    blockers = graph.blockers(node)
-    if call.objects or (blockers and all(other.is_left_behind for other in blockers)):
-        return True
-    # A loop that counts its turns or reads a clock is a timeout, which the job may be prepared for.
-    return next((frame.loops[0].open_ended for frame in call.frames if frame.loops), False)
 
 
 def _waits_for_outside(graph: WaitGraph, node: Node) -> bool:
@@ -265,20 +255,11 @@ def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:
     return any(call.method in needed for call in loop.calls)
 
 
-def _keeps_house(graph: WaitGraph, node: Node) -> bool:
-    """Return whether a server that is not Python, or a process of its own, waits for a request or a routine timer."""
-    call = node.thread.syscall
-    if node.process.python or not call or call.name != "poll" or computes(graph, node):
-        return False
-    family = (process for process in (node.process, graph.index.parent(node.process)) if process and not process.python)
-    return any(file.listening for process in family for file in process.files.values())
-
-
 def _does_real_work(graph: WaitGraph, node: Node) -> bool:
     """Return whether a thread that is off the chain, and no bystander, works."""
     plumbing = node.role is Role.LAUNCHER or (node.role in (Role.MANAGER, Role.POOL_HANDLER) and not node.user_frames)
     parked = node.op is Op.SLEEP and _remaining_s(node) > LONGEST_TIMED_WAIT_S
     reports_for_watcher = node.wait.timed and node.activity is not None and bool(node.activity.written)
-    if _keeps_house(graph, node):
+    if keeps_house(graph, node):
         return False
     return not plumbing and not parked and (reports_for_watcher or _is_working(graph, node))

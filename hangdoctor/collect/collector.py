@@ -192,6 +192,7 @@ class Collector:
             file_locks=descriptors.file_locks(view, _lock_paths(reading)) or descriptors.contended_locks(view),
             semaphores=reading.contents.semaphores,
             caught_signals=view.caught_signals,
+            has_time_limit=view.has_time_limit and not reading.contents.python,
             ignores_sigterm=view.ignores_sigterm,
             has_timers=view.has_timers,
             handlers=history.handlers | reading.contents.handlers,

@@ -70,7 +70,7 @@ def _entering_call(node: Node) -> Call | None:
     if frame is None:
         return None
     called = node.frames[: node.frames.index(frame)]
-    calls = [call for call in frame.calls if call.method != "__enter__"]
+    calls = [call for call in frame.calls if call.method not in ("__enter__", "__call__")]
     named = [call for call in calls if called and call.method == function_of(called[-1])]
     return named[0] if named else calls[0] if len(calls) == 1 and not _is_protocol(called) else None
 

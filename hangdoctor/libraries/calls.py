@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from hangdoctor.model.waits import Op, ResourceType
 
+# The name of an argument that bounds a wait.
+TIME_LIMIT = re.compile(r"(?i)timeout|deadline")
+# The methods of a database's connection or cursor (PEP 249) that may need its lock.
+USES_DATABASE = frozenset({"execute", "executemany", "executescript", "commit", "fetchone", "fetchall", "backup"})
 TAKES_LOCK = frozenset({"__enter__", "acquire"})
 SETS_TIMER = frozenset({"alarm", "setitimer", "dump_traceback_later"})
 STOPS_PROCESS = frozenset({"kill", "killpg", "send_signal", "suspend"})

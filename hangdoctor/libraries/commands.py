@@ -21,6 +21,8 @@ _PLAIN_WORD = re.compile(r"[\w./~+-]+:?")
 _SCRIPT = re.compile(r"(?!-)(?!.*://)[^=]+\.(py|sh)")
 # How multiprocessing and its forks start their workers and helpers with `-c`.
 _ENTRY_POINT = re.compile(r"from [\w.]{1,100} import (spawn_)?main\b")
+# The short options are curl's and wget's.
+_TIME_LIMIT = re.compile(r"(?i:timeout|deadline|^--(max|speed)-time|time-?limit)|^-[a-zA-Z]*[myT][\d.]*$")
 LEFT_OUT = "..."
 
 
@@ -49,6 +51,11 @@ def is_spawned(command: Sequence[str]) -> bool:
 def is_shared_server(command: Sequence[str]) -> bool:
     """Return whether a command is one that multiprocessing starts when first needed, and that later users share."""
     return any(server in word for word in command for server in _SHARED_SERVERS)
+
+
+def has_time_limit(command: Sequence[str]) -> bool:
+    """Return whether a program's name or options seem to bound how long it waits."""
+    return any(_TIME_LIMIT.search(word) for word in command[:200] if len(word) < 100 and "://" not in word)
 
 
 def naming_words(command: Sequence[str]) -> list[str]:

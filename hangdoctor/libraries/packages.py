@@ -21,6 +21,7 @@ from hangdoctor.model.frames import Frame
 _POOL = re.compile(r"(?i)pool|connector")
 _TAKES_SLOT = re.compile(r"(?i)get|acquire|check_?out|borrow|conn|lease|reserve|wait")
 _RUNS_TASKS = re.compile(r"(?i)thread|process|worker|result|future|task|executor")
+_CONNECTS = re.compile(r"(?i)create|open|resolve|start|tls|ssl|connect$")
 _LOCKING = re.compile(r"(?i)(?<![bc])lock")
 
 
@@ -69,7 +70,7 @@ def is_named_like_pool(frame: Frame) -> bool:
     """Return whether a library's own names say that this function hands out a slot of a pool."""
     owner = f"{module_of(frame).rpartition('.')[2]} {frame.function}"
     is_pool = _POOL.search(f"{module_of(frame)} {frame.function}") and not _RUNS_TASKS.search(owner)
-    return bool(is_pool and _TAKES_SLOT.search(function_of(frame)))
+    return bool(is_pool and _TAKES_SLOT.search(function_of(frame)) and not _CONNECTS.search(function_of(frame)))
 
 
 def is_named_like_lock(frame: Frame) -> bool:

@@ -143,3 +143,4 @@ PICKLED_WHOLE = _globs(library.pickled_whole for library in LIBRARIES)
 SENT_TO_CHILD = {site: names.split() for library in LIBRARIES for site, names in library.sent_to_child.items()}
 ENTRIES = {entry.package: entry for library in LIBRARIES for entry in library.entries}
 NEVER_PICKLED = _globs(library.never_pickled for library in LIBRARIES)
+PICKLED_BY_ATTRIBUTE = _globs(library.pickled_by_attribute for library in LIBRARIES)

@@ -174,6 +174,8 @@ class Library:
     stdin_prompts: tuple[str, ...] = ()
     # Its classes, as `module.Name`, that pickle or multiprocessing always knows how to send.
     pickled_whole: str = ""
+    # Those whose own method for pickling passes on all of their attributes.
+    pickled_by_attribute: str = ""
     # Those that have a method for pickling, in C, only in order to refuse.
     never_pickled: str = ""
     # The functions that its child processes start in: site -> the variables with what the user has them sent.

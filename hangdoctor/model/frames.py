@@ -29,6 +29,8 @@ class Call(Record, frozen=True):
     passes_none: bool = False
     # In a loop's calls: whether its result decides when the loop ends.
     decides: bool = False
+    # Whether it is given a timeout or a deadline by name.
+    has_timeout: bool = False
 
 
 class Use(Record, frozen=True):

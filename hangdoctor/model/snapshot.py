@@ -215,6 +215,8 @@ class Process(Record, frozen=True):
     command_id: int | None = None
     # It is no part of the job, which waits on a connection to it or to its parent.
     outside: bool = False
+    # For a program that is not Python: its command line seems to bound how long it waits.
+    has_time_limit: bool = False
     ignores_sigterm: bool = False
     # Where it last set a handler for SIGTERM, and its parent's latest call to end it with that signal.
     sigterm_set_from: tuple[Frame, ...] = ()

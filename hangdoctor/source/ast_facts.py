@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hangdoctor.libraries.calls import CHANGES_CONTAINER, COORDINATING
+from hangdoctor.libraries.calls import CHANGES_CONTAINER, COORDINATING, TIME_LIMIT
 from hangdoctor.model.frames import Call, Guard, Loop
 from hangdoctor.source import loops
 from hangdoctor.source.syntax import (
@@ -93,10 +93,15 @@ def describe_call(node: ast.Call, scope: ast.AST) -> Call | None:
     passes_none = any(isinstance(argument, ast.Constant) and argument.value is None for argument in node.args)
     match callee(node):
         case ast.Attribute(value=receiver, attr=method):
-            return make_call(spell(receiver), method, node.lineno, scope, passes_none)
+            call = make_call(spell(receiver), method, node.lineno, scope, passes_none)
         case ast.Name(id=function):
-            return make_call("", function, node.lineno, scope, passes_none)
-    return None
+            call = make_call("", function, node.lineno, scope, passes_none)
+        case ast.Call(func=function):
+            call = make_call(spell(function) + "()", "__call__", node.lineno, scope, passes_none)
+        case _:
+            return None
+    given = (k.arg or "" for k in node.keywords if not (isinstance(k.value, ast.Constant) and k.value.value is None))
+    return replace(call, has_timeout=True) if any(map(TIME_LIMIT.search, given)) else call
 
 
 def make_call(receiver: str, method: str, line: int, scope: ast.AST, passes_none: bool = False) -> Call:

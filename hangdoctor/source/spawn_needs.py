@@ -31,6 +31,7 @@ def script_obstacles(
     elif script and not any("__name__" in guard.operands for guard in script.guards):
         yield SpawnObstacle("guard", frame=script)
     else:
+        yield from _defined_under_guard(sources, child)
         yield from _globals(program, sources, child)
 
 
@@ -46,6 +47,17 @@ def start_method_argument(sources: Sources, forked_from: Sequence[Frame]) -> tup
                 owner = frame.function.rpartition(".")[0] if function_of(frame) == "__init__" else ""
                 return owner or function_of(frame), parameter.arg
     return None
+
+
+def _defined_under_guard(sources: Sources, child: Sequence[Frame]) -> Iterator[SpawnObstacle]:
+    for frame in (frame for frame in child if frame.user and frame.function_line and "<" not in frame.function):
+        if (module := sources.function(frame.file, 0)) and _is_under_guard(module, frame.line):
+            yield SpawnObstacle("pickle", frame.function.partition(".")[0], "under the main guard")
+
+
+def _is_under_guard(module: ast.AST, line: int) -> bool:
+    tests = (part for part in child_statements(module) if isinstance(part, ast.If) and covers(part, line))
+    return any("__name__" in ast.dump(part.test) for part in tests)
 
 
 def _globals(program: Program, sources: Sources, child: Sequence[Frame]) -> Iterator[SpawnObstacle]:
@@ -73,11 +85,9 @@ def _is_shared(sources: Sources, statement: Statement) -> bool:
 def _runs_at_import(statement: Statement) -> bool:
     while statement.caller:
         statement = statement.caller
-    module = statement.code.body
-    guards = (
-        part for part in child_statements(module) if isinstance(part, ast.If) and "__name__" in ast.dump(part.test)
+    return isinstance(statement.code.body, ast.Module) and not _is_under_guard(
+        statement.code.body, statement.node.lineno
     )
-    return isinstance(module, ast.Module) and not any(covers(guard, statement.node.lineno) for guard in guards)
 
 
 def _read(statement: Statement) -> set[str]:

@@ -26,6 +26,8 @@ def load(folder, text):
         ("[tool.hangdoctor.libraries.blob-store]", "libraries.blob-store is not a top-level import name"),
         ("[tool.hangdoctor.libraries.queue]", "libraries.queue cannot be described"),
         (HEAD + "plumbling = []", "unknown key 'plumbling'; did you mean 'plumbing'?"),
+        (HEAD + 'plumbing = ["store.beat:Beat.run"]', "write module:function without the class"),
+        (ADVICE + 'rules = []\ntext = "close it"', "advice[0].rules is empty"),
         (HEAD + "plumbing = [1]", "libraries.store.plumbing[0]: expected `str`, got `int`"),
         (HEAD + 'plumbing = ["*"]', "would match every thread"),
         (HEAD + f'without-fork = "{"x" * 601}"', "libraries.store.without-fork is too long"),

@@ -115,7 +115,14 @@ def _serves(index: ThreadIndex, node: Node, other: Node) -> Basis | None:
             return Basis.REACHABLE
         return Basis.SOURCE if not call.objects and _overlap(call.packages, theirs.packages) else None
     packages = [*_packages_of(other.frames), *_starters(index, other)]
-    return Basis.SOURCE if _overlap(call.packages, packages) else None
+    if not _overlap(call.packages, packages):
+        return None
+    # One that sleeps is more likely to report than to serve.
+    return (
+        Basis.GUESS
+        if any(made.method == "sleep" for frame in other.frames[:1] for made in frame.calls)
+        else Basis.SOURCE
+    )
 
 
 def _starters(index: ThreadIndex, node: Node) -> tuple[str, ...]:

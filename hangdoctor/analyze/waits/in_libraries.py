@@ -10,7 +10,7 @@ from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
-from hangdoctor.libraries.calls import TAKES_LOCK
+from hangdoctor.libraries.calls import TAKES_LOCK, USES_DATABASE
 from hangdoctor.libraries.frames import function_of, is_third_party, package_of, waiting_frames
 from hangdoctor.libraries.objects import number
 from hangdoctor.libraries.packages import entry_of, is_named_like_lock, is_named_like_pool, stands_at
@@ -37,7 +37,8 @@ def library_wait(index: ThreadIndex, node: Node) -> Wait | None:
         return None
     if node.op is Op.NATIVE or node.resource.type is ResourceType.NATIVE_MUTEX or is_woken_by_thread(node):
         return replace(node.wait, resource=replace(node.resource, package=call.name))
-    if node.thread.runs_on and call.frames and is_named_like_pool(call.frames[0]):
+    caller = node.frames[len(waiting_frames(node.frames)) :][:1]
+    if node.thread.runs_on and caller == call.frames[:1] != () and is_named_like_pool(caller[0]):
         # The connections of its loop are those of other tasks.
         return Wait(Op.FUTURE, Resource(ResourceType.FUTURE, package=package_of(call.frames[0]), awaited="slot"))
     if not _is_librarys_object(index, node):
@@ -90,12 +91,16 @@ def _on_contended_file(index: ThreadIndex, node: Node) -> Wait | None:
     lock = next((lock for lock in node.process.file_locks if lock.contended), None)
     if node.op is not Op.SLEEP or lock is None:
         return None
-    calls = node.frames[0].calls
-    sleeps_natively = bool(calls) and not any("sleep" in call.method for call in calls)
-    if not sleeps_natively and not (node.library and any(map(is_named_like_lock, node.library.frames))):
+    methods = {call.method for call in node.frames[0].calls}
+    in_database = bool(methods & USES_DATABASE) or any(
+        "sqlite" in frame.file + frame.function for frame in node.thread.native
+    )
+    is_locking = node.library and any(map(is_named_like_lock, node.library.frames))
+    if not (in_database and "sleep" not in methods) and not is_locking:
         return None
-    # It gives up at some time, and a holder that is out of sight may be at work until then.
-    timeout = Timeout.POLLED if index.process(node.process, lock.holder_pid) else Timeout.TIMED
+    # It gives up at some time. The job may be prepared for that, and a holder that is out of sight may be at work.
+    is_endless = index.process(node.process, lock.holder_pid) and not node.catches - {"KeyboardInterrupt"}
+    timeout = Timeout.POLLED if is_endless else Timeout.TIMED
     return Wait(Op.FILE_LOCK, Resource(ResourceType.LOCK_FILE, shared=True), timeout, Basis.SOURCE)
 
 

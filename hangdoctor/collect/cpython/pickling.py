@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from hangdoctor.collect.cpython.code import Function
 from hangdoctor.collect.cpython.evaluate import HeapDescriber
-from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS
+from hangdoctor.collect.cpython.heap import BUILTIN_FUNCTIONS, MAX_ITEMS
 from hangdoctor.collect.cpython.memory import Unreadable
 from hangdoctor.libraries.frames import original_name
-from hangdoctor.libraries.registry import NEVER_PICKLED, PICKLED_WHOLE
+from hangdoctor.libraries.registry import NEVER_PICKLED, PICKLED_BY_ATTRIBUTE, PICKLED_WHOLE
 from hangdoctor.model.history import SpawnObstacle
 from hangdoctor.redact import printable
 from hangdoctor.source.cache import Sources
 
-_MAX_OBJECTS, _ITEMS_PER_CONTAINER, _MAX_OBSTACLES, _MAX_METHODS = 2000, 8, 3, 500
+_MAX_OBJECTS, _ITEMS_PER_CLASS, _MAX_OBSTACLES, _MAX_METHODS = 5000, 32, 3, 500
 _PICKLING_METHODS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__", "__getnewargs__")
 # multiprocessing hands these to a child that it spawns, if they were made for that start method.
 _OF_ONE_CONTEXT = ("multiprocessing.synchronize.", "multiprocessing.queues.", "multiprocessing.sharedctypes.")
@@ -79,19 +80,21 @@ class PickleCheck:
             return [("", heap.member(address, "__self__"))]
         if kind == "functools.partial":
             return [(f".{name}", heap.member(address, name)) for name in ("func", "args", "keywords")]
-        if kind in BUILTIN_FUNCTIONS or heap.is_a(address, "type") or any(map(PICKLED_WHOLE.match, lineage)):
+        if kind in BUILTIN_FUNCTIONS:
+            owner = heap.unwrapped(address)
+            return [("", owner)] if owner and heap.type_name(owner) != "module" else []
+        if heap.is_a(address, "type"):
+            return "a local class" if self._is_local(address) else []
+        if any(map(PICKLED_WHOLE.match, lineage)) or heap.class_of(address) in self._registered:
+            self.is_complete &= "numpy.ndarray" not in lineage or not self._holds_objects(address)
             return []
         if kind == "types.SimpleNamespace":
-            return [(f".{name}", part) for name, part in heap.attributes(address).items()]
-        if any(heap.is_a(address, container) for container in _CONTAINERS):
-            factory = [(".default_factory", heap.member(address, "default_factory"))] if "defaultdict" in kind else []
-            items = heap.items(address)[:_ITEMS_PER_CONTAINER]
-            return [("[...]" if heap.is_a(address, "dict") else f"[{n}]", item) for n, item in enumerate(items)] + [
-                part for part in factory if part[1]
-            ]
+            return self._attributes(address)
+        if "collections.deque" in lineage or any(heap.is_a(address, container) for container in _CONTAINERS):
+            return self._of_container(address, kind)
         if any(name.startswith(_OF_ONE_CONTEXT) for name in lineage):
             return [] if self._in_context else f"a {lineage[0].rpartition('.')[2]} made for fork"
-        if any("<locals>" in method.qualified_name for method in self._own_methods(address)):
+        if self._is_local(heap.class_of(address)):
             return "of a class that is defined in a function"
         parts = None if any(map(NEVER_PICKLED.match, lineage)) else self._of_instance(address)
         return self._of_type(address) if parts is None else parts
@@ -106,25 +109,66 @@ class PickleCheck:
                 return [] if self._has_cython_pickler(base) else None
             members = self._members(base)
             if methods := [members[name] for name in _PICKLING_METHODS if name in members]:
+                if any(map(self._only_raises, methods)):
+                    return None
+                if PICKLED_BY_ATTRIBUTE.match(heap.classes(base)[0].name):
+                    break
                 # What they leave out or turn into plain data cannot be followed.
-                return None if any(map(self._only_raises, methods)) else []
+                self.is_complete = False
+                return []
         # An instance of a class that is written in C has state that pickle cannot see.
         if any(
             not known.in_python for known in heap.classes(heap.class_of(address))[:-1] if "Generic" not in known.name
         ):
             return None
-        return [(f".{name}", part) for name, part in heap.attributes(address).items()]
+        return self._attributes(address)
+
+    def _attributes(self, address: int) -> _Parts:
+        return [(f".{name}", part) for name, part in self._heap.attributes(address).items()]
+
+    def _of_container(self, address: int, kind: str) -> _Parts:
+        """Return a few items of each class. A dataset's long lists are of one sort throughout."""
+        heap = self._heap
+        is_deque, is_dict = "deque" in kind, heap.is_a(address, "dict")
+        items = heap.contents(address, "collections.deque", MAX_ITEMS) if is_deque else heap.items(address)
+        seen: Counter[int] = Counter()
+        parts = self._attributes(address) if heap.classes(heap.class_of(address))[0].in_python else []
+        for position, item in enumerate(items):
+            seen[heap.class_of(item)] += 1
+            if seen[heap.class_of(item)] <= _ITEMS_PER_CLASS:
+                parts.append(("[...]" if is_dict else f"[{position}]", item))
+            elif not PICKLED_WHOLE.match(heap.type_name(item)):
+                self.is_complete = False
+        factory = heap.member(address, "default_factory") if "defaultdict" in kind else 0
+        return [*parts, (".default_factory", factory)] if factory else parts
+
+    def _holds_objects(self, array: int) -> bool:
+        memory, layout = self._heap.memory, self._heap.layout
+        return memory.read(memory.word(array + layout.array_dtype) + layout.dtype_kind, 1) in b"OV"
+
+    @cached_property
+    def _registered(self) -> set[int]:
+        """The classes that `copyreg` has been told how to pickle."""
+        with suppress(Unreadable):
+            table = self._objects.module_variable("copyreg", "dispatch_table")
+            return set(self._heap.contents(table, "dict", MAX_ITEMS)[::2])
+        return set()
+
+    def _is_local(self, type_address: int) -> bool:
+        return any("<locals>" in method.qualified_name for method in self._own_methods(type_address))
 
     def _is_users(self, address: int) -> bool:
         """Return whether a function, or an object's class, is in the user's code."""
         is_function = self._heap.type_name(address) == "function"
-        functions = [self._objects.code.function(address)] if is_function else self._own_methods(address)
+        functions = (
+            [self._objects.code.function(address)] if is_function else self._own_methods(self._heap.class_of(address))
+        )
         return any(self._sources.is_user_file(function.code.file) for function in functions)
 
-    def _own_methods(self, address: int) -> list[Function]:
-        """Return the methods that were written in an object's class, and not generated for it or wrapped."""
+    def _own_methods(self, type_address: int) -> list[Function]:
+        """Return the methods that were written in a class, and not generated for it or wrapped."""
         heap = self._heap
-        own = heap.classes(heap.class_of(address))[0]
+        own = heap.classes(type_address)[0]
         functions = (self._objects.code.function(m) for m in own.attributes.values() if heap.type_name(m) == "function")
         prefix = f"{own.name.rpartition('.')[2]}."
         return [f for f in functions if prefix in f.qualified_name and not f.code.file.startswith("<")]

@@ -49,3 +49,4 @@ class KernelView:
     tracer: int | None = None
     ending: Ending | None = None
     command_id: int | None = None
+    has_time_limit: bool = False

@@ -17,6 +17,7 @@ from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system import syscalls, wchan
 from hangdoctor.collect.system.kernel import KernelView, Task
 from hangdoctor.collect.system.signals import signal_name, signal_names
+from hangdoctor.libraries.commands import has_time_limit
 from hangdoctor.model.history import Ending
 from hangdoctor.model.snapshot import RunState
 from hangdoctor.redact import mask, printable
@@ -98,6 +99,7 @@ def read_process(process: psutil.Process, memory: Memory, stacks: Sequence[RawTh
         parent=int(fields[1]),
         command=short_command(words),
         command_id=command_id(words),
+        has_time_limit=has_time_limit(words),
         state=tasks[0].state if tasks else "zombie",
         started_at=started_at,
         cwd=_link(f"{folder}/cwd"),

@@ -90,7 +90,8 @@ LIBRARY = Library(
     # The first is for Windows, where Python may lie in any folder.
     own_paths=(r"/lib/(?:threading|queue|selectors|subprocess|runpy|socket|ssl)\.py$", r"^(?:site|dist)-packages/"),
     interrupts="KeyboardInterrupt",
-    pickled_whole="""NoneType ellipsis int float complex str bytes bytearray range slice set frozenset collections.deque
+    pickled_whole="""NoneType ellipsis int float complex str bytes bytearray range slice set frozenset
+    datetime.* array.array decimal.Decimal _random.Random
     re.Pattern enum.Enum pathlib.*PurePath logging.Logger method_descriptor""",
     never_pickled="_io.FileIO _io.Buffered* _io.TextIOWrapper",
 )

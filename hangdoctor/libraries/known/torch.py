@@ -28,6 +28,7 @@ LIBRARY = Library(
         Place.HELPER_PROCESS: "torch._inductor.compile_worker.__main__:*",
     },
     roles={Role.REPLICA: _REPLICA, Role.HELPER: "torch._inductor.compile_worker*:*"},
+    pickled_by_attribute="torch.nn.modules.module.Module",
     pickled_whole="torch.Tensor torch.dtype torch.device torch.Size",
     helper_programs=("/compile_worker/",),
     # jemalloc comes with pyarrow and with some builds of torch.

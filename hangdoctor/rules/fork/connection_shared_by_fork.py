@@ -5,6 +5,7 @@ from __future__ import annotations
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings.forks import forked_at, used_at
 from hangdoctor.findings.hangs import at, finding, waits
 from hangdoctor.findings.libraries import users_call
@@ -20,6 +21,9 @@ def match(graph: WaitGraph) -> Finding | None:
         connections = [file for file in node.wait.files if file.kind == "socket" and (file.peer or file.peer_address)]
         is_writing = node.thread.syscall and node.thread.syscall.name in ("write", "connect")
         if len(connections) != 1 or is_writing or not node.frames:
+            continue
+        if any(earlier.op is Op.IO for earlier in graph.path_to(node)[:-1]):
+            # It is the server of a client further up.
             continue
         holders = graph.index.holders_of(node.process, connections[0].target, writable=True)
         others = [process for process in holders if process is not node.process and not process.outside]
@@ -44,7 +48,11 @@ def _is_used_by(graph: WaitGraph, node: Node, others: list[Process], connection:
         # They run the same code on copies of the same objects. One that took the reply may have ended since.
         twins = [child for child in index.children(parent) if child is not own and child.target == own.target]
         twins = [twin for twin in twins if twin in others or (twin.ending and _overlapped(own, twin))]
-        return Basis.SOURCE if twins or owes_nothing else None
+        if any(other.op is Op.IO and other.thread.main and other.process in twins for other in threads):
+            # Each has a connection of its own, and only a copy of this one.
+            return None
+        parent_only_waits = any(has(other.op, Trait.AWAITS_DELIVERY) for other in index.threads(parent)[:1])
+        return Basis.SOURCE if twins else Basis.GUESS if owes_nothing and not parent_only_waits else None
     children = [process for process in others if process.parent == own.pid and index.is_forked(process)]
     runs_users_code = any(other.role in (Role.MAIN, Role.POOL_WORKER) for other in threads if other.thread.main)
     return Basis.GUESS if owes_nothing and children and runs_users_code else None

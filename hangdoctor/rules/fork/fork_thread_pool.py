@@ -87,14 +87,16 @@ def match_ended_children(graph: WaitGraph) -> Finding | None:
 def _ending_package(graph: WaitGraph, dead: Node, deaths: int) -> tuple[str, Basis]:
     """Return the package that an entry knows to do that, or else the only one that can have."""
     used = [package for package in dead.process.used_before_fork if package not in ("numpy", "torch")]
-    for package in used:
-        if (entry := entry_of(package, graph.snapshot.entries)) and entry.ends_forked_children:
-            return package, Basis.SOURCE
     threads = graph.index.native_left_behind(dead.process)
     calls = [thread.library for thread in threads if thread.library]
     with_threads = [package for package in used if any(package in call.packages for call in calls)]
     has_openmp = any(OPENMP.search(path) for call in calls for path in call.objects)
-    likely = with_threads or (used if has_openmp else [])
+    # An abort has too many other causes. Once the parent has ended, its threads' stacks are not known.
+    is_sigterm = bool(dead.process.ending and dead.process.ending.signal == "SIGTERM")
+    for package in used if is_sigterm and (has_openmp or not calls) else with_threads:
+        if (entry := entry_of(package, graph.snapshot.entries)) and entry.ends_forked_children:
+            return package, Basis.SOURCE
+    likely = with_threads or (used if has_openmp and is_sigterm else [])
     return (likely[0] if len(likely) == 1 and deaths > 1 else ""), Basis.GUESS
 
 

@@ -6,6 +6,7 @@ import shlex
 
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.retries import fails_again_and_again
 from hangdoctor.analyze.waits.in_libraries import is_woken_by_thread
 from hangdoctor.findings.entered_collectives import in_transit_finding, is_between_local_gpus, stuck_in_transit
@@ -27,7 +28,10 @@ def match(graph: WaitGraph) -> Finding | None:
     # A call that fails at once, and is tried again, is `busy-loop`.
     blocked = (node for node in graph.waiting(Op.IO) if not fails_again_and_again(graph, node))
     calls = sorted(blocked, key=lambda node: is_woken_by_thread(node) and not graph.is_root(node))
-    node = next(iter(calls), None) or next((n for n in graph.waiting(Op.ACCEPT) if n.user_frames), None)
+    stuck_outside = [
+        node for node in calls if node.process.outside and node.user_frames and not _serves_the_job(graph, node)
+    ]
+    node = next(iter(stuck_outside + calls), None) or next((n for n in graph.waiting(Op.ACCEPT) if n.user_frames), None)
     if node is None:
         return None
     kind = node.resource.type
@@ -88,6 +92,12 @@ def match(graph: WaitGraph) -> Finding | None:
         ],
         fixes=fixes,
     )
+
+
+def _serves_the_job(graph: WaitGraph, node: Node) -> bool:
+    """Return whether a process outside the job only waits for its next request."""
+    peers = (file.peer for file in node.wait.files if file.peer)
+    return any(not one.outside for peer in peers for one in graph.index.holders_of(node.process, peer, writable=True))
 
 
 def match_in_transit(graph: WaitGraph) -> Finding | None:

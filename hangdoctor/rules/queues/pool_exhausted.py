@@ -90,7 +90,8 @@ def _of_threads(graph: WaitGraph) -> Finding | None:
             pools[node.process.node, node.process.pid, backlog.address].append(node)
     for threads in pools.values():
         first = next((node for node in graph.suspects if node in threads), None)
-        if first and number(_backlog(first), "size") and all(_waits_for_task(graph, node) for node in threads):
+        is_full = first and number(_backlog(first), "size") and all(_waits_for_task(graph, node) for node in threads)
+        if first and is_full and not all(map(_waits_for_other_future, threads)):
             return _thread_finding(graph, first, threads)
     return None
 
@@ -109,6 +110,16 @@ def _waits_for_task(graph: WaitGraph, node: Node) -> bool:
     others = (other for other in graph.blockers(node) if not other.gone and not other.idle)
     return all(
         other.op is node.op or graph.wait_for_each_other(other, node) for other in others if other in graph.suspects
+    )
+
+
+def _waits_for_other_future(node: Node) -> bool:
+    """Return whether a thread waits for one future, and that is seen not to be among its pool's tasks."""
+    backlog, future = _backlog(node), node.resource.value
+    queued = backlog.fields.get("futures") if backlog else None
+    is_whole = isinstance(queued, tuple) and len(queued) == number(backlog, "size")
+    return bool(
+        node.op is Op.FUTURE and future and is_whole and isinstance(queued, tuple) and future.address not in queued
     )
 
 

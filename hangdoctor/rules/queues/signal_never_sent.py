@@ -12,7 +12,7 @@ from hangdoctor.findings.hangs import at, created_at, finding
 from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, library_finding, other_side
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, resource, who
-from hangdoctor.libraries.objects import number
+from hangdoctor.libraries.objects import number, variable
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.model.waits import Op, ResourceType, Role
 
@@ -44,6 +44,8 @@ def match(graph: WaitGraph) -> Finding | None:
         node.role is Role.POOL_THREAD
         and node.op is Op.FUTURE
         and any(other.op is Op.FUTURE for other in graph.blockers(node) + graph.path_to(node)[:-1])
+        # Where the pool's queue was read, `pool-exhausted` has ruled this out.
+        and not variable(node.frames, "work_queue")
     ):
         summary = "a pool's task waits for another task, and no worker is free to run that."
         fixes = [Fix("do not wait for a future inside a task of the same pool; use a second pool for the inner tasks.")]

@@ -30,7 +30,12 @@ def _survives_sigterm(child: Node) -> bool:
     process = child.process
     if child.gone or process.exiting or child.op is Op.PUT or child.role is Role.LOADER_WORKER:
         return False
-    return process.ignores_sigterm or "SIGTERM" in process.caught_signals
+    if process.ignores_sigterm:
+        return True
+    # A handler that exits has run, and the child is stuck in its clean-up. One that could not be read may have.
+    reach = process.handlers.get("SIGTERM")
+    has_obeyed = not {"exit", "raise"}.isdisjoint(reach.effects) if reach else child.op is Op.IO
+    return "SIGTERM" in process.caught_signals and not has_obeyed
 
 
 def _sent(graph: WaitGraph, parent: Node, child: Node) -> tuple[Location | None, Basis] | None:
@@ -90,7 +95,7 @@ def _finding(graph: WaitGraph, node: Node, child: Node, sent_at: Location | None
 RULE = Rule(
     name="terminate-ignored",
     kind="hang",
-    what="A parent joins a child that survived SIGTERM through an inherited handler.",
+    what="A parent joins a child that survived SIGTERM, most often through an inherited handler.",
     why="`terminate()` only sends SIGTERM, and a `Pool` calls it when its `with` block ends. A handler that saves a "
     "checkpoint or sets a flag on pre-emption is copied into every forked child, where it runs and returns. The child "
     "lives on, and `join()` never does.",

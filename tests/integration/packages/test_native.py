@@ -70,7 +70,15 @@ int main(void) {
 """
 SERVER = """
 #include <poll.h>
-int main(void) { struct pollfd listener = {0, POLLIN}; return poll(&listener, 1, 300000); }
+#include <sys/socket.h>
+#include <unistd.h>
+int main(void) {
+    struct pollfd listener = {0, POLLIN};
+    int client = accept(0, 0, 0);
+    if (!fork()) return pause();
+    close(client);
+    return poll(&listener, 1, 300000);
+}
 """
 SHARED_MUTEX = """
     import ctypes, mmap, multiprocessing
@@ -198,15 +206,20 @@ def test_a_program_that_holds_its_logs_lock_at_a_full_pipe_has_a_full_pipe(jobs)
 
 
 @needs_compiler
-def test_a_servers_routine_timer_is_no_work(jobs):
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_a_servers_timer_is_no_work_while_another_of_its_processes_has_the_request(jobs, is_asked):
     server = compile_program(jobs, SERVER)
     code = f"""
         import socket
         listener = socket.create_server(("127.0.0.1", 0))
         subprocess.Popen([{str(server)!r}], stdin=listener)
-        silent = socket.create_server(("127.0.0.1", 0))
         ready()
-        socket.create_connection(silent.getsockname()).recv(1)
+        {{wait}}
     """
+    asks = "socket.create_connection(listener.getsockname()).recv(1)"
+    only_connects = "kept = socket.create_connection(listener.getsockname()); threading.Event().wait()"
 
-    assert Watched(jobs, code).until(is_at_rest).state == "idle"
+    watched = Watched(jobs, code.format(wait=asks if is_asked else only_connects))
+
+    sample = watched.until(lambda sample: is_at_rest(sample) and len(sample.snapshot.processes) == 3)
+    assert sample.state == ("idle" if is_asked else "busy")

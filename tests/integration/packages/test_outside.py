@@ -1,5 +1,6 @@
 """A job that waits on a connection to another process of this machine."""
 
+import subprocess
 import sys
 
 import pytest
@@ -27,7 +28,9 @@ ACCEPT = "connection = server.accept()[0]"
 
 
 def serve(jobs, then, accept=ACCEPT):
-    server = jobs.start(sys.executable, jobs.script(SERVER.format(accept=accept, then=then), "server.py"))
+    server = jobs.start(
+        sys.executable, jobs.script(SERVER.format(accept=accept, then=then), "server.py"), stdout=subprocess.PIPE
+    )
     jobs.ready("server")
     return server
 
@@ -40,6 +43,8 @@ def serve(jobs, then, accept=ACCEPT):
         # That is progress for a job, and for a server may be another client's.
         ("while True: open('part', 'ab').write(bytes(9999)); time.sleep(0.01); sum(range(999_999))", "busy"),
         ("connection.recv(1)", "idle"),
+        # A job that cannot write its output is held for good.
+        ("print('a' * 999_999)", "busy"),
     ],
 )
 def test_the_job_is_busy_for_as_long_as_its_peer_works(jobs, then, state):

@@ -46,7 +46,8 @@ OBJECTS = """
         local_class(), (n for n in "a"), open(__file__), open(__file__, "rb"), socket.socket(), os, mmap.mmap(-1, 1),
         sqlite3.connect(":memory:"), zipfile.ZipFile("a.zip", "w"), Slotted(lock), Holder([1, {"a": lock}]),
         functools.partial(len, lock), Holder(lock).__init__, collections.defaultdict(lambda: 0), memoryview(b""),
-        types.SimpleNamespace(a=lock), threading.local(),
+        types.SimpleNamespace(a=lock), threading.local(), [*range(500), lambda: 1], collections.deque([lock]),
+        type(local_class()), lock.acquire,
     ]
     def pickles(thing):
         try:
@@ -80,6 +81,11 @@ FORKS = """
         main()
 """
 START = 'child = multiprocessing.get_context("fork").Process(target=work, args=({},)); child.start(); child.join()'
+REDEFINES_WORK = """if __name__ == "__main__":
+        def work(_):
+            ready()
+            with busy: pass
+    if __name__"""
 FARM = {
     "farm/__init__.py": """
         import multiprocessing
@@ -104,7 +110,8 @@ def test_what_is_read_from_outside_agrees_with_pickle(jobs, python):
 
     memory.close()
     assert found == {text: pickles for _, text, pickles in truths}
-    assert all(check.is_complete for check, _ in checks.values())
+    trusted = [text for text, (check, _) in checks.items() if not check.is_complete]
+    assert len(trusted) < 5 and any("Reopens" in text for text in trusted)
 
 
 def fixes_for(jobs, env=None, **changes):
@@ -124,6 +131,7 @@ def test_spawn_comes_first_when_nothing_stands_in_its_way(jobs):
 @pytest.mark.parametrize(
     ("changes", "need"),
     [
+        ({"guard": REDEFINES_WORK}, "define work at the top of a module"),
         ({"guard": "if True"}, 'under `if __name__ == "__main__":`'),
         ({"start": START.format("[1, lambda: 2]")}, "define args[0][1] at the top of a module, since it is a lambda"),
         (

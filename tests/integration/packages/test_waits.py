@@ -28,7 +28,7 @@ PACKAGE = {
                         socket.create_connection(("127.0.0.1", self._port)).recv(1)
                     if key:
                         answered.set()
-            def fetch(self, key):
+            def fetch(self, key, timeout=None):
                 answered = threading.Event()
                 self._asked.put((key, answered))
                 while not answered.wait(0.05):
@@ -155,9 +155,18 @@ def test_a_wait_is_followed_to_the_packages_thread_and_its_connection(jobs):
     assert 'client.fetch("a")' in lines(report.findings[0])
 
 
-@pytest.mark.parametrize(("call", "state"), [("fetch('')", "idle"), ("fetch_within(3600)", "busy")])
-def test_a_repeated_wait_is_work_only_while_a_clock_bounds_it(jobs, call, state):
-    watched = watch(jobs, f"import vault; client = vault.Client(); ready()\nclient.{call}")
+@pytest.mark.parametrize(
+    ("call", "state"),
+    [
+        ("client.fetch('')", "idle"),
+        ("client.fetch('', timeout=None)", "idle"),
+        ("client.fetch('', timeout=3600)", "busy"),
+        ("try: client.fetch('')\nexcept OSError: pass", "busy"),
+        ("client.fetch_within(3600)", "busy"),
+    ],
+)
+def test_a_repeated_wait_is_work_only_while_it_may_give_up(jobs, call, state):
+    watched = watch(jobs, f"import vault; client = vault.Client(); ready()\n{call}")
 
     def has_repeated(sample):
         main = sample.snapshot.processes[0].threads[0]
@@ -198,3 +207,16 @@ def test_a_task_is_followed_through_a_packages_own_awaitable_to_its_pool(jobs, p
     (finding,) = watched.report(lambda sample: is_stuck(sample) and sample.snapshot.processes[0].threads[1:]).findings
 
     assert (finding.rule, lines(finding)[0]) == ("pool-exhausted", "response = await vault.Request()")
+
+
+def test_threads_that_wait_for_a_future_of_no_task_have_not_exhausted_their_pool(jobs):
+    code = """
+        from concurrent.futures import Future, ThreadPoolExecutor
+        config = Future()
+        with ThreadPoolExecutor(1) as pool:
+            tasks = [pool.submit(lambda: config.result()) for _ in range(3)]
+            ready()
+            tasks[0].result()
+    """
+
+    assert watch(jobs, code).report(is_at_rest).findings[0].rule == "signal-never-sent"

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hangdoctor.libraries.commands import Program, program_of
+from hangdoctor.libraries.commands import Program, has_time_limit, program_of
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,17 @@ def test_a_watched_process_does_not_load_the_registry():
     code = "import sys, hangdoctor.integrations.sidecar.descendants; sys.exit('msgspec' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "is_bounded"),
+    [
+        ("curl -s http://store/timeout.tar", False),
+        ("curl -sm 8 http://store/a", True),
+        ("curl --max-time 8 http://store/a", True),
+        ("wget --read-timeout=5 http://store/a", True),
+        ("timeout 60 aws s3 cp a b", True),
+    ],
+)
+def test_a_programs_time_limit_is_seen_in_its_command(command, is_bounded):
+    assert has_time_limit(command.split()) is is_bounded
