@@ -179,7 +179,7 @@ def _from_file(cwd: str, warn: Callable[[str], None]) -> dict[str, Any]:
 
 
 def _entries(tables: object, path: str) -> str:
-    from hangdoctor.entries import encode, parse_entries
+    from hangdoctor.entries.parse import encode, parse_entries
 
     try:
         return encode(parse_entries(tables))

@@ -15,7 +15,7 @@ def command() -> None:
       hangdoctor check
     """
     from hangdoctor.check import check_sources
-    from hangdoctor.entries import InstalledEntries
+    from hangdoctor.entries.installed import InstalledEntries
     from hangdoctor.render.plain import visible
     from hangdoctor.run.command import meant_python
 

@@ -43,7 +43,7 @@ def command(
     from msgspec.structs import replace
 
     from hangdoctor.cli.invocation import complain
-    from hangdoctor.entries import decode
+    from hangdoctor.entries.parse import decode
     from hangdoctor.report.diagnosis import diagnose
     from hangdoctor.settings import load_settings
 

@@ -12,7 +12,6 @@ import psutil
 from msgspec.structs import replace
 
 from hangdoctor.collect.activity import ActivityMeter, run_state
-from hangdoctor.collect.closer_look import with_fork_evidence, with_swallowed
 from hangdoctor.collect.followed import Followed
 from hangdoctor.collect.gaps import gaps
 from hangdoctor.collect.gpu.driver import Driver, uses_cuda
@@ -73,6 +72,9 @@ class Collector:
 
     def look_closer(self, snapshot: Snapshot, forked: Collection[int], looping: Collection[int]) -> Snapshot:
         """Return a sample with more evidence on some forked children, by pid, and on some looping threads, by id."""
+        # A healthy job's supervisor never needs it.
+        from hangdoctor.collect.closer_look import with_fork_evidence, with_swallowed
+
         processes = []
         for process in snapshot.processes:
             if process.pid in forked:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hangdoctor import entries
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.outside import peers_out_of_sight
 from hangdoctor.analyze.progress import judge, may_wait_for_machines
@@ -19,6 +18,8 @@ from hangdoctor.cluster.identity import is_launched_apart
 from hangdoctor.collect.collector import Collector, process_tree
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.system.backend import cpu_seconds
+from hangdoctor.entries.installed import InstalledEntries
+from hangdoctor.entries.parse import decode
 from hangdoctor.libraries.paths import installed_at
 from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, Watch
 from hangdoctor.monitor.progress import JobCounters
@@ -60,7 +61,7 @@ class Sampler:
     ) -> None:
         self._roots, self._complete = roots, complete
         self._awaits_a_person, self._discount_endless_loops = awaits_a_person, discount_endless_loops
-        self._declared, self._installed = entries.decode(libraries), entries.InstalledEntries()
+        self._declared, self._installed = decode(libraries), InstalledEntries()
         self._installed.search(sys.path)
         described = [*(entry.package for entry in self._declared), *self._installed.entries]
         self._collector = Collector(roots, channel, command, cwd, user_packages, described)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hangdoctor import entries
+from hangdoctor.entries.parse import decode
 from hangdoctor.libraries.registry import ENTRIES
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.rules.catalog import CATALOG
@@ -15,7 +15,7 @@ ADVICE = "[[tool.hangdoctor.libraries.store.advice]]\n"
 
 def load(folder, text):
     (folder / "pyproject.toml").write_text(text)
-    return entries.decode(load_settings({}, pytest.fail, str(folder), {}).libraries)
+    return decode(load_settings({}, pytest.fail, str(folder), {}).libraries)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,10 @@
-"""Reads a team's entries about its libraries, from the settings file or from an installed package. They are data."""
+"""Checks a team's entries about its libraries, as TOML gives them. They are data."""
 
 from __future__ import annotations
 
-import importlib.metadata
-import importlib.util
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
@@ -16,15 +13,8 @@ import msgspec
 from hangdoctor.model.entries import Advice, Awaited, DeclaredWait, Entry
 from hangdoctor.suggestions import suggest
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-GROUP = "hangdoctor.libraries"
-_FILE_LIMIT, _TEXT_LIMIT, _LIST_LIMIT = 1 << 16, 600, 100
+_TEXT_LIMIT, _LIST_LIMIT = 600, 100
 _SITE = re.compile(r"[\w.*?]+:[\w*?<>]+")
-_RESOURCE = re.compile(r"(\w+(?:\.\w+)*):(\w+\.toml)")
 _SHAPES: dict[str, type[msgspec.Struct]] = {"waits": DeclaredWait, "advice": Advice}
 
 
@@ -32,7 +22,7 @@ def parse_entries(tables: object) -> tuple[Entry, ...]:
     """Return the entries of `[tool.hangdoctor.libraries]`, or raise ValueError with the key at fault."""
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise ValueError("libraries must have a table for each package, headed [tool.hangdoctor.libraries.NAME]")
-    return tuple(_entry(package, table, f"libraries.{package[:100]}") for package, table in tables.items())
+    return tuple(parse_entry(package, table, f"libraries.{package[:100]}") for package, table in tables.items())
 
 
 def encode(entries: Iterable[Entry]) -> str:
@@ -43,62 +33,8 @@ def decode(text: str) -> tuple[Entry, ...]:
     return msgspec.json.decode(text or "[]", type=tuple[Entry, ...])
 
 
-class InstalledEntries:
-    """The entries that installed packages offer. The job may run in another environment than hangdoctor."""
-
-    def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        # A sentence for each that could not be used.
-        self.problems: dict[str, str] = {}
-        self._folders: set[str] = set()
-
-    def search(self, folders: Iterable[str]) -> None:
-        """Look in those of some folders of installed packages that are new."""
-        fresh = sorted({folder for folder in folders if folder.endswith("-packages")} - self._folders)
-        self._folders.update(fresh)
-        for distribution in importlib.metadata.distributions(path=fresh) if fresh else ():
-            for point in _entry_points(distribution):
-                try:
-                    self.entries.setdefault(
-                        point.name, _entry(point.name, _read(distribution, point.value), point.name)
-                    )
-                except (OSError, ValueError, RecursionError) as error:
-                    where = f"The entry point {point.name[:100]} = {point.value[:100]} of {GROUP}"
-                    self.problems[point.name] = f"{where} is not used: {error}."
-
-
-def _entry_points(distribution: importlib.metadata.Distribution) -> Iterator[importlib.metadata.EntryPoint]:
-    try:
-        if GROUP in (distribution.read_text("entry_points.txt") or ""):
-            yield from (point for point in distribution.entry_points if point.group == GROUP)
-    except (OSError, TypeError, ValueError):
-        # Another package's broken metadata is none of this job's business.
-        return
-
-
-def _read(distribution: importlib.metadata.Distribution, value: str) -> dict[str, Any]:
-    """Read `package:file.toml` without importing the package."""
-    if not (found := _RESOURCE.fullmatch(value)):
-        raise ValueError("it must name a TOML file in a package, like blobstore:hangdoctor.toml")
-    top, *inner = found[1].split(".")
-    folders = [str(distribution.locate_file(top))]
-    # An editable install lies elsewhere. Finding a top-level package runs none of it.
-    if not os.path.isdir(folders[0]) and (spec := importlib.util.find_spec(top)):
-        folders = [*(spec.submodule_search_locations or ()), *folders]
-    if not os.path.isfile(path := os.path.join(folders[0], *inner, found[2])):
-        raise ValueError(f"there is no file {path}; ship it as package data")
-    with open(path, "rb") as file:
-        if len(data := file.read(_FILE_LIMIT + 1)) > _FILE_LIMIT:
-            raise ValueError("its file is larger than 64 KiB")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ValueError("its file is not UTF-8, which TOML requires; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"its file is not valid TOML: {error}") from None
-
-
-def _entry(package: str, table: Mapping[str, Any], where: str) -> Entry:
+def parse_entry(package: str, table: Mapping[str, Any], where: str) -> Entry:
+    """Return one package's entry, or raise ValueError with a sentence that starts with `where`."""
     if not package.isidentifier():
         raise ValueError(f"{where} is not a top-level import name; write it as after `import`")
     if package in ("torch", "hangdoctor") or package in sys.stdlib_module_names:
