@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.failures import Incident, incidents
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.group_timeouts import timed_out
 from hangdoctor.analyze.nodes import revived
 from hangdoctor.analyze.progress import judge
 from hangdoctor.analyze.rank_timeouts import failed_ranks
+from hangdoctor.model.waits import Op
 
 LOADER_TIMEOUT = re.compile(r"DataLoader timed out after ([\d.]+) seconds")
 
@@ -25,20 +27,23 @@ def loader_timeout(graph: WaitGraph) -> Incident | None:
 
 
 def before_loader_timeout(graph: WaitGraph) -> WaitGraph | None:
-    return _last_seen(graph) if loader_timeout(graph) else None
+    return last_seen(graph) if loader_timeout(graph) else None
 
 
 def _before_collective_timeout(graph: WaitGraph) -> WaitGraph | None:
     snapshot = graph.snapshot
-    # NCCL's watchdog aborts the process, which leaves no exception.
-    aborted = any(p.collectives and p.ending and p.ending.signal == "SIGABRT" for p in snapshot.processes)
-    timed_out = aborted or any(rank.collective.timed_out for rank in failed_ranks(graph))
-    stalled = _last_seen(graph) if timed_out and snapshot.origin != "text" else None
+    aborted = any(timed_out(snapshot, process) for process in snapshot.processes)
+    gave_up = aborted or any(rank.collective.timed_out for rank in failed_ranks(graph))
+    if not (stalled := last_seen(graph) if gave_up and snapshot.origin != "text" else None):
+        return None
+    standing = (node for process in stalled.ranks.members for node in stalled.ranks.standing_for(process))
+    all_wait = aborted and all(node.op in (Op.GPU, Op.COLLECTIVE) for node in standing)
     # A rank that was at work was only slow.
-    return stalled if stalled and judge(stalled, prompts_are_held=False, with_proofs=False).state == "idle" else None
+    return stalled if all_wait or judge(stalled, prompts_are_held=False, with_proofs=False).state == "idle" else None
 
 
-def _last_seen(graph: WaitGraph) -> WaitGraph | None:
+def last_seen(graph: WaitGraph) -> WaitGraph | None:
+    """Return a job that has ended as its latest sample found it."""
     snapshot = graph.snapshot
     if not any(process.threads for process in snapshot.processes):
         return None

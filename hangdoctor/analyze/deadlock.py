@@ -18,6 +18,7 @@ from hangdoctor.analyze.edges.ranks import Ranks
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.signals import ASKS_TO_END, handlers_of, may_have_alarm
+from hangdoctor.analyze.waits.autograd import hook_threads
 from hangdoctor.analyze.waits.refine import stays_in_the_job
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.libraries.frames import find, package_of, role_at, waiting_frames
@@ -136,7 +137,7 @@ class _Proof:
     def _is_stuck_in_collective(self, node: Node) -> bool:
         """Return whether a collective needs a rank that is in sight. That rank is either stuck, or frees everyone."""
         activity = node.thread.activity
-        if activity is None or activity.moved or node.wait.timed or node.resource.type is ResourceType.STORE:
+        if activity is None or activity.moved or node.wait.timed or node.resource.type in _ON_REQUEST:
             return False
         if node.catches - {"KeyboardInterrupt"}:
             # The group's timeout will raise, and the job is prepared to go on.
@@ -168,6 +169,8 @@ class _Proof:
             yield Power.THREAD, process, node.thread.runs_on
         elif node.op is Op.THREAD:
             yield (Power.THREAD, process, ident) if (ident := joined_ident(node)) else (Power.RUN, process)
+        elif node.op is Op.BACKWARD:
+            yield from ((Power.THREAD, process, hook.thread.ident) for hook in hook_threads(self._index, node))
         elif node.op is Op.ALL_THREADS:
             records = node.process.thread_records
             daemons = {record.ident for record in records if record.daemon and record.ended_at is None}
@@ -226,6 +229,8 @@ class _Proof:
                 yield from _powers_of_reach(process, reach)
 
 
+# No particular rank owes these an answer.
+_ON_REQUEST = (ResourceType.STORE, ResourceType.RPC)
 _BYTE_STREAMS = (ResourceType.PIPE, ResourceType.CONNECTION)
 
 

@@ -15,6 +15,8 @@ from hangdoctor.analyze.edges.types import Edge
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.scc import components, sink_components
+from hangdoctor.analyze.waits.autograd import in_backward
+from hangdoctor.analyze.waits.cuda import may_be_busy
 from hangdoctor.analyze.waits.refine import refined
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.libraries.frames import find, user_frames
@@ -163,8 +165,12 @@ class WaitGraph:
         found = set()
         for node in self.index.live:
             stays = not (node.thread.activity and node.thread.activity.moved)
-            if node.op is Op.GPU or (node.op is Op.COLLECTIVE and node.process.cuda and stays):
-                found |= {node, *(other for other in self.index.threads(node.process) if other.role is Role.NATIVE)}
+            on_nccl = node.process.cuda or (node.wait.collective and node.wait.collective.backend == "nccl")
+            if node.op is Op.GPU or (node.op is Op.COLLECTIVE and on_nccl and stays):
+                natives = [other for other in self.index.threads(node.process) if other.role is Role.NATIVE]
+                # Beside an idle device, the threads of a backward pass compute on the CPU.
+                computes = in_backward(node.frames) and not may_be_busy(node.process)
+                found |= {node, *(() if computes else natives)}
             elif node.polls_store or (node.role is Role.NATIVE and POLLING_THREAD.match(node.thread.os_name)):
                 found.add(node)
         return found

@@ -199,7 +199,7 @@ def _progress_on_chain(graph: WaitGraph, node: Node) -> str:
     activity = node.activity
     if activity is None:
         return ""
-    if activity.transferred:
+    if activity.transferred > (activity.presumed if node in graph.spinning else 0):
         return "data read or written"
     if activity.counted.items or activity.answered or (node.op is Op.ACCEPT and activity.written and not node.idle):
         return "item"
@@ -231,13 +231,32 @@ def _is_the_jobs_server(graph: WaitGraph, node: Node) -> bool:
 
 def _is_working(graph: WaitGraph, node: Node) -> bool:
     activity = node.activity
-    if computes(graph, node) or (node.op is Op.GPU and runs_kernel(node)):
+    if computes(graph, node) or _waits_for_kernel(graph, node):
         return True
     if node.idle or node.role is Role.LAUNCHER or is_polling(graph, node):
         return False
-    if activity and (activity.moved or (node.op is Op.IO and activity.wakeups and not node.wait.timed)):
+    gets_replies = node.op is Op.IO or node.resource.type is ResourceType.RPC
+    if activity and (activity.moved or (gets_replies and activity.wakeups and not node.wait.timed)):
         return True
     return node.op is Op.SLEEP or (node.wait.timed and _remaining_s(node) <= LONGEST_TIMED_WAIT_S)
+
+
+def _waits_for_kernel(graph: WaitGraph, node: Node) -> bool:
+    """Return whether a thread waits for a device that may be doing honest work."""
+    if node.op is Op.COLLECTIVE and node.wait.collective and node.wait.collective.backend == "nccl":
+        # Every rank may have enqueued it, and one still be at the kernels before it.
+        group = graph.ranks.group(node)
+        return not group.absent and not group.unseen and runs_kernel(node)
+    if node.op is not Op.GPU or not runs_kernel(node):
+        return False
+    # Without the recorder this may be NCCL's wait for a rank that is stuck elsewhere. That rank's state then counts.
+    on_nccl = node.process.group and "nccl" in node.process.group.backend and not node.process.recorded
+    return not (on_nccl and graph.index.once("a rank is elsewhere", lambda: _has_rank_elsewhere(graph)))
+
+
+def _has_rank_elsewhere(graph: WaitGraph) -> bool:
+    standing = (node for process in graph.ranks.members for node in graph.ranks.standing_for(process))
+    return any(not node.gone and node.op is not Op.GPU and not has(node.op, Trait.ON_RANKS) for node in standing)
 
 
 def _prints(graph: WaitGraph, node: Node, chain: list[Node]) -> bool:

@@ -6,9 +6,12 @@ import re
 from typing import NamedTuple
 
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.waits.collectives import IN_BACKWARD, collective_call, in_backward, named_by, operation_family
+from hangdoctor.analyze.group_timeouts import timed_out, was_aborted
+from hangdoctor.analyze.waits.autograd import in_backward
+from hangdoctor.analyze.waits.collectives import IN_BACKWARD, collective_call, named_by, operation_family
 from hangdoctor.analyze.waits.types import Resource
 from hangdoctor.libraries.frames import find
+from hangdoctor.libraries.known.torch_distributed import SIZE_MISMATCH
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.history import Collective, Failure
 from hangdoctor.model.snapshot import Process
@@ -38,6 +41,19 @@ def failed_ranks(graph: WaitGraph) -> list[FailedRank]:
 def is_knock_on(failure: Failure) -> bool:
     """Return whether an error only says that another rank was late or has gone."""
     return bool(_TIMED_OUT.search(failure.message) or _PEER_LEFT.search(failure.message))
+
+
+def reports_size_abort(graph: WaitGraph) -> bool:
+    """Return whether gloo has said that a rank was sent more data than it expected."""
+    return any(SIZE_MISMATCH in failure.message for process in graph.snapshot.processes for failure in process.failures)
+
+
+def may_be_size_abort(graph: WaitGraph) -> bool:
+    """Return whether a rank on gloo was aborted without an error, while another sent it data. gloo does that."""
+    aborted = (p for p in graph.ranks.members if was_aborted(p) and not p.failures and not timed_out(graph.snapshot, p))
+    senders = (rank.collective for rank in failed_ranks(graph) if not rank.collective.timed_out)
+    on_gloo = any(process.group and "nccl" not in process.group.backend for process in aborted)
+    return reports_size_abort(graph) or (on_gloo and any(entry.operation != "barrier" for entry in senders))
 
 
 def failed_rendezvous(graph: WaitGraph) -> list[tuple[Process, Failure]]:
@@ -74,5 +90,5 @@ def _failed_rank(process: Process) -> FailedRank | None:
         return None
     if not operation and not re.search("(?i)gloo|nccl", failure.message):
         return None
-    timed_out = bool(_TIMED_OUT.search(failure.message))
-    return FailedRank(process, call, Collective(operation, frames=frames, timed_out=timed_out))
+    gave_up = bool(_TIMED_OUT.search(failure.message))
+    return FailedRank(process, call, Collective(operation, frames=frames, timed_out=gave_up))

@@ -90,6 +90,7 @@ class ActivityMeter:
             wakeups=task.wakeups - before.task.wakeups,
             written=task.written - before.task.written,
             transferred=self._moved.get(task.tid, 0),
+            presumed=self._transfers.presumed[task.tid],
             counted=Counters(
                 **{
                     name: getattr(counters, name) - getattr(before.counters, name)

@@ -69,6 +69,14 @@ def with_swallowed(thread: Thread, pid: int, sources: Sources, cwd: str) -> Thre
     return thread
 
 
+def handled_in(process: Process, sources: Sources, cwd: str) -> dict[int, exceptions.Caught]:
+    """Return by thread ident the exceptions that a process is handling."""
+    with _objects_of(process.pid, sources, cwd) as objects, suppress(Unreadable):
+        idents = (thread.ident for thread in process.threads if thread.ident and thread.frames)
+        return {i: caught for i in idents if objects and (caught := exceptions.handled_by(objects.heap, i))}
+    return {}
+
+
 @contextmanager
 def _objects_of(pid: int, sources: Sources, cwd: str) -> Iterator[HeapDescriber | None]:
     with closing(Memory(pid)) as memory:

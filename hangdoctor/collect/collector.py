@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from hangdoctor.collect.activity import ActivityMeter, run_state
 from hangdoctor.collect.followed import Followed
 from hangdoctor.collect.gaps import gaps
-from hangdoctor.collect.gpu.driver import Driver, uses_cuda
+from hangdoctor.collect.gpu.driver import Driver, uses_cuda, uses_rocm
 from hangdoctor.collect.gpu.flight_recorder import FlightRecorder
 from hangdoctor.collect.launchers import with_ranks
 from hangdoctor.collect.pollers import Pollers
@@ -71,12 +71,13 @@ class Collector:
         return self._followed.follow(sockets, pids, {process.pid for process in snapshot.processes})
 
     def look_closer(self, snapshot: Snapshot, forked: Collection[int], looping: Collection[int]) -> Snapshot:
-        """Return a sample with more evidence on some forked children, by pid, and on some looping threads, by id."""
+        """Return a sample with more evidence on its ranks, on some forked children and on some looping threads."""
         # A healthy job's supervisor never needs it.
         from hangdoctor.collect.closer_look import with_fork_evidence, with_swallowed
+        from hangdoctor.collect.ranks.state import RankStates
 
         processes = []
-        for process in snapshot.processes:
+        for process in RankStates(self._channel, self._sources, snapshot.cwd).added_to(snapshot.processes):
             if process.pid in forked:
                 process = with_fork_evidence(process, self._sources, snapshot.cwd)
             threads = (
@@ -84,7 +85,12 @@ class Collector:
                 for thread in process.threads
             )
             processes.append(replace(process, threads=tuple(threads)))
-        return replace(snapshot, processes=tuple(processes))
+        of_ranks = (frame for process in processes if process.rank_state for frame in _all_frames(process))
+        sources = snapshot.sources | {
+            file: replace(found, lines=found.lines | snapshot.sources.get(file, found).lines)
+            for file, found in self._sources.excerpts(of_ranks).items()
+        }
+        return replace(snapshot, processes=tuple(processes), sources=sources)
 
     def sample(self) -> Snapshot:
         """Return the job as it stands, with its history."""
@@ -200,6 +206,7 @@ class Collector:
             handlers=history.handlers | reading.contents.handlers,
             tracer=view.tracer,
             cuda=uses_cuda(view.targets.values()),
+            rocm=uses_rocm(view.targets.values()),
             ending=view.ending and replace(view.ending, at=history.ending and history.ending.at),
         )
 
@@ -270,6 +277,10 @@ def _all_frames(process: Process) -> Iterator[Frame]:
     records = (*process.thread_records, *(process.fork.left_behind if process.fork else ()))
     for holders in (process.threads, process.failures, process.usages, process.creations, process.collectives, records):
         yield from (frame for holder in holders for frame in holder.frames)
+    yield from (frame for deferred in process.deferred for frame in deferred.frames)
+    yield from (frame for thread in process.threads if thread.handling for frame in thread.handling.frames)
+    if state := process.rank_state:
+        yield from filter(None, (one.frame for one in (*state.unused_parameters, *state.sharded_calls, *state.flags)))
     for stack in (
         process.started_from,
         process.sigterm_set_from,

@@ -35,6 +35,7 @@ from hangdoctor.collect.threads import (
     python_threads,
     with_live_frames,
     with_lock_handles,
+    with_origins,
     with_tids,
 )
 from hangdoctor.collect.tracing import ProcessTracing
@@ -173,7 +174,7 @@ class ProcessReader:
         ended_children: list[Process],
     ) -> None:
         contents.lock_handles = lock_handles(view, objects.heap)
-        raws = [with_live_frames(raw, objects.code) for raw in raws]
+        raws = [with_origins(with_live_frames(raw, objects.code), objects.heap) for raw in raws]
         raws = of_the_job(raws + objects.tasks(raws), view.cwd)
         threads = python_threads(raws, self._sources, objects, contents.history.rank is not None)
         tracing = ProcessTracing(objects, self._sources)

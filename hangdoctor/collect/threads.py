@@ -14,19 +14,22 @@ from hangdoctor.collect.cpython.heap import Heap
 from hangdoctor.collect.cpython.layouts import GLIBC
 from hangdoctor.collect.cpython.locks import awaited_handle
 from hangdoctor.collect.cpython.memory import Memory, Unreadable
-from hangdoctor.collect.stacks.raw import Describer, Question, RawThread
+from hangdoctor.collect.ranks.frames import key_variables, with_control_flow, with_keys
+from hangdoctor.collect.stacks.raw import Describer, Question, RawFrame, RawThread
 from hangdoctor.collect.system.kernel import KernelView
 from hangdoctor.libraries.frames import split_inherited
 from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.libraries.registry import VARIABLES
 from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.snapshot import Thread
+from hangdoctor.probe.protocol import SENT_BY_VALUE
 from hangdoctor.redact import mask_message
 from hangdoctor.source.cache import Sources
 
 # A wait, and any lock that a library takes around it, are this near the top of a stack.
 LIBRARY_DEPTH = 15
 _MAX_QUESTIONS = 60
+_LONGEST_PATH = 4096
 # Since 3.13, a call of `__init__` may return through a frame of the interpreter's own, which has this for its file.
 _INIT_SHIM = "__init__"
 
@@ -37,15 +40,15 @@ def python_threads(raws: list[RawThread], sources: Sources, describer: Describer
         [sources.frame(f.function, f.file, f.line, depth < LIBRARY_DEPTH) for depth, f in enumerate(raw.frames)]
         for raw in raws
     ]
+    stacks = [with_control_flow(stack, sources) for stack in stacks] if is_rank else stacks
     questions = [q for raw, stack in zip(raws, stacks, strict=True) for q in _ask(raw, stack, sources, is_rank)]
     values: dict[tuple[int, int], dict[str, Value]] = {}
-    stack_of = {id(raw): stack for raw, stack in zip(raws, stacks, strict=True)}
     for question, value in zip(questions, describer.describe(questions) if describer and raws else (), strict=False):
-        if value and (kept := _without_data(question, value, stack_of[id(question.thread)][question.depth])):
-            values.setdefault((id(question.thread), question.depth), {})[question.expression] = kept
+        if value:
+            values.setdefault((id(question.thread), question.depth), {})[question.expression] = value
     return [
         Thread(
-            tuple(replace(f, values=found) if (found := values.get((id(raw), n))) else f for n, f in enumerate(stack)),
+            tuple(_with_values(frame, values.get((id(raw), n)), sources) for n, frame in enumerate(stack)),
             name=mask_message(raw.name, 100),
             tid=raw.tid,
             ident=raw.ident,
@@ -105,6 +108,20 @@ def with_live_frames(raw: RawThread, code: CodeReader) -> RawThread:
     return replace_raw(raw, frames=frames)
 
 
+def with_origins(raw: RawThread, heap: Heap) -> RawThread:
+    """Return a stack in which each function that cloudpickle has sent has the file that it was defined in."""
+    if all(frame.file != SENT_BY_VALUE for frame in raw.frames):
+        return raw
+    return replace_raw(raw, frames=[_with_origin(frame, heap) for frame in raw.frames])
+
+
+def _with_origin(frame: RawFrame, heap: Heap) -> RawFrame:
+    if frame.file == SENT_BY_VALUE and frame.live:
+        with suppress(Unreadable):
+            return replace_raw(frame, file=heap.string(heap.item(frame.live.globals, "__file__"), _LONGEST_PATH))
+    return frame
+
+
 def of_the_job(raws: list[RawThread], cwd: str) -> list[RawThread]:
     """Return the stacks without the probe's frames, and with absolute paths."""
     return [raw for raw in (_without_probe(raw, cwd) for raw in raws) if raw.frames]
@@ -126,7 +143,8 @@ def _ask(raw: RawThread, stack: list[Frame], sources: Sources, is_rank: bool) ->
             calls += [*frame.calls, *(call for loop in frame.loops for call in loop.calls)]
             # Where the frame can be traced, that finds what the rest of its function acts on.
             calls += sources.calls_of(frame) if depth < own_depth and not raw.frames[depth].live else ()
-            literals += [operand for guard in frame.guards for operand in guard.operands if is_rank]
+            literals += dict.fromkeys(operand for test in frame.tests for operand in test.operands if is_rank)
+            literals += key_variables(frame, sources) if is_rank and depth == 0 else ()
         else:
             calls += frame.calls if depth == 0 else ()
             # These say what a thread waits for, and it waits in none of the frames that it inherited.
@@ -136,7 +154,12 @@ def _ask(raw: RawThread, stack: list[Frame], sources: Sources, is_rank: bool) ->
             yield Question(raw, depth, receiver)
 
 
-def _without_data(question: Question, value: Value, frame: Frame) -> Value | None:
-    """Of the user's strings, only the path that a loop waits on is kept."""
-    is_path = any(loop.path == question.expression for loop in frame.loops)
-    return None if frame.user and value.text is not None and not is_path else value
+def _with_values(frame: Frame, values: dict[str, Value] | None, sources: Sources) -> Frame:
+    """Of the user's strings, only the path that a loop waits on is kept, and the key that a store is asked for."""
+    if not values:
+        return frame
+    if not frame.user:
+        return replace(frame, values=values)
+    paths = {loop.path for loop in frame.loops}
+    kept = {name: value for name, value in values.items() if value.text is None or name in paths}
+    return replace(with_keys(frame, values, sources), values=kept)

@@ -37,6 +37,8 @@ class Transfers:
         self._last_mover: dict[str, int] = {}
         # The threads of the latest sample that wait on a connection which they accepted, and which has moved.
         self.answering: set[int] = set()
+        # By thread, the bytes that it got only because it was running while a connection of its process moved.
+        self.presumed: Counter[int] = Counter()
 
     def forget(self) -> None:
         """Start a new stall. Who moves which file stays known."""
@@ -50,6 +52,7 @@ class Transfers:
     ) -> Counter[int]:
         """Return the bytes by thread id. `earlier` has the threads of the previous sample."""
         self.answering.clear()
+        self.presumed.clear()
         if len(self._furthest) > _MAX_REMEMBERED:
             self._furthest = {target: self._furthest[target] for _, target in self._by_process}
             self._last_mover.clear()
@@ -66,7 +69,10 @@ class Transfers:
             if gain > 0 and target in view.accepted:
                 self.answering.update(task.tid for task in view.tasks if _waits_on(view, task.syscall, target))
             if is_socket and gain > _SOCKET_BYTES_PER_S * seconds:
-                moved.update({task.tid: gain for task in view.tasks if _uses_socket(view, task, earlier, target)})
+                users = {task.tid for task in view.tasks if _uses_socket(view, task, earlier, target)}
+                running = {task.tid for task in view.tasks if task.state == "running"} - users
+                moved.update(dict.fromkeys(users | running, gain))
+                self.presumed.update(dict.fromkeys(running, gain))
             elif gain > 0 and not is_socket:
                 claims[target] += _claims(view, earlier, gain)
         for target, rivals in claims.items():
@@ -85,7 +91,7 @@ class Transfers:
 
 def _uses_socket(view: KernelView, task: Task, earlier: Mapping[int, Task], target: str) -> bool:
     calls = (task.syscall, earlier.get(task.tid, task).syscall)
-    return task.state == "running" or any(_waits_on(view, call, target) for call in calls)
+    return any(_waits_on(view, call, target) for call in calls)
 
 
 def _waits_on(view: KernelView, call: Syscall | None, target: str) -> bool:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from hangdoctor.analyze.edges.operations import is_point_to_point
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.autograd import is_autograd_thread
+from hangdoctor.analyze.waits.collectives import operation_family
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
 from hangdoctor.libraries.commands import LEFT_OUT
 from hangdoctor.libraries.frames import is_at
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.cluster import rank_list
-from hangdoctor.model.history import Failure
+from hangdoctor.model.history import Collective, Failure
 from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op, ResourceType, Role
 
@@ -60,6 +63,8 @@ def who(graph: WaitGraph, nodes: Sequence[Node]) -> str:
         return "a pool's task"
     if node.role is Role.FEEDER:
         return "a queue's feeder thread"
+    if is_autograd_thread(node) and not node.thread.main:
+        return "the autograd thread" + ("" if process.rank is None else f" of rank {process.rank}")
     if not node.thread.main:
         name = node.thread.name or node.thread.os_name
         return (
@@ -100,7 +105,8 @@ def resource(node: Node) -> str:
     if node.op is Op.RENDEZVOUS:
         return f"the {noun}"
     if node.op in (Op.COLLECTIVE, Op.GPU):
-        return label + (f" #{wait.collective.sequence}" if wait.collective and wait.collective.sequence else "")
+        entry = wait.collective
+        return label + (f" #{entry.sequence}" if entry and entry.sequence else "") + (of_group(entry) if entry else "")
     peer = next((file.peer_address for file in wait.files if file.peer_address), "")
     if (package := node.resource.package) and (node.resource.what or not peer):
         is_vague = node.op in (Op.NATIVE, Op.IO, Op.SLEEP) or node.resource.type is ResourceType.UNKNOWN
@@ -111,6 +117,16 @@ def resource(node: Node) -> str:
     if label == noun:
         return f"the {noun}"
     return f"the {noun} {label}" if label else indefinite
+
+
+def of_group(entry: Collective) -> str:
+    """Return the words that follow a collective's name: ` of group tp (ranks 0-1)`, ` to rank 1`, or nothing."""
+    if not entry.members:
+        return ""
+    if is_point_to_point(entry):
+        return f" {'to' if operation_family(entry.operation) == 'send' else 'from'} {rank_list(entry.members)}"
+    members = rank_list(entry.members)
+    return f" of group {entry.group_name} ({members})" if entry.group_name else f" of the group of {members}"
 
 
 def doing(graph: WaitGraph, node: Node, count: int = 1) -> str:

@@ -11,6 +11,7 @@ TIME_LIMIT = re.compile(r"(?i)timeout|deadline")
 # The methods of a database's connection or cursor (PEP 249) that may need its lock.
 USES_DATABASE = frozenset({"execute", "executemany", "executescript", "commit", "fetchone", "fetchall", "backup"})
 TAKES_LOCK = frozenset({"__enter__", "acquire"})
+EXITS = frozenset({"exit", "_exit", "abort"})
 SETS_TIMER = frozenset({"alarm", "setitimer", "dump_traceback_later"})
 STOPS_PROCESS = frozenset({"kill", "killpg", "send_signal", "suspend"})
 READS_CLOCK = frozenset(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from hangdoctor.libraries.known.multiprocessing import PROXY_TYPES
-from hangdoctor.libraries.registry import CLASSES
+from hangdoctor.libraries.registry import CLASSES, FLAGS
 from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.waits import ResourceId, ResourceType, Space
 
@@ -38,6 +38,17 @@ def resource_id(value: Value | None, targets: Mapping[int, str], semaphores: Map
         return None if fd is None else ResourceId.parse(targets.get(fd, ""))
     # A condition is held by holding its lock.
     return ResourceId.of_object(number(value, "lock") or value.address)
+
+
+def flags_in(frames: tuple[Frame, ...]) -> dict[str, bool]:
+    """Return by name a framework's flags, and the true or false variables that end a loop of the user's."""
+    flags: dict[str, bool] = {}
+    for frame in frames:
+        for value in (value for value in frame.values.values() if value.type in FLAGS):
+            flags |= {name: bool(state) for name, state in value.fields.items()}
+        values = ((name, frame.values.get(name)) for b in frame.branches if b.ends_loop for name in b.operands)
+        flags |= {name: bool(value.number) for name, value in values if value and value.type == "bool"}
+    return flags
 
 
 def variable(frames: tuple[Frame, ...], name: str) -> Value | None:

@@ -114,7 +114,9 @@ WAITS = {
     for function in functions.split()
 }
 CLASSES = {name: known for library in LIBRARIES for name, known in library.classes.items()}
-FIELDS = {name: dict(known.fields) for name, known in CLASSES.items()}
+FLAGS = {name: dict(paths) for library in LIBRARIES for name, paths in library.flags.items()}
+FIELDS = {name: dict(known.fields) for name, known in CLASSES.items()} | FLAGS
+LIMITS_BATCHES = {name: library.limits_batches for library in LIBRARIES for name in library.packages.split()}
 VARIABLES = tuple(sorted(_names(library.variables for library in LIBRARIES)))
 PLACES = {place: _globs(library.places.get(place, "") for library in LIBRARIES) for place in Place}
 ROLES = {role: _globs(library.roles.get(role, "") for library in LIBRARIES) for role in Role}

@@ -88,6 +88,19 @@ class Place(Enum):
     RENDEZVOUS = auto()
     EXIT_BARRIER = auto()
     PEER_COPY = auto()
+    # Calls a module; runs a step of a framework's training loop.
+    CALLS_MODULE = auto()
+    TRAINING_STEP = auto()
+    # Calls the function that it wraps on one rank only.
+    ON_ONE_RANK = auto()
+    # Issues a collective that was asked for earlier.
+    ISSUES_DEFERRED = auto()
+    # Waits for a collective that has returned already, as DTensor's do.
+    AWAITS_COLLECTIVE = auto()
+    # Waits for a remote call; for every worker to come; runs the function that a remote call asks for.
+    AWAITS_RPC = auto()
+    SHUTS_DOWN_RPC = auto()
+    SERVES_RPC = auto()
     REPLICATES_MODEL = auto()
     # What tells a process's kind, or a wait, from its stack alone.
     STARTS_SPAWNED_CHILD = auto()
@@ -160,6 +173,10 @@ class Library:
     device_calls: Mapping[str, str] = field(default_factory=dict)
     # Its attributes and functions that tell a process its rank.
     rank_names: str = ""
+    # The flags that steer its training loop, and must be equal on all ranks: class -> name -> path, as in KnownClass.
+    flags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # How to end every rank's epoch after `{}` batches.
+    limits_batches: str = ""
     # Parts of paths that are its own wherever they lie, such as in a checkout, as regular expressions.
     own_paths: tuple[str, ...] = ()
     # Its import names that users give their own packages too: name -> the modules that show it to be in use.

@@ -42,6 +42,8 @@ class Gpu(Record, frozen=True):
     utilisation: int | None = None
     # The process's own, in bytes.
     memory: int | None = None
+    # The driver named no process of the job, as in a container, so this may not be the process's device.
+    assumed: bool = False
 
 
 def is_local(address: str) -> bool:

@@ -114,3 +114,5 @@ class Loader(Record, frozen=True):
     held: HeldModel | None = None
     changes: tuple[Change, ...] = ()
     starvation: Starvation | None = None
+    # In a rank: whether the latest epoch ended because there was no further batch.
+    ran_out: bool = False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from hangdoctor.model.base import Record
 
 
@@ -52,6 +54,25 @@ class Guard(Record, frozen=True):
     line: int
     # What its test compares for equality or takes as true, and what it calls: `args.rank`, `dist.get_rank()`.
     operands: tuple[str, ...] = ()
+
+
+class Branch(Record, frozen=True):
+    """A statement at which ranks can go different ways."""
+
+    kind: Literal["if", "while", "except"]
+    line: int
+    # The first line of its `else`, or 0, and its last line.
+    else_line: int = 0
+    end: int = 0
+    # The variables and attributes that its test reads, and the functions that it calls.
+    operands: tuple[str, ...] = ()
+    # How one of its arms jumps away, and the line of the innermost loop around it.
+    jump: Literal["", "break", "continue", "return"] = ""
+    loop: int = 0
+
+    @property
+    def ends_loop(self) -> bool:
+        return bool(self.loop) and (self.kind == "while" or self.jump in ("break", "return"))
 
 
 class Loop(Record, frozen=True):
@@ -106,6 +127,16 @@ class Frame(Record, frozen=True):
     packages: tuple[str, ...] = ()
     # The module of a library's file that lies outside any installation, so that its path does not tell.
     module: str = ""
+    # Whether the line runs on the way out with an exception: in a `finally`, in a handler that raises or exits, or at
+    # the end of a `with` block.
+    cleans_up: bool = False
+    # In a rank only: the branches of its function, and the keys that the line asks torch's store for.
+    branches: tuple[Branch, ...] = ()
+    keys: tuple[str, ...] = ()
+
+    @property
+    def tests(self) -> tuple[Guard | Branch, ...]:
+        return (*self.guards, *self.branches)
 
 
 # The most calls that a SourceFile keeps.

@@ -127,16 +127,22 @@ class Usage(Record, frozen=True):
 
 
 class Collective(Record, frozen=True):
-    """A collective that a rank has not finished, or from a log its latest one."""
+    """A collective that a rank has not finished, or one of the latest that it has."""
 
     # Lower case, without backend or underscores: allreduce, broadcast, barrier.
     operation: str
     sequence: int | None = None
     group: str = ""
-    # Empty for all ranks.
+    # Empty for all ranks. For a send or a receive, the peer.
     members: tuple[int, ...] = ()
     sizes: str = ""
     frames: tuple[Frame, ...] = ()
     finished: bool = False
     timed_out: bool = False
     backend: str = ""
+    # What its group is called in a device mesh, or by the job.
+    group_name: str = ""
+    # The thread that issued it, when it did, and how long its group waits.
+    thread_ident: int | None = None
+    at: float | None = None
+    timeout_s: float | None = None

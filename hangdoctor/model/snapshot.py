@@ -27,6 +27,7 @@ from hangdoctor.model.history import (
     ThreadRecord,
     Usage,
 )
+from hangdoctor.model.ranks import Deferred, Group, RankState
 from hangdoctor.model.reach import Reach, Scope
 from hangdoctor.model.resources import Resources
 
@@ -82,6 +83,8 @@ class Activity(Record, frozen=True):
     # Bytes written anywhere, and bytes moved through data files or received from the network.
     written: int = 0
     transferred: int = 0
+    # The part of that which is some connection's traffic, and is only credited to it because it was running.
+    presumed: int = 0
     counted: Counters = Counters()
     # Whether the stack differs from the previous sample's, and whether it has a line not seen in this stall.
     moved: bool = False
@@ -122,6 +125,8 @@ class Thread(Record, frozen=True):
     # What a blocked thread's innermost Python frame has called, innermost first. For a native thread, all of it.
     native: tuple[Frame, ...] = ()
     swallowed: Swallowed | None = None
+    # In a rank, once a hang is called: the exception that it is handling, with the frames that this has left so far.
+    handling: Failure | None = None
 
 
 class OpenFile(Record, frozen=True):
@@ -190,12 +195,16 @@ class Process(Record, frozen=True):
     thread_records: tuple[ThreadRecord, ...] = ()
     creations: tuple[Creation, ...] = ()
     usages: tuple[Usage, ...] = ()
-    # Oldest first. `recorded`: the flight recorder was read, so that none is missing.
+    # Oldest first. `recorded`: the flight recorder was read, so that no unfinished one is missing.
     collectives: tuple[Collective, ...] = ()
     recorded: bool = False
     rendezvous: Rendezvous | None = None
-    # Whether it has NVIDIA's driver open, and the devices that the driver says it uses.
+    group: Group | None = None
+    deferred: tuple[Deferred, ...] = ()
+    rank_state: RankState | None = None
+    # Whether it has a GPU's driver open, whether that is AMD's, and the devices that the driver says it uses.
     cuda: bool = False
+    rocm: bool = False
     gpus: tuple[Gpu, ...] = ()
     # In a large merged job: how many more bystanders, which are left out, stand exactly as this one does.
     twins: int = 0
@@ -255,6 +264,8 @@ class Watch(Record, frozen=True):
     recovered: bool = False
     stall_timeout_s: float | None = None
     survivors: tuple[Survivor, ...] = ()
+    # The timeout of a process group, if the hang was called only because that was about to run out.
+    group_timeout_s: float | None = None
 
 
 class Snapshot(Record, frozen=True):

@@ -34,6 +34,8 @@ class Op(Enum):
     COLLECTIVE = auto()
     RENDEZVOUS = auto()
     GPU = auto()
+    # The hooks that a device's autograd thread runs for a backward() call.
+    BACKWARD = auto()
     # A socket, FIFO, device or file system.
     IO = auto()
     ACCEPT = auto()
@@ -93,6 +95,7 @@ class ResourceType(Enum):
     EXIT_BARRIER = auto()
     COLLECTIVE = auto()
     STORE = auto()
+    RPC = auto()
     # The collectives that DDP issues by itself.
     DDP_BACKWARD = auto()
     DDP_FORWARD = auto()

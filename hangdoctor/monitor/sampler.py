@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.group_timeouts import TimedWait, timed_waits
 from hangdoctor.analyze.outside import peers_out_of_sight
 from hangdoctor.analyze.progress import judge, may_wait_for_machines
 from hangdoctor.analyze.suspects import forked_suspects, looping_suspects
@@ -36,6 +37,7 @@ class JudgedSample(NamedTuple):
     # The Python processes on the wait chain that have no probe, and whether one of them may be making progress.
     unreported: tuple[Process, ...] = ()
     may_progress_unseen: bool = False
+    timed_waits: tuple[TimedWait, ...] = ()
 
 
 class Sampler:
@@ -99,7 +101,8 @@ class Sampler:
         outside = may_wait_for_machines(graph, launched_apart=is_launched_apart(os.environ))
         unreported = tuple(unreported_processes(graph))
         unseen = any(may_progress_unseen(graph, process) for process in unreported)
-        return self._with_options(JudgedSample(snapshot, state, sign, outside, unreported, unseen))
+        waits = tuple(timed_waits(graph))
+        return self._with_options(JudgedSample(snapshot, state, sign, outside, unreported, unseen, waits))
 
     def history(self) -> Snapshot:
         """Return what the probe recorded, for a job that has ended."""
@@ -111,7 +114,7 @@ class Sampler:
             graph = WaitGraph(snapshot)
             return self._collector.look_closer(snapshot, forked_suspects(graph), looping_suspects(graph))
         except Exception as error:
-            gap = f"What a loop catches, and whether spawn would work: that look failed ({type(error).__name__})."
+            gap = f"Caught exceptions, and whether spawn would work: that look failed ({type(error).__name__})."
             return replace(snapshot, gaps=(*snapshot.gaps, gap))
 
     def _with_entries(self, snapshot: Snapshot) -> Snapshot:

@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from hangdoctor.cluster.peers import Peers, Standing
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.model.snapshot import ChainState, Process, Snapshot, Verdict, Watch
+from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
 from hangdoctor.monitor.events import Event, Hang, Recovered, Sampled, Stalled, Unreported
+from hangdoctor.monitor.group_timer import GroupTimer
+from hangdoctor.monitor.last_stand import is_failing, with_threads_of
 from hangdoctor.monitor.progress import Progress
 from hangdoctor.monitor.schedule import FIRST_SAMPLE_S, TICK_S, Schedule
 from hangdoctor.redact import mask
@@ -43,7 +45,7 @@ _UNREPORTED_AGE_S = 30.0
 
 @dataclass(frozen=True)
 class Limits:
-    """A timeout of None is the default, which stretches; one that is given is exact."""
+    """A timeout of None is the default, which stretches up to a process group's; one that is given is exact."""
 
     stall_s: float | None = None
     busy_s: float | None = None
@@ -81,6 +83,7 @@ class Watchdog:
         self._held_by_signal = False
         self._progress = Progress()
         self._schedule = Schedule(lambda: self._sampler.cpu_seconds())
+        self._group_timer = GroupTimer()
         self._state: ChainState = "progressing"
         self._waits_outside = False
         # What last counted as progress and when, and the last sign of work of any kind.
@@ -90,6 +93,8 @@ class Watchdog:
         self._hang: Snapshot | None = None
         self.stall_snapshot: Snapshot | None = None
         self._before_failure: Snapshot | None = None
+        # The latest sample of ranks that wait while another still trains.
+        self._partial_stall: Snapshot | None = None
         self._next_search_at, self._search_samples = 0.0, 0
         self._has_told_of_unreported = False
 
@@ -142,6 +147,7 @@ class Watchdog:
             progress=self._progress.points,
             stall_timeout_s=self._stall_s if math.isfinite(self._stall_s) else None,
             label=mask(self._label or self._phase_name),
+            group_timeout_s=None if self._has_timed_out() else self._group_timeout_s(),
         )
 
     def at_time_limit(self) -> Snapshot:
@@ -155,10 +161,9 @@ class Watchdog:
 
     def final(self, exit_status: int) -> Snapshot:
         """Return the history of a job that has ended. If it failed during a stall, with its threads as last seen."""
-        snapshot = self._sampler.history()
-        if exit_status and (stall := self._before_failure or self.stall_snapshot):
-            snapshot = _with_threads_of(stall, snapshot)
-        snapshot = replace(snapshot, watch=self.watch("failed" if exit_status else "ok"))
+        snapshot = replace(self._sampler.history(), watch=self.watch("failed" if exit_status else "ok"))
+        if exit_status and (stall := self._before_failure or self.stall_snapshot or self._partial_stall):
+            snapshot = with_threads_of(stall, snapshot)
         return self._sampler.look_closer(snapshot) if exit_status else snapshot
 
     @cached_property
@@ -196,6 +201,8 @@ class Watchdog:
         stays_deadlocked = was_proven and still_since is not None
         recovered = None if stays_deadlocked else self._on_progress(sign)
         self._start_over(sign)
+        if still_since is None:
+            self._partial_stall = None
         if recovered or was_proven or still_since is None or self._now < self._next_search_at:
             return recovered
         return self._search_for_deadlock(still_since)
@@ -207,6 +214,9 @@ class Watchdog:
             watch = replace(self.watch("hang"), state="deadlocked", stalled_s=round(self._now - still_since, 2))
             self._hang = self._sampler.look_closer(replace(sample.snapshot, watch=watch))
             return Hang(self._hang)
+        if sample.timed_waits:
+            stalled_s = round(self._now - still_since, 2)
+            self._partial_stall = replace(sample.snapshot, watch=replace(self.watch(), stalled_s=stalled_s))
         # A proof takes two samples. The pairs thin out, since the thread may simply have finished training.
         if self._search_samples % 2 == 0:
             self._sampler.forget()
@@ -232,6 +242,7 @@ class Watchdog:
         if self._schedule.has_begun:
             self._sampler.forget()
         self._schedule.start_over(self._now)
+        self._group_timer.clear()
         self._progressed_at = self._worked_at = self._now
         self._sign, self._state = sign, "progressing"
         self.stall_snapshot = self._before_failure = None
@@ -259,8 +270,9 @@ class Watchdog:
             state, sample = "progressing", sample._replace(sign="work that cannot be counted")
         is_stalled = state not in ("progressing", "held")
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
-        if not _is_failing(sample.snapshot, self._before_failure):
-            self._before_failure = sample.snapshot if is_stalled else None
+        if not is_failing(sample.snapshot, self._before_failure):
+            self._before_failure = replace(sample.snapshot, watch=self.watch()) if is_stalled else None
+        self._group_timer.note(sample.timed_waits, self._now, self._progressed_at)
         self._waits_outside = sample.waits_outside
         recovered = None
         if state == "progressing":
@@ -317,9 +329,22 @@ class Watchdog:
     def _is_overdue(self) -> bool:
         if self._peers and self._peers.has_called_hang() and self._state in ("idle", "busy"):
             return True
+        if self._group_timeout_s() is not None:
+            # Whatever the other machines do, the job is about to end.
+            return True
         return self._is_overdue_here() and self._all_machines_are(Standing.OVERDUE)
 
     def _is_overdue_here(self) -> bool:
+        return self._has_timed_out() or self._group_timeout_s() is not None
+
+    def _group_timeout_s(self) -> float | None:
+        """Return the timeout of a process group that is about to end the job, unless the user has asked for longer."""
+        limits, stalled_s = self._limits, self._now - self._progressed_at
+        asked_s = max(limits.stall_s or 0, self._phase_s, (self._state == "busy" and limits.busy_s) or 0)
+        is_due = self._state in ("idle", "busy") and stalled_s >= asked_s
+        return self._group_timer.running_out(self._now) if is_due else None
+
+    def _has_timed_out(self) -> bool:
         if self._state == "idle" and self._now - self._worked_at >= self._stall_s:
             return True
         return self._state in ("idle", "busy") and self._now - self._progressed_at >= self._busy_s
@@ -337,25 +362,3 @@ class Watchdog:
             self._phase_s,
         )
         return self._state == "deadlocked" or (self._state == "idle" and self._now - self._worked_at >= unusual_s)
-
-
-def _is_failing(snapshot: Snapshot, earlier: Snapshot | None) -> bool:
-    """Return whether a live process has an uncaught exception, or a rank has died of one since an earlier sample."""
-    earlier_processes = earlier.processes if earlier else ()
-    ranks = {process.pid for process in earlier_processes if process.threads and process.rank is not None}
-    suspects = (process for process in snapshot.processes if process.threads or process.pid in ranks)
-    return any(failure.scope == "process" for process in suspects for failure in process.failures)
-
-
-def _with_threads_of(stall: Snapshot, history: Snapshot) -> Snapshot:
-    """Return the history of an ended job, with what an earlier sample saw in its live processes."""
-    seen = {process.pid: process for process in stall.processes if process.threads}
-
-    def completed(process: Process) -> Process:
-        if not (live := seen.get(process.pid)):
-            return process
-        return replace(
-            process, threads=live.threads, files=live.files, collectives=live.collectives, recorded=live.recorded
-        )
-
-    return replace(history, processes=tuple(map(completed, history.processes)), sources=history.sources | stall.sources)

@@ -8,10 +8,23 @@ import sys
 # All are imported now: a later import could be cut in two by a fork, and leave its lock taken in the child.
 from . import protocol
 from .dataloader import timing, worker_state
-from .hooks import compiler, creations, forks, optimizer, pools, processes, queues, ranks, signals, sockets, threads
+from .hooks import (
+    compiler,
+    creations,
+    forks,
+    lightning,
+    optimizer,
+    pools,
+    processes,
+    queues,
+    ranks,
+    signals,
+    sockets,
+    threads,
+)
 from .runtime import event_log, import_hook, lifecycle
 from .runtime.counters import begin_phase, end_phase, mark
-from .server import live_stacks, server_thread  # noqa: F401
+from .server import live_stacks, rank_state, server_thread  # noqa: F401
 
 __all__ = ["VERSION", "begin_phase", "connect", "disconnect", "end_phase", "install", "journal", "mark", "start"]
 
@@ -23,7 +36,7 @@ journal = event_log
 
 # Each has PATCHES: by the name of a module, what to do once the job has imported it.
 _WATCHERS = (creations, forks, lifecycle, timing, processes, queues, ranks, optimizer, pools, threads, worker_state)
-_WATCHERS += (signals, sockets, server_thread)  # type: ignore[assignment]
+_WATCHERS += (signals, sockets, server_thread, lightning, rank_state)  # type: ignore[assignment]
 # What `connect` replaced, for `disconnect` to put back.
 _previous: list[dict[str, str | None]] = []
 

@@ -66,6 +66,8 @@ REQUEST_AT, ANSWER_AT, REGION_BYTES = 768 << 10, 1 << 20, 2 << 20
 LOG_BYTES = REQUEST_AT - LOG_AT
 _LENGTH_BYTES = 4
 
+# cloudpickle gives this file to the functions that it sends. They keep their lines, and their module's `__file__`.
+SENT_BY_VALUE = "<dynamic-code>"
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 

@@ -56,6 +56,9 @@ def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
     if snapshot.origin == "attach":
         longer = ("Look longer with `hangdoctor attach PID --for 5m`.",) if watch.verdict == "unknown" else ()
         return (*longer, "Under `hangdoctor run`, batches, forks, deaths and threads' exceptions are recorded too.")
+    if watch.verdict == "hang" and watch.group_timeout_s:
+        soon = f"The process group gives up after {duration(watch.group_timeout_s)}, which is about to pass."
+        return (f"{soon} If a rank is only slow, raise `timeout=` in init_process_group().",)
     if watch.verdict != "hang" or cause:
         return ()
     root = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)

@@ -10,7 +10,13 @@ from hangdoctor.rules.crashes import (
     unpicklable,
 )
 from hangdoctor.rules.dataloader import dataset_holds_model, slow_dataset, worker_respawn, worker_state_lost
-from hangdoctor.rules.distributed import collective_mismatch, dataparallel_join, gpu_stall, rendezvous_wait
+from hangdoctor.rules.distributed import (
+    collective_mismatch,
+    dataparallel_join,
+    gpu_stall,
+    rendezvous_wait,
+    uncaught_error,
+)
 from hangdoctor.rules.fork import connection_shared_by_fork, fork_in_thread, fork_thread_pool
 from hangdoctor.rules.io import blocked_io, pipe_full, waiting_for_input
 from hangdoctor.rules.locks import file_lock, gil_held, lock_abandoned, lock_cycle
@@ -41,6 +47,7 @@ CATALOG: tuple[Rule, ...] = (
     # Hangs.
     process_stopped.RULE,
     gil_held.RULE,
+    uncaught_error.RULE,
     fork_thread_pool.RULE,
     fork_in_thread.RULE,
     lock_cycle.RULE,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hangdoctor.libraries.calls import CHANGES_CONTAINER, COORDINATING, TIME_LIMIT
+from hangdoctor.libraries.calls import CHANGES_CONTAINER, COORDINATING, EXITS, TIME_LIMIT
 from hangdoctor.model.frames import Call, Guard, Loop
 from hangdoctor.source import loops
 from hangdoctor.source.syntax import (
@@ -19,6 +19,7 @@ from hangdoctor.source.syntax import (
     child_statements,
     covers,
     first_line,
+    own_calls,
     own_expressions,
     parse,
     spell,
@@ -41,6 +42,7 @@ class Facts(NamedTuple):
     contexts: tuple[str, ...] = ()
     catches: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
+    cleans_up: bool = False
 
 
 def calls_in_line(text: str, line: int) -> tuple[Call, ...]:
@@ -76,6 +78,7 @@ def facts_at(tree: ast.Module, line: int) -> Facts:
         contexts=tuple(spell(call.func).rpartition(".")[2] for call in made),
         catches=tuple(name for node in reversed(path) for name in _caught(node, line)),
         changes=() if isinstance(scope, ast.Module) else _changes(scope),
+        cleans_up=isinstance(path[-1], With) or any(_runs_on_the_way_out(node, line) for node in path),
     )
 
 
@@ -119,6 +122,15 @@ def _caught(statement: ast.stmt, line: int) -> Iterator[str]:
             if not isinstance(handler.body[-1], ast.Raise):
                 kinds += getattr(handler.type, "elts", [handler.type or ast.Name("BaseException")])
     yield from map(_last_name, kinds)
+
+
+def _runs_on_the_way_out(statement: ast.stmt, line: int) -> bool:
+    handlers = (handler.body for handler in getattr(statement, "handlers", ()) if _gives_up(handler.body[-1]))
+    return any(covers(part, line) for block in (getattr(statement, "finalbody", ()), *handlers) for part in block)
+
+
+def _gives_up(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Raise) or any(called_name(call) in EXITS for call in own_calls(statement))
 
 
 def _caught_in(loop: loops.AnyLoop) -> Iterator[str]:

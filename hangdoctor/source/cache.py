@@ -80,7 +80,7 @@ class Sources:
         of_helpers: dict[str, set[int]] = {}
         for frame in (frame for frame in frames if frame.user):
             around = range(frame.line - CONTEXT_LINES, frame.line + CONTEXT_LINES + 1)
-            numbers.setdefault(frame.file, set()).update(around, (guard.line for guard in frame.guards))
+            numbers.setdefault(frame.file, set()).update(around, (test.line for test in frame.tests))
             for use in frame.uses or ():
                 if use.resource and self.is_user_file(use.file):
                     of_helpers.setdefault(use.file, set()).add(use.call.line)
@@ -104,7 +104,7 @@ class Sources:
             return bare
         tree = (self._tree(file) if user else None) or _parse_function(lines, line)
         facts = facts_at(tree, line) if tree else Facts(calls_in_line(lines[line - 1], line))
-        facts = facts if user else facts._replace(guards=(), contexts=(), catches=(), changes=())
+        facts = facts if user else facts._replace(guards=(), contexts=(), catches=(), changes=(), cleans_up=False)
         if function.endswith("<lambda>"):
             # It may run long after the statement that made it, and in another thread.
             facts = Facts(facts.calls, function_line=line)

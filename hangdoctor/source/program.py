@@ -66,6 +66,12 @@ class Program:
         definitions = self._definitions(file).get(name, ())
         return [Code(home, function) for home, node in definitions if (function := constructor_or_function(node))]
 
+    def files(self) -> list[str]:
+        """Return the user's files on the stack, and those that they import definitions from."""
+        own = [frame.file for frame in self._stack]
+        imported = (home for file in own for found in self._definitions(file).values() for home, _ in found)
+        return list(dict.fromkeys((*own, *imported)))
+
     def is_users_module(self, package: str) -> bool:
         return any(os.path.isdir(f"{root}/{package}") or os.path.isfile(f"{root}/{package}.py") for root in self._roots)
 

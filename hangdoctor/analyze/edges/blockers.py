@@ -9,6 +9,7 @@ from hangdoctor.analyze.edges import joins, libraries, locks, pools, queues
 from hangdoctor.analyze.edges.types import Edge, edges_to
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.autograd import hook_threads
 from hangdoctor.model.waits import Op
 
 
@@ -31,6 +32,10 @@ def _semaphore_holders(index: ThreadIndex, node: Node) -> list[Edge]:
 def _gil_holder(index: ThreadIndex, node: Node) -> list[Edge]:
     holders = [other for other in index.threads(node.process) if other.thread.holds_gil and other is not node]
     return edges_to(node, holders, Basis.OWNER)
+
+
+def _hooks(index: ThreadIndex, node: Node) -> list[Edge]:
+    return edges_to(node, hook_threads(index, node), Basis.OWNER)
 
 
 def _file_lock_holder(index: ThreadIndex, node: Node) -> list[Edge]:
@@ -59,6 +64,7 @@ _FINDERS: dict[Op, Callable[[ThreadIndex, Node], list[Edge]]] = {
     Op.THREAD: joins.joined_threads,
     Op.ALL_THREADS: joins.non_daemon_threads,
     Op.PROCESS: joins.joined_processes,
+    Op.BACKWARD: _hooks,
     Op.GIL: _gil_holder,
     Op.FILE_LOCK: _file_lock_holder,
 }

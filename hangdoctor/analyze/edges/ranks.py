@@ -5,22 +5,30 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from hangdoctor.analyze.basis import Basis
+from hangdoctor.analyze.edges.operations import (
+    answers,
+    contradicting,
+    is_point_to_point,
+    same_operation,
+    same_turn,
+    size_of,
+)
 from hangdoctor.analyze.edges.types import Edge, edges_to
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node, has_ended
+from hangdoctor.analyze.waits.autograd import hook_threads
 from hangdoctor.analyze.waits.collectives import operation_family
+from hangdoctor.analyze.waits.rpc import serving_threads
 from hangdoctor.analyze.waits.traits import Trait, has
-from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import Process
-from hangdoctor.model.waits import ResourceType, Role
+from hangdoctor.model.waits import Op, ResourceType, Role
 
 # Of ranks that wait alike, one has an edge to every absentee and the others to this many, so edges stay linear.
 _SHARED_EDGES = 4
-# Every member has to give these a tensor of the same size.
-_SAME_SIZE = ("all_reduce", "broadcast", "reduce")
 _LARGEST_WORLD = 1 << 20
 
 
@@ -57,7 +65,8 @@ class Ranks:
     def standing_for(self, process: Process) -> list[Node]:
         """Return the threads that issue a rank's collectives: its training threads, or else its main thread."""
         threads = self._index.threads(process)
-        return [node for node in threads if node.trains and not node.idle] or self._index.leaders(process)
+        own = [node for node in threads if node.trains and not node.idle] or self._index.leaders(process)
+        return [n for node in own for n in (hook_threads(self._index, node) if node.op is Op.BACKWARD else [node])]
 
     def edges(self, node: Node) -> list[Edge]:
         return edges_to(node, self.blockers(node), Basis.SOURCE if node.process.rank is None else Basis.RECORDED)
@@ -85,16 +94,17 @@ class Ranks:
         own = node.wait.collective
         if own is None or own.sequence is None:
             return False
-        others = (other.wait.collective for other in self.blockers(node)[:_SHARED_EDGES])
-        return any(other and _same_turn(own, other) and not _same_operation(own, other) for other in others)
+        return any(contradicting(own, other.process.collectives) for other in self.blockers(node)[:_SHARED_EDGES])
 
     def _key(self, node: Node) -> Hashable:
         entry = node.wait.collective
         if entry is None:
             return node.resource.type, node.role is Role.LAUNCHER
         place = [(frame.file, frame.line) for frame in node.user_frames[:1] if entry.sequence is None]
-        sizes = entry.sizes if operation_family(entry.operation) in _SAME_SIZE else ""
-        return self._world(node.process), entry.group, entry.sequence, entry.operation, entry.members, sizes, *place
+        # Each rank has its own sends and receives under way.
+        poster = process_id(node.process) if entry.backend and is_point_to_point(entry) else None
+        operation = entry.operation, entry.members, size_of(entry), poster
+        return self._world(node.process), entry.group, entry.sequence, *operation, *place
 
     @cached_property
     def _alike(self) -> dict[Hashable, list[Node]]:
@@ -142,6 +152,8 @@ class Ranks:
         if first.role is Role.LAUNCHER or first.resource.type is ResourceType.EXIT_BARRIER:
             return CollectiveGroup(waiters, [], [])
         entry, world = first.wait.collective, self._world(first.process)
+        if entry and entry.backend and entry.members and is_point_to_point(entry):
+            return self._exchange(first)
         numbers = (
             entry.members if entry and entry.members else range(min(first.process.world_size or 0, _LARGEST_WORLD))
         )
@@ -151,7 +163,7 @@ class Ranks:
         else:
             # A rank with no number yet is one of the unseen only while some are.
             others = [p for p in self.members if p.rank is not None or unseen or not numbers]
-        inside = {process_id(node.process) for node in waiters if not (entry and _is_point_to_point(entry))}
+        inside = {process_id(node.process) for node in waiters if not (entry and is_point_to_point(entry))}
         others = [p for p in others if process_id(p) not in inside and p is not first.process]
         others = [p for p in others if entry is None or self._world(p) == world]
         absent = [p for p in others if not self._has_entered(p, first)]
@@ -165,8 +177,18 @@ class Ranks:
             # The same operation at another line may be for another group, or for another tensor.
             absent = [process for process in others if not process.recorded]
         nodes = [node for process in absent for node in self.standing_for(process)]
+        if first.resource.type is ResourceType.RPC:
+            nodes = [*(node for node in serving_threads(self._index) if node not in waiters), *nodes]
         unseen = unseen[sum(process.rank is None for process in others) :]
         return CollectiveGroup(waiters, sorted(nodes, key=lambda node: has(node.op, Trait.ON_RANKS)), unseen)
+
+    def _exchange(self, waiter: Node) -> CollectiveGroup:
+        """Return whom a rank's recorded sends and receives wait for: the peers that have not posted the other half."""
+        own = [e for e in waiter.process.collectives if not e.finished and e.members and is_point_to_point(e)]
+        peers = [(entry, peer) for entry in own for peer in self._by_rank.get(entry.members[0], ())]
+        late = (p for entry, p in peers if not any(answers(entry, waiter.process.rank, e) for e in p.collectives))
+        unseen = sorted({entry.members[0] for entry in own} - self._by_rank.keys())
+        return CollectiveGroup([waiter], list(dict.fromkeys(n for p in late for n in self.standing_for(p))), unseen)
 
     def _has_entered(self, process: Process, waiter: Node) -> bool:
         own = waiter.wait.collective
@@ -174,31 +196,16 @@ class Ranks:
         if own is None:
             # With NCCL, a rank gets through `init_process_group` before the others have come.
             return bool(waits)
-        if _is_point_to_point(own) or own.operation == "store":
+        if is_point_to_point(own) or own.operation in ("store", "rpc"):
             return False
         if own.sequence is not None and process.recorded:
-            pending = [entry for entry in process.collectives if entry.group == own.group and not entry.finished]
-            if pending and (pending[0].sequence or 0) > own.sequence:
-                return True
-            return any(_same_turn(own, entry) and _same_operation(own, entry) for entry in pending)
+            if turn := same_turn(own, process.collectives):
+                return any(same_operation(own, entry) for entry in turn)
+            pending = (entry for entry in process.collectives if entry.group == own.group and not entry.finished)
+            return any((entry.sequence or 0) > own.sequence for entry in islice(pending, 1))
         entries = filter(None, (node.wait.collective for node in waits))
-        return any(_same_operation(own, entry) for entry in entries)
+        return any(same_operation(own, entry) for entry in entries)
 
 
 def _script(process: Process) -> str:
     return "" if process.target else next((word for word in process.command if word.endswith(".py")), "")
-
-
-def _is_point_to_point(entry: Collective) -> bool:
-    return operation_family(entry.operation) in ("send", "recv")
-
-
-def _same_turn(one: Collective, other: Collective) -> bool:
-    return (one.group, one.sequence) == (other.group, other.sequence)
-
-
-def _same_operation(one: Collective, other: Collective) -> bool:
-    first, second = operation_family(one.operation), operation_family(other.operation)
-    if first and first == second and first in _SAME_SIZE and one.sizes and other.sizes:
-        return one.sizes == other.sizes
-    return first == second or not first or not second

@@ -6,14 +6,20 @@ import re
 from dataclasses import replace
 
 from hangdoctor.analyze.basis import Basis
-from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.autograd import in_backward, is_autograd_thread
 from hangdoctor.analyze.waits.cuda import may_wait_for_device
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
 from hangdoctor.libraries.frames import Frames, find, function_of, is_at
-from hangdoctor.libraries.known.torch import AUTOGRAD_THREAD_PREFIX, OPENMP
-from hangdoctor.libraries.known.torch_distributed import DDP_COLLECTIVES, OPERATION_FAMILIES, STORE_CLASS, WORK_CLASS
+from hangdoctor.libraries.known.torch import OPENMP
+from hangdoctor.libraries.known.torch_distributed import (
+    AWAITS_KEY,
+    DDP_COLLECTIVES,
+    OPERATION_FAMILIES,
+    STORE_CLASS,
+    WORK_CLASS,
+)
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.history import Collective
@@ -25,6 +31,7 @@ IN_FORWARD = Resource(ResourceType.DDP_FORWARD, label="forward()'s broadcast")
 _SHORT_TIMEOUT_S = (1.0, 60.0)
 # A rendezvous imports modules, and is not waiting while one of these innermost frames does.
 _IMPORT_DEPTH = 12
+_WAIT_DEPTH = 3
 # Last resorts, for a receiver whose object could not be read.
 _SPELLED_LIKE_STORE = re.compile(r"(?i)store$")
 _SPELLED_LIKE_WORK = re.compile(r"(?i)work|handle|req|irecv|isend")
@@ -56,18 +63,13 @@ def named_by(frames: Frames) -> tuple[Resource, str] | None:
     return None
 
 
-def in_backward(frames: Frames) -> bool:
-    """Return whether the innermost frame has handed over to the autograd engine."""
-    return bool(find(frames[:1], Place.BACKWARD))
-
-
-def rank_wait(index: ThreadIndex, node: Node, has_ranks: bool) -> Wait | None:
+def rank_wait(node: Node, has_ranks: bool) -> Wait | None:
     """Return a thread's wait for other ranks, if it is in one."""
     if named := named_wait(node):
         return named
     is_rank = has_ranks if node.process.rank is None else node.process.world_size != 1
     may_wait = node.frames and not node.idle and node.op in (Op.NATIVE, Op.UNKNOWN, Op.RUNNING)
-    return _frameless_wait(index, node) if is_rank and may_wait else None
+    return _frameless_wait(node) if is_rank and may_wait else None
 
 
 def named_wait(node: Node) -> Wait | None:
@@ -89,7 +91,7 @@ def named_wait(node: Node) -> Wait | None:
     for call in frames[0].calls:
         if call.method == "TCPStore":
             return _rendezvous(ResourceType.RENDEZVOUS)
-        if call.method in ("get", "wait") and node.op is not Op.RUNNING:
+        if call.method in AWAITS_KEY and node.op is not Op.RUNNING:
             spelling = _SPELLED_LIKE_STORE if node.process.rank is not None else None
             if basis := _is_instance(node, call.receiver, STORE_CLASS, spelling):
                 store = Resource(ResourceType.STORE, label=f"store.{call.method}")
@@ -108,37 +110,56 @@ def _is_instance(node: Node, receiver: str, kind: re.Pattern[str], spelling: re.
     return Basis.GUESS if spelling and spelling.search(receiver) else None
 
 
-def _frameless_wait(index: ThreadIndex, node: Node) -> Wait | None:
+def _frameless_wait(node: Node) -> Wait | None:
     """Recognise a collective that has no frame of its own: in backward(), in `work.wait()`, behind a CUDA call."""
     process = node.process
-    if not (node.thread.main or node.trains) or OPENMP.search(node.resource.label):
+    if not (is_foreground(node) or _issued_by(node)) or OPENMP.search(node.resource.label):
         return None
-    pending = next((entry for entry in process.collectives if not entry.finished), None)
-    backward = in_backward(node.frames)
+    entries, backward = _pending(node), in_backward(node.frames)
     if node.op is Op.RUNNING:
         # NCCL returns at once, and the rank spins in whichever call next needs the device.
-        if not (pending and pending.backend == "nccl" and may_wait_for_device(node)):
+        entries = [entry for entry in entries if entry.backend == "nccl" and may_wait_for_device(node)]
+        if not entries:
             return None
-    elif backward and _runs_hooks(index, node):
-        return None
-    if pending and process.recorded:
-        family = operation_family(pending.operation)
-        call = IN_BACKWARD if backward and family == "all_reduce" else collective_call(family or pending.operation)
-        return _collective(node, call, pending.operation)
+    if entries and process.recorded:
+        family = operation_family(entries[0].operation)
+        call = IN_BACKWARD if backward and family == "all_reduce" else collective_call(family or entries[0].operation)
+        return _wait_in(node, call, entries[0])
     if backward:
         return None if process.recorded or process.cuda else _collective(node, IN_BACKWARD, "allreduce")
     if is_at(node.frames[0], Place.DDP_FORWARD):
         return _collective(node, IN_FORWARD, "broadcast")
+    if not process.recorded and find(node.frames[:_WAIT_DEPTH], Place.AWAITS_COLLECTIVE):
+        return _collective(node, collective_call("a collective"), "")
     for asked in node.frames[0].calls:
         if asked.method == "wait" and (basis := _is_instance(node, asked.receiver, WORK_CLASS, _SPELLED_LIKE_WORK)):
             return replace(_collective(node, collective_call("work.wait"), ""), basis=basis)
     return None
 
 
-def _runs_hooks(index: ThreadIndex, node: Node) -> bool:
-    """Return whether a device's autograd thread is in Python code, which is then what backward() waits for."""
-    threads = index.threads(node.process)
-    return any(other.frames and other.thread.os_name.startswith(AUTOGRAD_THREAD_PREFIX) for other in threads)
+def is_foreground(node: Node) -> bool:
+    """Return whether a thread's collectives are those of the training loop."""
+    return node.thread.main or node.trains or is_autograd_thread(node)
+
+
+def _issued_by(node: Node) -> list[Collective]:
+    own = node.thread.ident
+    return [entry for entry in node.process.collectives if not entry.finished and own and entry.thread_ident == own]
+
+
+def _pending(node: Node) -> list[Collective]:
+    """Return the unfinished collectives that a thread may be waiting for, oldest first."""
+    if not is_foreground(node) and (own := _issued_by(node)):
+        return own
+    background = {
+        thread.ident
+        for thread in node.process.threads
+        if not (thread.main or thread.counters.show_training) and find(thread.frames[-1:], Place.STARTS_THREAD)
+    }
+    # The GPU waits for NCCL whichever thread has asked.
+    others = background - {None, node.thread.ident}
+    unfinished = (entry for entry in node.process.collectives if not entry.finished)
+    return [entry for entry in unfinished if entry.backend == "nccl" or entry.thread_ident not in others]
 
 
 def _collective(node: Node, call: Resource, operation: str) -> Wait:
@@ -147,13 +168,17 @@ def _collective(node: Node, call: Resource, operation: str) -> Wait:
         peer = variable(node.frames, "dst" if operation == "send" else "src")
         entry = Collective(operation, members=(peer.number,) if peer and peer.number is not None else ())
     elif operation not in ("store", "new_group") and node.process.recorded:
-        pending = [known for known in node.process.collectives if not known.finished]
+        pending = _pending(node)
         # A rank that has several under way is held up by the oldest.
         entry = next((known for known in pending if operation_family(known.operation) == family), None) or entry
         entry = next((known for known in pending if known.group == entry.group or not entry.group), entry)
         recorded = operation_family(entry.operation)
         if entry.sequence is not None and recorded != family and operation != "barrier":
             call = collective_call(recorded or entry.operation)
+    return _wait_in(node, call, entry)
+
+
+def _wait_in(node: Node, call: Resource, entry: Collective) -> Wait:
     return Wait(Op.COLLECTIVE, call, Timeout.of(_has_short_timeout(node)), collective=entry)
 
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.autograd import in_backward
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
 from hangdoctor.libraries.frames import is_at, site
 from hangdoctor.libraries.known.torch_cuda import DRIVER, SYNCHRONISING_METHODS
 from hangdoctor.libraries.registry import DEVICE_CALLS
 from hangdoctor.libraries.spec import Place
+from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op, ResourceType
 
+# `if loss > 0:` and `x[mask]` wait for the device too, and name no call that would say so.
+IMPLICIT_WAIT = "this line"
 # How many of the innermost frames may be the driver's.
 _DRIVER_DEPTH = 12
 
@@ -22,7 +27,7 @@ def device_wait(index: ThreadIndex, node: Node) -> Wait | None:
     if not (may_wait and node.frames and not node.idle and (call := _call(index, node))):
         return None
     kind = ResourceType.PEER_COPY if is_at(node.frames[0], Place.PEER_COPY) else ResourceType.DEVICE
-    return Wait(Op.GPU, Resource(kind, label=call), Timeout.NONE)
+    return Wait(Op.GPU, Resource(kind, label=call), Timeout.NONE, Basis.GUESS if call == IMPLICIT_WAIT else Basis.OWNER)
 
 
 def may_wait_for_device(node: Node) -> bool:
@@ -31,28 +36,36 @@ def may_wait_for_device(node: Node) -> bool:
     return bool(activity and not activity.moved and (not node.thread.holds_gil or _synchronising(node)))
 
 
+def may_be_busy(process: Process) -> bool:
+    """Return whether a process's device runs a kernel, or the driver has not said."""
+    return not process.gpus or any(gpu.utilisation != 0 for gpu in process.gpus)
+
+
 def runs_kernel(node: Node) -> bool:
     """Return whether the device that a thread waits for may be doing honest work. NCCL's kernels only spin."""
-    if is_at(node.frames[0], Place.REPLICATES_MODEL):
-        return False
-    return not node.process.gpus or any(gpu.utilisation != 0 for gpu in node.process.gpus)
+    return not is_at(node.frames[0], Place.REPLICATES_MODEL) and may_be_busy(node.process)
 
 
 def _call(index: ThreadIndex, node: Node) -> str:
-    thread, frame = node.thread, node.frames[0]
-    if (thread.activity and thread.activity.moved) or (thread.state == "disk" and not node.process.cuda):
+    process, thread, frame = node.process, node.thread, node.frames[0]
+    if (thread.activity and thread.activity.moved) or (thread.state == "disk" and not process.cuda):
         return ""
     if known := DEVICE_CALLS.get(site(frame)):
         return known
     in_driver = any(f.native and DRIVER.search(f.file) for f in thread.frames[:_DRIVER_DEPTH])
     if in_driver or (thread.syscall and DRIVER.search(thread.syscall.library)):
         return _synchronising(node) or "a CUDA call"
-    if not node.process.cuda or thread.activity is None or node.op in (Op.IO, Op.SLEEP):
+    if not process.cuda or thread.activity is None or node.op in (Op.IO, Op.SLEEP):
         return ""
     # A forked child has its parent's descriptors, and moves tensors about on the CPU with the same methods.
-    if index.is_forked(node.process) and not node.process.gpus:
+    if index.is_forked(process) and all(gpu.assumed for gpu in process.gpus):
         return "cuda()" if any(call.method == "cuda" for call in frame.calls) else ""
-    return "backward()" if is_at(frame, Place.BACKWARD) and node.op is not Op.RUNNING else _synchronising(node)
+    if node.op is not Op.RUNNING:
+        return "backward()" if in_backward(node.frames) else _synchronising(node)
+    if not may_be_busy(process):
+        # Beside an idle device, any other call of the line may be what computes.
+        return _synchronising(node) if len(frame.calls) == 1 else ""
+    return _synchronising(node) or ("" if thread.holds_gil else IMPLICIT_WAIT)
 
 
 def _synchronising(node: Node) -> str:

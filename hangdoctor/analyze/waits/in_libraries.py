@@ -18,7 +18,7 @@ from hangdoctor.model.entries import DeclaredWait
 from hangdoctor.model.waits import Op, ResourceId, ResourceType, Role
 
 _EVENTFD = "anon_inode:[eventfd]"
-_NOT_WAITING = (Op.RUNNING, Op.GIL, Op.STOPPED, Op.COLLECTIVE, Op.RENDEZVOUS, Op.GPU, Op.INPUT, Op.OUTPUT)
+_NOT_WAITING = (Op.RUNNING, Op.GIL, Op.STOPPED, Op.INPUT, Op.OUTPUT, Op.COLLECTIVE, Op.RENDEZVOUS, Op.GPU, Op.BACKWARD)
 _BETWEEN_PROCESSES = (ResourceType.PIPE, ResourceType.CONNECTION)
 _DECLARED_OPS = {"reply": Op.IO, "lock-file": Op.FILE_LOCK}
 # A pool's wait is this near the top of a library's frames.

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from hangdoctor.analyze.index import ThreadIndex, process_id
 from hangdoctor.analyze.nodes import Node, with_wait
-from hangdoctor.analyze.waits import collectives, cuda
+from hangdoctor.analyze.waits import autograd, collectives, cuda, rpc
 from hangdoctor.analyze.waits.in_libraries import is_plumbing, library_wait
 from hangdoctor.analyze.waits.types import Wait
 from hangdoctor.libraries.frames import find
@@ -48,7 +48,9 @@ class _Corrections:
     def applied_to(self, node: Node) -> Node:
         wait = (
             self._starved_of_gil(node)
-            or collectives.rank_wait(self._index, node, self._has_ranks)
+            or autograd.backward_wait(self._index, node)
+            or rpc.rpc_wait(self._index, node)
+            or collectives.rank_wait(node, self._has_ranks)
             or cuda.device_wait(self._index, node)
             or self._on_outsider(node)
             or self._on_orphaned_queue_lock(node)

@@ -98,6 +98,7 @@ TRAITS = {
     Op.COLLECTIVE: Traits(_T.ON_RANKS, "waits in {}", "waits in {} for"),
     Op.RENDEZVOUS: Traits(_T.ON_RANKS, "waits in {}", "waits in {} for"),
     Op.GPU: Traits(_T.NONE, "waits for the GPU in {}"),
+    Op.BACKWARD: Traits(_T.PROVABLE | _T.PLAIN, "waits in backward()", "waits in backward() for"),
     Op.IO: Traits(_OUTSIDE, "waits on {}", "waits on {}, served by"),
     Op.ACCEPT: Traits(_OUTSIDE | _T.SERVING, "waits for a connection"),
     Op.FILE_LOCK: Traits(_T.UNTRACEABLE | _T.OPAQUE, "waits for {}", "waits for {}, held by"),

@@ -1,4 +1,4 @@
-"""Finds the exception that a loop keeps catching, by looking at its thread from outside, again and again."""
+"""Finds the exception that a thread handles, or that its loop keeps catching, by looking at it from outside."""
 
 from __future__ import annotations
 
@@ -49,6 +49,12 @@ def watch_handlers(memory: Memory, layout: Layout, ident: int, seconds: float) -
         frames = max((caught.frames for caught, _ in readings.most_common()), key=len, default=())
         return Caught(_short_name(heap, kind), message, frames), times
     return None
+
+
+def handled_by(heap: Heap, ident: int) -> Caught | None:
+    """Return the exception whose handler, or whose `finally`, a thread stands in."""
+    addresses = (_handled(heap, state, {}) for state in CodeReader(heap).states.of(ident)[:1])
+    return next((_decode(heap, address) for address in addresses if address), None)
 
 
 def kept_by(heap: Heap, frames: Sequence[LiveFrame]) -> Caught | None:

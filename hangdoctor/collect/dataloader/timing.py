@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from statistics import median
 
+from msgspec.structs import replace
+
 from hangdoctor.collect.dataloader.mutations import explain_change
 from hangdoctor.collect.dataloader.readers import Usage
 from hangdoctor.collect.probe_reader.counter_file import Meter
@@ -51,6 +53,10 @@ class _Workers(Record, frozen=True):
     pids: tuple[int, ...]
 
 
+class _RanOut(Record, frozen=True):
+    epoch: int
+
+
 class _Timestamp(Record, frozen=True):
     at: float
     cpu_s: float = 0.0
@@ -79,7 +85,9 @@ def read_loaders(all_records: Sequence[ProcessRecords], sources: Sources) -> dic
             if known := settings.get(str(index)):
                 own = sorted((epoch for epoch in epochs if epoch.loader == index), key=lambda epoch: epoch.number)
                 known = sources.annotated(known)
-                loaders[records.pid, index] = _loader(records, known, meter, own[-_EPOCHS_KEPT:], by_pid, sources)
+                loader = _loader(records, known, meter, own[-_EPOCHS_KEPT:], by_pid, sources)
+                ran_out = records.log.keyed("ran out", _RanOut).get(str(index)) == _RanOut(int(meter.epochs))
+                loaders[records.pid, index] = replace(loader, ran_out=ran_out)
     return loaders
 
 

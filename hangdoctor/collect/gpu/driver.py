@@ -1,8 +1,7 @@
-"""Which GPUs a job's processes use, from the optional nvidia-ml-py."""
+"""Which GPUs a job's processes use, from nvidia-ml-py."""
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from hangdoctor.libraries.known.torch_cuda import DEVICE_FILE
+from hangdoctor.libraries.known.torch_cuda import DEVICE_FILE, ROCM_DEVICE_FILE
 from hangdoctor.model.cluster import Gpu
 from hangdoctor.model.snapshot import Process
 
@@ -31,7 +30,11 @@ class Device(msgspec.Struct):
 
 def uses_cuda(targets: Iterable[str]) -> bool:
     """Return whether a process's open files show that it, or the parent that forked it, has started CUDA."""
-    return any(map(DEVICE_FILE.fullmatch, targets))
+    return any(DEVICE_FILE.fullmatch(target) or ROCM_DEVICE_FILE.fullmatch(target) for target in targets)
+
+
+def uses_rocm(targets: Iterable[str]) -> bool:
+    return any(map(ROCM_DEVICE_FILE.fullmatch, targets))
 
 
 class Driver:
@@ -44,12 +47,13 @@ class Driver:
 
     def added_to(self, processes: Sequence[Process]) -> list[Process]:
         """Return the processes with their devices. The driver is queried only if one has started CUDA."""
-        self.gap = ""
-        users = {process.pid for process in processes if process.cuda}
+        on_amd = any(process.rocm for process in processes)
+        self.gap = "Whether the GPUs are working: AMD's driver is not asked; see `rocm-smi`." if on_amd else ""
+        users = {process.pid for process in processes if process.cuda and not process.rocm}
         devices = self.devices() if users else []
         # In a pid namespace the driver reports the host's pids. Then none matches, and each process gets every device.
         pids_match = any(users & device.memory.keys() for device in devices)
-        return [replace(p, gpus=_gpus(p.pid, devices, pids_match)) if p.cuda else p for p in processes]
+        return [replace(p, gpus=_gpus(p.pid, devices, pids_match)) if p.pid in users else p for p in processes]
 
     def holdings(self, pids: Collection[int]) -> dict[int, str]:
         """Return the devices that some processes still hold, in words."""
@@ -58,9 +62,6 @@ class Driver:
 
     def devices(self) -> list[Device]:
         """Return the devices, or none, with the reason in `gap`."""
-        if importlib.util.find_spec("pynvml") is None:
-            self.gap = "Whether the GPUs are working; install hangdoctor[gpu] to see it."
-            return []
         self.gap = f"The GPUs: their driver gave no answer in {self._deadline_s:g} s, and may be stuck itself."
         if self._stuck and self._stuck.poll() is None:
             return []
@@ -92,4 +93,4 @@ def _in_words(gpu: Gpu) -> str:
 
 def _gpus(pid: int, devices: Sequence[Device], pids_match: bool) -> tuple[Gpu, ...]:
     own = (device for device in devices if pid in device.memory or not pids_match)
-    return tuple(Gpu(device.index, device.utilisation, device.memory.get(pid)) for device in own)
+    return tuple(Gpu(device.index, device.utilisation, device.memory.get(pid), not pids_match) for device in own)

@@ -9,11 +9,15 @@ from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.client import ask
+from hangdoctor.libraries.known.torch_distributed import MESH_GROUP_PREFIX, UNNAMED_GROUPS
 from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.base import Record
 from hangdoctor.model.history import Collective
-from hangdoctor.model.snapshot import Process, Thread
+from hangdoctor.model.snapshot import Process
+from hangdoctor.redact import mask_message
 from hangdoctor.source.cache import Sources
+
+_PEER = re.compile(r"\d(?:->|<-)(\d{1,9})$")
 
 
 class _Entry(Record, frozen=True):
@@ -24,6 +28,11 @@ class _Entry(Record, frozen=True):
     members: tuple[int, ...]
     sizes: list[list[int]]
     stack: list[tuple[str, int, str]]
+    finished: bool = False
+    description: str = ""
+    thread: str = ""
+    created_ns: int | None = None
+    timeout_ms: int | None = None
 
 
 class FlightRecorder:
@@ -35,7 +44,7 @@ class FlightRecorder:
         self._open: dict[int, tuple[Collective, ...] | None] = {}
 
     def added_to(self, processes: Sequence[Process]) -> list[Process]:
-        """Return the processes with their unfinished collectives."""
+        """Return the processes with their latest collectives."""
         ranks = [p.pid for p in processes if p.rendezvous and p.rank is not None]
         if not ranks or not self._channel:
             return list(processes)
@@ -44,7 +53,7 @@ class FlightRecorder:
         still = (self._positions.keys() & earlier.keys()) - moved
         self._open = {pid: known for pid, known in self._open.items() if pid in still}
         unread = still - self._open.keys()
-        if due := [p.pid for p in processes if p.pid in unread and any(map(_has_not_moved, p.threads))]:
+        if due := [p.pid for p in processes if p.pid in unread and _stands_still(p)]:
             for pid, entries in ask(self._channel, "collectives", dict.fromkeys(due), list[_Entry]).items():
                 self._open[pid] = None if entries is None else tuple(map(self._collective, entries))
         return [
@@ -59,19 +68,34 @@ class FlightRecorder:
     def _collective(self, entry: _Entry) -> Collective:
         backend, _, name = entry.name.rpartition(":")
         stack = [place for place in entry.stack if not is_probe_file(place[0])]
+        group_name = "" if entry.description in UNNAMED_GROUPS else entry.description.removeprefix(MESH_GROUP_PREFIX)
         return Collective(
             re.sub(r"_| .*", "", name.lower()),
             entry.sequence,
             entry.group,
-            entry.members,
+            _peer(name, entry.members) or entry.members,
             ", ".join("x".join(map(str, shape)) or "1" for shape in entry.sizes),
             tuple(self._sources.frame(function, file, line, False) for file, line, function in stack),
+            entry.finished,
             backend=backend,
+            group_name=mask_message(group_name, 60),
+            thread_ident=int(entry.thread) if entry.thread.isdecimal() else None,
+            at=entry.created_ns and entry.created_ns / 1e9,
+            timeout_s=entry.timeout_ms and entry.timeout_ms / 1e3,
         )
 
 
-def _has_not_moved(thread: Thread) -> bool:
-    return bool(thread.frames and thread.activity and not thread.activity.moved)
+def _peer(name: str, members: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the other rank of `send 0->1` or `recv 0<-1`, whose numbers count within the group."""
+    if not (found := _PEER.search(name)):
+        return ()
+    return members[int(found[1]) :][:1] if members else (int(found[1]),)
+
+
+def _stands_still(process: Process) -> bool:
+    """Return whether a training thread, or else the main thread, is where it was. An idle daemon always is."""
+    threads = [thread for thread in process.threads if thread.counters.show_training] or process.threads[:1]
+    return any(thread.frames and thread.activity and not thread.activity.moved for thread in threads)
 
 
 def _marked_as_moved(process: Process) -> Process:

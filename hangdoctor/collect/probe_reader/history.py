@@ -17,6 +17,7 @@ from hangdoctor.model.base import Record
 from hangdoctor.model.cluster import Rendezvous
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Creation, Ending, Failure, Fork, Termination, ThreadRecord, Usage
+from hangdoctor.model.ranks import Deferred, Group
 from hangdoctor.model.reach import Scope
 from hangdoctor.model.snapshot import Process
 from hangdoctor.redact import mask_message
@@ -144,6 +145,8 @@ def _from_own_records(records: ProcessRecords) -> Process:
         thread_records=(*ended, *live),
         creations=log.all("creation", Creation),
         usages=log.all("usage", Usage),
+        group=log.one("group", Group),
+        deferred=log.all("deferred", Deferred),
         sigterm_set_from=(log.one("sigterm", _Stack) or _Stack()).frames,
         rendezvous=rendezvous and replace(rendezvous, address=mask_message(rendezvous.address, 200)),
     )

@@ -1,16 +1,24 @@
 """Lightning."""
 
-from hangdoctor.libraries.spec import KnownClass, Library
+from hangdoctor.libraries.spec import KnownClass, Library, Place
 from hangdoctor.model.waits import Role
 
 _SIGNALS = "trainer.connectors.signal_connector"
+_COPIES = ("lightning.pytorch", "pytorch_lightning")
 
 LIBRARY = Library(
     packages="lightning lightning_fabric lightning_utilities pytorch_lightning",
     classes={
-        f"{package}.{_SIGNALS}._HandlersCompose": KnownClass(uses={"*": "signal_handlers"})
-        for package in ("lightning.pytorch", "pytorch_lightning")
+        f"{package}.{_SIGNALS}._HandlersCompose": KnownClass(uses={"*": "signal_handlers"}) for package in _COPIES
     },
+    variables="result_metric",
+    places={
+        Place.TRAINING_STEP: "*lightning*.strategies.*:training_step",
+        Place.ON_ONE_RANK: "lightning_utilities.core.rank_zero:wrapped_fn",
+        Place.ISSUES_DEFERRED: "*lightning*.logger_connector.result:_get_cache",
+    },
+    flags={f"{package}.trainer.trainer.Trainer": {"should_stop": "should_stop"} for package in _COPIES},
+    limits_batches="Trainer(..., limit_train_batches={})",
     roles={Role.HELPER: "*lightning*.launchers.*:*"},
     # Its handlers log, set a flag, or save a checkpoint and have the job queued again.
     self_contained=f"*lightning*.{_SIGNALS}:*",

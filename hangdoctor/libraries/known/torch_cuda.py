@@ -13,9 +13,11 @@ _PEER_COPIES = [
 ]
 # A tensor's methods that wait for its device.
 SYNCHRONISING_METHODS = frozenset({"item", "cpu", "cuda", "to", "tolist", "nonzero", "synchronize", "pin_memory"})
-DRIVER = re.compile(r"libcuda(?:rt)?[.-]")
+DRIVER = re.compile(r"lib(?:cuda(?:rt)?|amdhip64|hsa-runtime64)[.-]")
 # A process that has started CUDA has this open. NVML alone opens the other /dev/nvidia* files too. The second is WSL's.
 DEVICE_FILE = re.compile(r".*/dev/(?:nvidia-uvm|dxg)")
+# The same for AMD's ROCm, which torch also calls `cuda`.
+ROCM_DEVICE_FILE = re.compile(r".*/dev/kfd")
 
 LIBRARY = Library(
     packages="",

@@ -7,6 +7,7 @@ from hangdoctor.model.waits import Op, Role
 
 _C10D = "torch.distributed.distributed_c10d"
 _DDP = "torch.nn.parallel.distributed"
+_RPC = "torch.distributed.rpc"
 _AGENT = "torch.distributed.elastic.agent.server.api"
 # Not those of `elastic.timer`, which kill workers.
 _AGENT_THREADS = " ".join(f"torch.distributed.elastic.{part}*:*" for part in ("multiprocessing", "rendezvous"))
@@ -32,6 +33,7 @@ OPERATION_FAMILIES = {
     "newsubgroups": "new_group",
     "destroyprocessgroup": "destroy_process_group",
     "store": "store",
+    "rpc": "rpc",
 }
 # DDP's own collectives are issued from C++, so these are the innermost frames.
 DDP_COLLECTIVES = {
@@ -42,6 +44,17 @@ DDP_COLLECTIVES = {
 }
 STORE_CLASS = re.compile(r"torch\..*Store")
 WORK_CLASS = re.compile(r"torch\..*\.Work")
+# A remote reference or a future, and the methods that wait for it.
+REMOTE_CLASS = re.compile(r"torch\..*(?:RRef|Future)")
+AWAITS_REMOTE = ("to_here", "wait")
+# The kernel names of the threads that carry remote calls start so.
+RPC_THREAD_PREFIX = "TP_"
+AWAITS_KEY = ("get", "wait")
+# How the description of a device mesh's group starts. The name of the dimension follows.
+MESH_GROUP_PREFIX = "mesh_"
+UNNAMED_GROUPS = ("default_pg", "undefined")
+# What gloo says as it aborts a rank.
+SIZE_MISMATCH = "op.preamble.length <= op.nbytes"
 # The kernel name of the thread that moves gloo's data starts so, and that of the threads which run its collectives.
 GLOO_TRANSPORT_PREFIX = "gloo_tcp"
 GLOO_WORKER_PREFIX = "pt_gloo_runloop"
@@ -60,6 +73,10 @@ LIBRARY = Library(
     places={
         Place.DISTRIBUTED: f"torch.distributed*:* {_DDP}:*",
         Place.COLLECTIVE_API: f"{_C10D}:*",
+        Place.AWAITS_COLLECTIVE: "torch.distributed._functional_collectives:wait_tensor",
+        Place.AWAITS_RPC: f"{_RPC}.api:rpc_sync {_RPC}.rref_proxy:_invoke_rpc",
+        Place.SHUTS_DOWN_RPC: f"{_RPC}.api:shutdown",
+        Place.SERVES_RPC: f"{_RPC}.internal:_run_function",
         Place.BUILDS_DDP: f"{_DDP}:__init__",
         Place.DDP_FORWARD: f"{_DDP}:forward",
         # Before torch 1.0 it was in the package's own module.

@@ -109,6 +109,8 @@ class _Epoch:
             self.untimed_until = 0.0
         self.meter[WAITED] = self.loader.waited = self.loader.waited + waited
         self.meter[CLOSING] += waited
+        if counters.page.header[protocol.RENDEZVOUS] and event_log.admits("ran out"):
+            event_log.record("ran out", {"epoch": self.fields.get("number", 0)}, self.loader.index)
         self.loader.check_holdings()
 
 

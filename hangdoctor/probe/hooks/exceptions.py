@@ -27,7 +27,7 @@ def record(scope: str, error: BaseException, resource: str = "") -> None:
     fields: dict[str, object] = {
         "scope": scope,
         "type": name,
-        "message": _with_causes(error, printed=scope != "task"),
+        "message": with_causes(error, printed=scope != "task"),
         "frames": frames,
         "at": at,
         "thread_ident": get_ident(),
@@ -47,7 +47,8 @@ def _thread_name() -> str:
     return str.__str__(thread._name) if thread is not None else ""
 
 
-def _with_causes(error: BaseException, printed: bool) -> str:
+def with_causes(error: BaseException, printed: bool) -> str:
+    """Return an exception's message, and those of the exceptions that led to it."""
     chain = [error]
     while len(chain) < 20:
         last = chain[-1]

@@ -1,4 +1,4 @@
-"""The process's rank: from its launcher's variables at first, then from the process group itself."""
+"""The process's rank and group: from its launcher's variables at first, then from the process group itself."""
 
 from __future__ import annotations
 
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from ..runtime.patching import Function, Patches
 
 
+_RECORDER_SIZES = ("TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE")
+# torch's own default from 2.11 on.
+_RECORDED_ENTRIES = "2000"
+_ERROR_HANDLING = ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "NCCL_ASYNC_ERROR_HANDLING")
 # The dictionary behind os.environ, whose methods the job can replace. Except on Windows it holds bytes.
 _environment: dict[Any, Any] = vars(os.environ).get("_data", {})
 
@@ -36,8 +40,9 @@ def _from_environment() -> tuple[str, int | None, int | None]:
     # Lightning sets no RANK. On its first node the local rank is the same thing.
     if _number("LOCAL_RANK") is not None and _number("WORLD_SIZE") and not _number("NODE_RANK"):
         return "LOCAL_RANK", _number("LOCAL_RANK"), _number("WORLD_SIZE")
-    if (_number("SLURM_NTASKS") or 0) > 1:
-        return "SLURM_PROCID", _number("SLURM_PROCID"), _number("SLURM_NTASKS")
+    # Only srun sets this. A batch script has SLURM_NTASKS and SLURM_PROCID too, and is one process.
+    if (_number("SLURM_STEP_NUM_TASKS") or 0) > 1:
+        return "SLURM_PROCID", _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS")
     return "", None, None
 
 
@@ -46,15 +51,26 @@ def _record(source: str, rank: int | None, world_size: int | None) -> None:
         event_log.record("rank", {"source": source, "rank": rank, "world_size": world_size})
 
 
-def _record_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    # Before the call, since the rendezvous may be what hangs.
-    given = dict(zip(("backend", "init_method", "timeout", "world_size", "rank"), args), **kwargs)
+def _turn_recorder_on() -> None:
+    """Up to torch 2.10 the flight recorder is off by default. Its size is read when the first group is made."""
+    if not event_log.is_on() or any(map(_variable, _RECORDER_SIZES)):
+        return
+    # The torch that has a recorder for gloo warns about the older name (pytorch#152563).
+    has_new_name = hasattr(sys.modules["torch._C"]._distributed_c10d, "_dump_fr_trace")
+    os.environ[_RECORDER_SIZES[has_new_name]] = _RECORDED_ENTRIES
+
+
+def _record_numbers(given: dict[str, Any]) -> None:
     _, rank, world_size = _from_environment()
     _record(
         "group",
         int(given["rank"]) if given.get("rank", -1) >= 0 else rank,
-        int(given["world_size"]) if given.get("world_size", -1) > 0 else world_size,
+        int(given["world_size"]) if (given.get("world_size") or -1) > 0 else world_size,
     )
+
+
+def _record_request(given: dict[str, Any]) -> None:
+    _record_numbers(given)
     address = given.get("init_method") or "env://"
     if given.get("store") is not None or address.startswith("env://"):
         address = f"{_variable('MASTER_ADDR')}:{_variable('MASTER_PORT')}".strip(":")
@@ -72,23 +88,33 @@ def _record_rendezvous(fields: dict[str, object]) -> None:
     counters.page.header[protocol.RENDEZVOUS] += 1
 
 
-def _record_group(c10d: Any) -> None:
-    if c10d.is_initialized():
-        _record("group", c10d.get_rank(), c10d.get_world_size())
-        if c10d.get_world_size() > 1:
-            server_thread.start()
+def _record_group(c10d: Any, given: dict[str, Any]) -> None:
+    if not c10d.is_initialized():
+        return
+    _record("group", c10d.get_rank(), c10d.get_world_size())
+    if c10d.get_world_size() > 1:
+        server_thread.start()
+    backend = c10d.get_backend()
+    # Before torch 2.2 every backend has the same default.
+    default = c10d._get_default_timeout(backend) if hasattr(c10d, "_get_default_timeout") else c10d.default_pg_timeout
+    timeout_s = float((given.get("timeout") or default).total_seconds())
+    only_logs = "nccl" in backend and "0" in map(_variable, _ERROR_HANDLING)
+    event_log.record("group", {"backend": "".join(backend), "timeout_s": None if only_logs else timeout_s})
 
 
 def _watch_c10d(c10d: Any) -> None:
     def wrap(original: Function) -> Function:
         def init_process_group(*args: Any, **kwargs: Any) -> Any:
-            attempt(_record_request, args, kwargs)
+            given = dict(zip(("backend", "init_method", "timeout", "world_size", "rank"), args), **kwargs)
+            attempt(_turn_recorder_on)
+            # Before the call, since the rendezvous may be what hangs.
+            attempt(_record_request, given)
             try:
                 result = original(*args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
-            attempt(_record_group, c10d)
+            attempt(_record_group, c10d, given)
             return result
 
         return init_process_group
@@ -99,14 +125,30 @@ def _watch_c10d(c10d: Any) -> None:
     package: Any = sys.modules.get("torch.distributed")
     if getattr(package, "init_process_group", None) is unwrapped:
         package.init_process_group = c10d.init_process_group
-        _record_group(c10d)
+        _record_group(c10d, {})
+
+
+def _watch_rpc(rpc: Any) -> None:
+    def wrap(original: Function) -> Function:
+        def init_rpc(*args: Any, **kwargs: Any) -> Any:
+            attempt(_record_numbers, dict(zip(("name", "backend", "rank", "world_size"), args), **kwargs))
+            try:
+                return original(*args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        return init_rpc
+
+    replace(rpc, "init_rpc", wrap)
 
 
 lifecycle.ON_BEGIN.append(lambda: _record(*_from_environment()))
 
-server_thread.HANDLERS.update(position=flight_recorder.position, collectives=flight_recorder.open_collectives)
+server_thread.HANDLERS.update(position=flight_recorder.position, collectives=flight_recorder.collectives)
 
 PATCHES: Patches = {
     "torch.distributed.distributed_c10d": _watch_c10d,
+    "torch.distributed.rpc": _watch_rpc,
     "torch.distributed.launcher.api": lambda api: observe(api, "launch_agent", before=_record_agent),
 }

@@ -8,7 +8,7 @@ from _thread import get_ident
 from gc import disable, enable, isenabled
 from sys import _current_frames, _getframe
 
-from ..protocol import PROBE_FOLDER
+from ..protocol import PROBE_FOLDER, SENT_BY_VALUE
 from . import ownership
 
 TYPE_CHECKING = False
@@ -29,6 +29,17 @@ has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
 def place(code: CodeType, line: int | None) -> tuple[str, int, str]:
     """Return one entry of a stack."""
     return code.co_filename, line or 0, getattr(code, _FUNCTION)
+
+
+def place_in(frame: FrameType, line: int | None) -> tuple[str, int, str]:
+    """Return one entry of a stack, for a function that has a frame."""
+    file, line, function = place(frame.f_code, line)
+    return _origin(frame) if file == SENT_BY_VALUE else file, line, function
+
+
+def _origin(frame: FrameType) -> str:
+    file = dict.get(frame.f_globals, "__file__")
+    return file if type(file) is str else SENT_BY_VALUE
 
 
 def is_own(code: CodeType) -> bool:
@@ -61,7 +72,8 @@ def of_frame(frame: FrameType | None) -> Stack:
     while frame:
         code = frame.f_code
         if not code.co_filename.startswith(_OWN):
-            stack.append((code.co_filename, frame.f_lineno or 0, getattr(code, _FUNCTION)))
+            file = code.co_filename if code.co_filename != SENT_BY_VALUE else _origin(frame)
+            stack.append((file, frame.f_lineno or 0, getattr(code, _FUNCTION)))
         frame = frame.f_back
     return _shortened(stack)
 
@@ -101,7 +113,7 @@ def of_traceback(entry: TracebackType | None) -> Stack:
     stack = []
     while entry:
         if not is_own(entry.tb_frame.f_code):
-            stack.append(place(entry.tb_frame.f_code, entry.tb_lineno))
+            stack.append(place_in(entry.tb_frame, entry.tb_lineno))
         entry = entry.tb_next
     return _shortened(stack[::-1])
 

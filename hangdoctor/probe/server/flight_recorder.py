@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from ..runtime import stacks
 from ..runtime.patching import attempt
 
 TYPE_CHECKING = False
@@ -12,13 +13,18 @@ if TYPE_CHECKING:
 
 # gloo's and NCCL's recorders are separate, and a build may lack either.
 _DUMPS = ("_dump_fr_trace", "_dump_nccl_trace")
-_KEPT_PER_GROUP, _KEPT_FRAMES = 8, 48
+_KEPT_PER_GROUP, _FINISHED_PER_GROUP, _KEPT_FRAMES = 8, 4, 48
 
 
 def _traces(with_entries: bool, with_stacks: bool) -> list[dict[str, Any]]:
     native = sys.modules["torch._C"]._distributed_c10d
-    dumps = (attempt(getattr(native, name), with_entries, with_stacks) for name in _DUMPS if hasattr(native, name))
+    dumps = (_dump(getattr(native, name), with_entries, with_stacks) for name in _DUMPS if hasattr(native, name))
     return [sys.modules["pickle"].loads(dump) for dump in dumps if dump]
+
+
+def _dump(function: Any, with_entries: bool, with_stacks: bool) -> Any:
+    # Before torch 2.4 it takes no arguments, and always gives the entries with their stacks.
+    return attempt(function, with_entries, with_stacks) or (attempt(function) if with_entries and with_stacks else None)
 
 
 def position(_: object) -> str:
@@ -37,17 +43,36 @@ def _is_open(entry: dict[str, Any]) -> bool:
     return not entry.get("retired") and entry.get("state") != "completed"
 
 
-def open_collectives(_: object) -> list[dict[str, object]] | None:
-    """Return each group's oldest unfinished collectives, or None if nothing is recorded."""
+def _group(entry: dict[str, Any]) -> str:
+    # Before torch 2.4 a group has only its number.
+    return str(entry["process_group"][0] if "process_group" in entry else entry["pg_id"])
+
+
+def _with_states(entries: list[dict[str, Any]]) -> list[tuple[dict[str, Any], bool]]:
+    """Return one group's entries, each with whether it is finished."""
+    found, in_finished_batch = [], False
+    for entry in reversed(entries):
+        # An operation in a batch is never marked as done. Only the entry that closes the batch is (pytorch#137969).
+        if entry["profiling_name"].endswith(":coalesced"):
+            in_finished_batch = not _is_open(entry)
+        found.append((entry, in_finished_batch or not _is_open(entry)))
+    return found[::-1]
+
+
+def collectives(_: object) -> list[dict[str, object]] | None:
+    """Return each group's latest finished collectives and its oldest unfinished ones; None if nothing is recorded."""
     if not (entries := _entries()):
         return None
     by_group: dict[str, list[dict[str, Any]]] = {}
-    for entry in filter(_is_open, entries):
-        by_group.setdefault(entry["process_group"][0], []).append(entry)
-    members = attempt(_members) or {}
-    return [
-        _described(entry, members.get(group, [])) for group, own in by_group.items() for entry in own[:_KEPT_PER_GROUP]
-    ]
+    for entry in entries:
+        by_group.setdefault(_group(entry), []).append(entry)
+    members, found = attempt(_members) or {}, []
+    for group, own in by_group.items():
+        states = _with_states(own)
+        finished = [state for state in states if state[1] and not state[0].get("is_p2p")][-_FINISHED_PER_GROUP:]
+        unfinished = [state for state in states if not state[1]][:_KEPT_PER_GROUP]
+        found += [_described(*state, members.get(group, [])) for state in finished + unfinished]
+    return found
 
 
 def _members() -> dict[str, list[int]]:
@@ -57,13 +82,18 @@ def _members() -> dict[str, list[int]]:
     return {name: sorted(world.pg_group_ranks.get(group, ())) for group, name in groups}
 
 
-def _described(entry: dict[str, Any], members: list[int]) -> dict[str, object]:
-    frames = entry.get("frames", [])[:_KEPT_FRAMES]
+def _described(entry: dict[str, Any], finished: bool, members: list[int]) -> dict[str, object]:
+    frames = [frame for frame in entry.get("frames", []) if not (finished and stacks.is_library(frame["filename"]))]
     return {
+        "finished": finished,
         "name": entry["profiling_name"],
         "sequence": None if entry.get("is_p2p") else entry.get("collective_seq_id", entry.get("seq_id")),
-        "group": entry["process_group"][0],
+        "group": _group(entry),
+        "description": entry.get("process_group", ("", ""))[1],
+        "thread": str(entry.get("thread_id", "")),
+        "created_ns": entry.get("time_created_ns"),
+        "timeout_ms": entry.get("timeout_ms"),
         "members": members,
         "sizes": [list(shape) for shape in entry.get("input_sizes", [])[:4]],
-        "stack": [(frame["filename"], frame["line"], frame["name"]) for frame in frames],
+        "stack": [(frame["filename"], frame["line"], frame["name"]) for frame in frames[:_KEPT_FRAMES]],
     }

@@ -81,7 +81,7 @@ def _threads(found: Stacks, limits: tuple[int, int, list[str]]) -> list[dict[str
 def _described(frame: FrameType, height: int, wanted: list[str]) -> list[object]:
     """Return a frame's place, its height above the outermost, and those of the wanted names that are its variables."""
     names = frame_locals.names_in(frame)
-    return [*stacks.place(frame.f_code, frame.f_lineno), height, [name for name in wanted if name in names]]
+    return [*stacks.place_in(frame, frame.f_lineno), height, [name for name in wanted if name in names]]
 
 
 def _values(found: Stacks, request: tuple[Any, list[Any]]) -> list[object]:

@@ -5,47 +5,81 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hangdoctor.analyze.basis import Basis, confidence
+from hangdoctor.analyze.edges.operations import contradicting, size_of
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.group_timeouts import was_aborted
 from hangdoctor.analyze.nodes import Node
-from hangdoctor.analyze.rank_timeouts import FailedRank, failed_ranks
-from hangdoctor.analyze.waits.collectives import operation_family
-from hangdoctor.analyze.waits.types import Resource
+from hangdoctor.analyze.rank_timeouts import FailedRank, failed_ranks, may_be_size_abort, reports_size_abort
+from hangdoctor.analyze.waits.collectives import collective_call, is_foreground, operation_family
 from hangdoctor.findings.hangs import distinct_lines
-from hangdoctor.findings.rank_sides import Side, blame, sides_of
+from hangdoctor.findings.ranks.blame import blame
+from hangdoctor.findings.ranks.sides import Blame, Side, merged, side_of
+from hangdoctor.findings.ranks.steps import cycle_steps, routes, shown_sides, side_steps
+from hangdoctor.findings.ranks.unanswered import is_request
 from hangdoctor.findings.rule import Rule
-from hangdoctor.libraries.frames import module_of, user_frames
-from hangdoctor.model.frames import Frame
+from hangdoctor.findings.wording import ranks
+from hangdoctor.libraries.frames import user_frames
+from hangdoctor.libraries.known.torch_distributed import SIZE_MISMATCH
 from hangdoctor.model.history import Collective
-from hangdoctor.model.report import Confidence, Finding, Step
+from hangdoctor.model.report import Confidence, Finding, Fix, Step
 from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import Op
 
-_SIDES_SHOWN = 4
 _CHECKED_FOR_CLASH = 8
 _FROM_ERRORS = confidence([Basis.SOURCE], is_final=True)
+# A rank may wait like this for another of its own threads, which is in a collective.
+_AWAITS_OWN_THREAD = (Op.FUTURE, Op.THREAD, Op.ALL_THREADS, Op.BACKWARD)
+_SAME_SIZES = Fix("give the tensor the same size on every rank: pad it, or use all_gather_object() for what varies.")
+_SAME_ORDER = Fix("issue the collectives of different groups in the same order on every rank.")
 
 
 def match(graph: WaitGraph) -> Finding | None:
     for node in graph.waiting(Op.COLLECTIVE):
-        if graph.is_root(node) and graph.blockers(node) and _is_among_ranks(nodes := list(graph.reach([node]))):
-            clashing = [other for other in nodes[:_CHECKED_FOR_CLASH] if graph.ranks.clashes(other)]
-            nodes += [waiter for waiter in graph.waiting(Op.COLLECTIVE) if _waits_for_ranks_only(graph, waiter)]
-            sides = sides_of([_at(other) for other in dict.fromkeys(nodes)])
+        if graph.is_root(node) and graph.blockers(node) and _is_among_ranks(graph, nodes := list(graph.reach([node]))):
+            nodes = [other for other in nodes if other.op not in _AWAITS_OWN_THREAD]
+            clashing = [other for other in nodes[:_CHECKED_FOR_CLASH] if not other.gone and graph.ranks.clashes(other)]
+            waiters = (other for other in graph.ranks.waiters if other in graph.chain or not is_foreground(other))
+            nodes += [other for other in waiters if _waits_for_ranks_only(graph, other)]
+            sides = merged(_side(graph, other, clashing) for other in dict.fromkeys(nodes))
             basis = Basis.RECORDED if clashing else Basis.GUESS if _may_be_one_collective(sides) else Basis.SOURCE
             bases = [basis, *(other.wait.basis for other in nodes)]
             is_final = any(other in graph.deadlocked for other in clashing)
-            return _finding(graph, sides, confidence(bases, is_final=is_final), "wait")
+            cycle = [] if clashing else cycle_steps(graph, node)
+            return _finding(graph, sides, confidence(bases, is_final=is_final), "wait", cycle)
     return None
 
 
 def match_timeouts(graph: WaitGraph) -> Finding | None:
     """Return the mismatch that a failed job's errors show: ranks gave up in different collectives, or one had left."""
     fallen = failed_ranks(graph)
-    sides = sides_of([(c.process, c.call, c.collective, c.collective.frames) for c in fallen])
+    sides = merged(Side([c.process], c.call, c.collective, c.collective.frames) for c in fallen)
     if clash := _clashing(sides):
         return _finding(graph, clash, _FROM_ERRORS, "gave up")
     left = [p for p in graph.ranks.members if _left_early(p, fallen)]
     return _finding(graph, [*sides, Side(left)], _FROM_ERRORS, "gave up") if left and fallen else None
+
+
+def _side(graph: WaitGraph, node: Node, clashing: list[Node]) -> Side:
+    """Return where a rank stands. If its own part in a clash is over, as a broadcast's can be, return that call."""
+    for own in filter(None, (other.wait.collective for other in clashing)):
+        if (entry := contradicting(own, node.process.collectives)) and entry.finished:
+            call = collective_call(operation_family(entry.operation) or entry.operation)
+            return Side([node.process], call, entry, entry.frames, node)
+    return side_of(graph, node)
+
+
+def _waits_for_ranks_only(graph: WaitGraph, waiter: Node) -> bool:
+    blockers = graph.blockers(waiter) if waiter.op is Op.COLLECTIVE else []
+    return bool(blockers) and _is_among_ranks(graph, [waiter, *blockers])
+
+
+def _is_among_ranks(graph: WaitGraph, nodes: Sequence[Node]) -> bool:
+    def waits_for_ranks(node: Node) -> bool:
+        if node.op in _AWAITS_OWN_THREAD:
+            return bool(graph.blockers(node)) and all(other.op is Op.COLLECTIVE for other in graph.blockers(node))
+        return node.op is Op.COLLECTIVE and not is_request(node)
+
+    return all(not node.gone.abnormal if node.gone else waits_for_ranks(node) for node in nodes)
 
 
 def _may_be_one_collective(sides: list[Side]) -> bool:
@@ -54,14 +88,6 @@ def _may_be_one_collective(sides: list[Side]) -> bool:
     unnumbered = all(side.collective and side.collective.sequence is None for side in sides)
     same_call = len(families) == 1 and len({side.call for side in sides}) == 1
     return unnumbered and same_call and not families & {"send", "recv"}
-
-
-def _waits_for_ranks_only(graph: WaitGraph, waiter: Node) -> bool:
-    return bool(graph.blockers(waiter)) and _is_among_ranks(graph.blockers(waiter))
-
-
-def _is_among_ranks(nodes: Sequence[Node]) -> bool:
-    return all(not node.gone.abnormal if node.gone else node.op is Op.COLLECTIVE for node in nodes)
 
 
 def _left_early(process: Process, fallen: Sequence[FailedRank]) -> bool:
@@ -98,67 +124,63 @@ def _as_logged(collective: Collective) -> tuple[str, str]:
     return name, collective.sizes if name in ("all_reduce", "broadcast") else ""
 
 
-def _at(node: Node) -> tuple[Process, Resource, Collective | None, tuple[Frame, ...]]:
-    entry = node.wait.collective
-    # An asynchronous collective matters where it was issued, not where it is waited for.
-    frames = entry.frames if entry and user_frames(entry.frames) else node.frames
-    same_line = [(f.file, f.line) for f in user_frames(frames)[:1]] == [(f.file, f.line) for f in node.user_frames[:1]]
-    return node.process, node.resource, entry, node.frames if same_line else frames
-
-
-def _finding(graph: WaitGraph, sides: list[Side], sure: Confidence, verb: str) -> Finding:
-    wrong, reason, line, fixes = blame(graph, sides)
-    shown = [side for side in sides if side is not wrong][: _SIDES_SHOWN - bool(wrong)] + ([wrong] if wrong else [])
-    steps = [
-        Step(0, _told(side, sides, verb), graph.user_location(side.frames), cause=side is wrong or not wrong)
-        for side in shown
-    ]
-    if len(sides) > len(shown):
-        steps.insert(-1, Step(0, f"other ranks stand at {len(sides) - len(shown)} more places"))
-    callers = [graph.location(frame) for frame in user_frames(wrong.frames)[1:2]] if wrong else []
-    lines = [*(step.location for step in reversed(steps)), line, *callers]
-    if len({step.location for step in steps}) == 1:
-        reason += _routes(shown)
-    gone = next((side for side in sides if not side.collective), None)
-    if gone:
-        summary = f"{gone.who} ended before a collective that the others need {_it(gone)} for."
-    elif len({side.name for side in sides}) == 1 and len({s.collective and s.collective.sizes for s in sides}) > 1:
+def _finding(graph: WaitGraph, sides: list[Side], sure: Confidence, verb: str, cycle: Sequence[Step] = ()) -> Finding:
+    why = blame(graph, sides)
+    if cycle:
+        fixes = [_SAME_ORDER, *why.fixes[:1]] if why.then else [_SAME_ORDER]
+        summary = "the ranks wait for each other in a cycle across process groups."
+        why = Blame(None, why.reasons if why.then else (), fixes, then=why.then, summary=summary)
+    elif _differ_in_size_only(sides) and not why.summary:
         summary = f"the ranks give tensors of different sizes to one {sides[0].name}."
-    else:
-        summary = "the ranks are in different collectives, and each waits for the others."
-    return Finding(RULE.name, sure, summary, distinct_lines(lines), tuple(steps), tuple(reason), tuple(fixes))
+        why = (
+            why._replace(summary=summary) if why.first or why.then else Blame(None, (), [_SAME_SIZES], summary=summary)
+        )
+    steps = cycle or side_steps(graph, sides, why.side, verb)
+    places = [step.location for step in reversed(steps) if step.location]
+    callers = [graph.location(frame) for frame in user_frames(why.side.frames)[1:2]] if why.side else []
+    lines = [*why.first, *places[:1], *why.then[:1], *places[1:], *why.then, *callers]
+    tells_apart = len(set(places)) > 1 or why.first or cycle
+    reasons = (*why.reasons, *(() if tells_apart else routes(shown_sides(sides, why.side))))
+    return Finding(
+        RULE.name, sure, _summary(sides, why), distinct_lines(lines), tuple(steps), reasons, tuple(why.fixes)
+    )
 
 
-def _routes(sides: list[Side]) -> list[str]:
-    """Under a framework all sides stand at the user's one `fit()`, and only its own functions tell them apart."""
-    routes = []
-    for side in sides:
-        theirs = {frame.function for other in sides if other is not side for frame in other.frames}
-        frames = (frame for frame in side.frames if not module_of(frame).startswith("torch.") and not frame.native)
-        if own := [frame.function for frame in frames if frame.function not in theirs and "<" not in frame.function]:
-            route = own if len(own) <= 3 else [*own[:2], "…", own[-1]]
-            routes.append(f"For {side.who}, the call comes from {' < '.join(route)}.")
-    return routes
+def _differ_in_size_only(sides: list[Side]) -> bool:
+    sizes = {side.collective and size_of(side.collective) for side in sides}
+    return len({side.name for side in sides}) == 1 and len(sizes) > 1 and None not in sizes
 
 
-def _it(side: Side) -> str:
-    return "them" if side.processes[1:] else "it"
+def _summary(sides: list[Side], why: Blame) -> str:
+    if gone := next((side for side in sides if not side.collective), None):
+        return (
+            f"{gone.who} ended before a collective that the others need {'them' if gone.processes[1:] else 'it'} for."
+        )
+    return why.summary or "the ranks are in different collectives, and each waits for the others."
 
 
-def _told(side: Side, sides: list[Side], verb: str) -> str:
-    entry, several = side.collective, bool(side.processes[1:])
-    if entry is None:
-        return f"{side.who} {'have' if several else 'has'} ended"
-    text = f"{side.who} {verb}{'' if several or verb != 'wait' else 's'} in {side.name}"
-    text += "" if entry.sequence is None else f" #{entry.sequence}"
-    if entry.sizes and any(other is not side and other.name == side.name for other in sides):
-        text += f" of size {entry.sizes}"
-    if (
-        entry.sequence is not None
-        and len({s.collective.group for s in sides if s.collective and s.collective.group}) > 1
-    ):
-        text += f" of group {entry.group}"
-    return text
+def match_size_abort(graph: WaitGraph) -> Finding | None:
+    """Match a rank that gloo aborted because it was sent more data than it expected."""
+    if not may_be_size_abort(graph):
+        return None
+    said, aborted = reports_size_abort(graph), list(filter(was_aborted, graph.ranks.members))
+    victims = [rank for rank in failed_ranks(graph) if not rank.collective.timed_out]
+    sides = merged(Side([c.process], c.call, c.collective, c.collective.frames) for c in victims)
+    steps = side_steps(graph, sides, None, "lost the connection") if sides else []
+    steps.append(Step(len(steps[:1]), f"{ranks(aborted) if aborted else 'a rank'} aborted", cause=True))
+    # The job's output is not read, so under `run` only the user can see gloo's message.
+    unsure = (
+        f"That is so if the output has `{SIZE_MISMATCH}`. Otherwise it crashed; see where with PYTHONFAULTHANDLER=1."
+    )
+    return Finding(
+        RULE.name,
+        confidence([Basis.RECORDED if said else Basis.GUESS], is_final=True),
+        f"a rank {'was' if said else 'may have been'} sent more data than its own collective has room for.",
+        distinct_lines(step.location for step in steps),
+        tuple(steps),
+        () if said else (unsure,),
+        (_SAME_SIZES, Fix("have torch name both calls and their sizes:", "TORCH_DISTRIBUTED_DEBUG=DETAIL")),
+    )
 
 
 RULE = Rule(
@@ -171,12 +193,13 @@ RULE = Rule(
     recognised="Every rank that a collective waits for is in another collective, or has ended normally. It is proven "
     "when torch's flight recorder shows two operations under one sequence number; otherwise it is read from stacks, "
     "or from the timeouts in a log. A rank that is only slow, or stuck on something else, is no mismatch.\n\n"
-    "The side that is called wrong is a guess: the one under a test of the rank, the one that left the training loop, "
-    "or the smaller one.",
+    "The report then looks for why they parted: a test of the rank, another `if`, uneven "
+    "data, a stop flag, a part of the model that one rank skipped, a deferred call, or a second thread. Which side is "
+    "wrong is a guess.",
     references=(
         ("PyTorch: the design of join() for uneven inputs", "https://github.com/pytorch/pytorch/issues/38174"),
         ("Lightning: DDP hangs on uneven shards", "https://github.com/Lightning-AI/pytorch-lightning/issues/20404"),
     ),
     match=match,
-    after_failure=(match_timeouts,),
+    after_failure=(match_size_abort, match_timeouts),
 )

@@ -5,8 +5,14 @@ from __future__ import annotations
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.waits.cuda import IMPLICIT_WAIT
 from hangdoctor.findings.crashes import size
-from hangdoctor.findings.entered_collectives import in_transit_finding, is_between_local_gpus, stuck_in_transit
+from hangdoctor.findings.entered_collectives import (
+    FIND_KERNEL,
+    in_transit_finding,
+    is_between_local_gpus,
+    stuck_in_transit,
+)
 from hangdoctor.findings.hangs import finding, started_at, waits
 from hangdoctor.findings.rule import Rule
 from hangdoctor.libraries.frames import find
@@ -21,8 +27,8 @@ PEER_TO_PEER = (
         "sudo lspci -vvv | grep ACSCtl",
     ),
 )
-_LOCATE = Fix("find the kernel, which may be from an earlier line, by running once with", "CUDA_LAUNCH_BLOCKING=1")
 _DRIVER = Fix("look for a fault of the device or the driver:", "dmesg | grep -i xid")
+_AMD_DRIVER = Fix(_DRIVER.text, "dmesg | grep -i amdgpu")
 
 
 def match(graph: WaitGraph) -> Finding | None:
@@ -33,7 +39,7 @@ def match(graph: WaitGraph) -> Finding | None:
     maybe_nccl = len(graph.ranks.members) > 1 and not node.process.recorded
     if maybe_nccl and graph.snapshot.origin == "text":
         return None
-    evidence, fixes = devices(node), [_LOCATE, _DRIVER]
+    evidence, fixes = devices(node), [FIND_KERNEL, _AMD_DRIVER if node.process.rocm else _DRIVER]
     parent = graph.index.parent(node.process)
     forked = bool(parent and parent.cuda and graph.index.is_forked(node.process))
     if forked:
@@ -44,6 +50,10 @@ def match(graph: WaitGraph) -> Finding | None:
         fixes = [Fix("test whether pinning is at fault:", "DataLoader(..., pin_memory=False)"), _DRIVER]
     elif _uses_data_parallel(graph, node):
         fixes = [*PEER_TO_PEER, _DRIVER]
+    if node.resource.label == IMPLICIT_WAIT:
+        evidence.append(
+            "Reading a tensor's value, as `if` and `float()` do, waits for the GPU. It may be CPU work too."
+        )
     if maybe_nccl:
         evidence.append("The flight recorder could not be read, so this may also be NCCL waiting for another rank.")
     return finding(
@@ -90,9 +100,10 @@ RULE = Rule(
     why="CUDA calls are queued, and the program waits at the next one that needs a result, such as `.item()`. That "
     "wait never ends if a kernel loops for ever, if the device has failed, if copies between GPUs are lost (the usual "
     "reason for `DataParallel` to hang in its first step), or in a process that was forked after CUDA was started.",
-    recognised="The thread at the end of the wait chain stays in one CUDA call. While its device runs a kernel, or "
-    "nvidia-ml-py is not installed to tell, that counts as work and is reported only after the busy timeout. A wait "
-    "behind an unfinished NCCL collective is a wait for the other ranks instead.",
+    recognised="The thread at the end of the wait chain stays in one CUDA call, or on one line beside a busy device. "
+    "While its device runs a kernel, or the driver cannot tell, that counts as work and is reported only after the "
+    "busy timeout. A wait behind an unfinished NCCL collective is a wait for the other ranks instead, until all have "
+    "queued it.",
     references=(
         ("PyTorch: DataParallel freezes, and ACS was on", "https://github.com/pytorch/pytorch/issues/24081"),
         ("NCCL: what NCCL_P2P_DISABLE=1 tells you", "https://github.com/NVIDIA/nccl/issues/631"),

@@ -7,9 +7,9 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings.call_sites import lines_calling
-from hangdoctor.findings.entered_collectives import entered_by_all
 from hangdoctor.findings.hangs import at, created_at, finding
 from hangdoctor.findings.open_waits import deepest_open_wait, error_fixes, failures, library_finding, other_side
+from hangdoctor.findings.ranks.unanswered import key_finding, rpc_finding
 from hangdoctor.findings.rule import Rule
 from hangdoctor.findings.wording import fate, resource, who
 from hangdoctor.libraries.objects import number, variable
@@ -70,13 +70,9 @@ def match(graph: WaitGraph) -> Finding | None:
     )
 
 
-def match_store_key(graph: WaitGraph) -> Finding | None:
-    """Match a key of torch's store that every rank waits for."""
-    node = next((node for node in entered_by_all(graph) if node.resource.type is ResourceType.STORE), None)
-    if node is None:
-        return None
-    fix = Fix("set the key on some rank before the others wait for it, and check its spelling.")
-    return finding(graph, RULE.name, node, "every rank waits for a key of the store.", basis=Basis.SOURCE, fixes=[fix])
+def match_between_ranks(graph: WaitGraph) -> Finding | None:
+    """Match a key of torch's store that no rank sets, or a remote call that none answers."""
+    return key_finding(graph, RULE.name) or rpc_finding(graph, RULE.name)
 
 
 def match_in_library(graph: WaitGraph) -> Finding | None:
@@ -107,11 +103,12 @@ RULE = Rule(
     what="An event, condition, future or barrier waits for a party that ended or never comes.",
     why="These objects do not know who is meant to signal them. If that code returns early, swallows an exception or "
     "notifies before the wait begins, or a barrier counts more parties than there are, the waiter is never told.",
-    recognised="The wait chain ends at such an object, and whoever has the code to signal it has ended or waits too.",
+    recognised="The wait chain ends at such an object, and whoever has the code to signal it has ended or waits too. "
+    "Between ranks, the same goes for a key of torch's store and for the answer to a remote call.",
     references=(
         ("D-Wave client: a future that never fails", "https://github.com/dwavesystems/dwave-cloud-client/issues/469"),
         ("Khora: wait() hangs after a worker fault", "https://github.com/DeytaHQ/khora/issues/869"),
     ),
     match=match,
-    after_hang=(match_store_key, match_in_library),
+    after_hang=(match_between_ranks, match_in_library),
 )

@@ -9,8 +9,9 @@ from hangdoctor.analyze.deaths import missed_dead
 from hangdoctor.analyze.edges.pools import workers
 from hangdoctor.analyze.failures import Incident, incidents, is_echo
 from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.group_timeouts import timed_out
 from hangdoctor.analyze.nodes import Node, ended_process
-from hangdoctor.analyze.rank_timeouts import failed_ranks, is_knock_on
+from hangdoctor.analyze.rank_timeouts import failed_ranks, is_knock_on, may_be_size_abort
 from hangdoctor.analyze.roles import process_role
 from hangdoctor.findings.crashes import LOAD_IN_MAIN, crash_finding
 from hangdoctor.findings.hangs import alike, at, finding, place, started_at
@@ -148,7 +149,8 @@ def match_dead_rank(graph: WaitGraph) -> Finding | None:
         dead = ended_process(process)
         failure, signal = dead.gone and dead.gone.failure, process.ending.signal if process.ending else ""
         own = not (is_echo(failure) or is_knock_on(failure)) if failure else signal not in ("", "SIGTERM", "SIGINT")
-        if not own or id(process) in victims:
+        # A rank that NCCL aborted at its timeout was itself only waiting.
+        if not own or id(process) in victims or timed_out(graph.snapshot, process) or may_be_size_abort(graph):
             continue
         name, victim = who(graph, [dead]), fallen[0]
         steps = (

@@ -1,0 +1,1 @@
+"""Evidence on why the ranks of a job went different ways."""

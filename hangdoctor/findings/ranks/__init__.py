@@ -1,0 +1,1 @@
+"""What the rules share about ranks that went different ways."""

@@ -1,0 +1,167 @@
+"""Mismatches that come from an `if` which the ranks took differently."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.findings.hangs import at
+from hangdoctor.findings.ranks.sides import DECIDE_TOGETHER, Blame, Side, others
+from hangdoctor.libraries.frames import find, function_of, is_at, user_frames
+from hangdoctor.libraries.objects import flags_in
+from hangdoctor.libraries.registry import FLAGS, RANK_NAMES
+from hangdoctor.libraries.spec import Place
+from hangdoctor.model.frames import Frame, Value
+from hangdoctor.model.report import Fix, Location
+from hangdoctor.model.waits import ResourceType
+
+_EVERY_RANK = Fix("call it on every rank, and keep only the printing or saving under the `if`.")
+UNWRAPPED = Fix("to evaluate on one rank, go round DDP, whose forward() broadcasts buffers:", "model.module(inputs)")
+_FRAMEWORK_FLAGS = {name for paths in FLAGS.values() for name in paths}
+# Where a value alone is too weak a sign that a test is about the rank.
+_SPELLED_LIKE_RANK = re.compile(r"(?i)rank|main|master|primary|chief|leader|zero")
+
+
+class Condition(NamedTuple):
+    """The outcome of a test, which a side's place in the source shows. `past`: the test's jump was not taken."""
+
+    frame: Frame
+    line: int
+    arm: Literal["body", "else", "past"]
+    operands: tuple[str, ...]
+
+    def location(self, graph: WaitGraph) -> Location:
+        return graph.location_of(self.frame.file, self.line, self.frame.function)
+
+
+def framework_flag(graph: WaitGraph, sides: list[Side]) -> Blame | None:
+    """Explain a flag of a framework's loop that the user's code has set on some ranks only."""
+    for side in sides:
+        state = side.processes[0].rank_state
+        for flag in state.flags if state else ():
+            unset = [other for other in others(sides, side) if flags_in(other.frames).get(flag.name) is False]
+            # The framework sets these too, at steps that the other ranks may just not have reached.
+            if unset and flag.frame and flag.name in _FRAMEWORK_FLAGS:
+                line = graph.location(flag.frame)
+                reason = f"`{flag.name}` is set on {side.who} and not on {unset[0].who}. Your code sets it{at(line)}."
+                summary = f"`{flag.name}` was set on {side.who} alone."
+                return Blame(side, [reason], [DECIDE_TOGETHER], first=[line], summary=summary)
+    return None
+
+
+def rank_test(graph: WaitGraph, sides: list[Side]) -> Blame | None:
+    """Explain a collective that stands under a test of the rank."""
+    for side in reversed(sides):
+        if (wrapper := find(side.frames, Place.ON_ONE_RANK)) and all(
+            wrapper not in o.frames for o in others(sides, side)
+        ):
+            wrapped = side.frames[max(side.frames.index(wrapper) - 1, 0)]
+            reason = f"`{function_of(wrapped)}` is decorated to run on rank 0 only, and issues a collective."
+            return Blame(side, [reason], [Fix("take the decorator off, or move the collective out of that function.")])
+    tests = [(side, test) for side in reversed(sides) for test in _own_conditions(sides, side) if _of_rank(side, test)]
+    if not tests:
+        return None
+    side, test = min(tests, key=lambda pair: pair[1].arm != "body")
+    line = test.location(graph)
+    reason = f"Only {side.who} {_took(test, line)}, so that side is probably wrong."
+    fixes = [UNWRAPPED if side.call.type is ResourceType.DDP_FORWARD else _on_every_rank(side)]
+    is_named = any(map(_SPELLED_LIKE_RANK.search, test.operands)) or any(map(_is_rank_name, test.operands))
+    return Blame(side, [reason], fixes if is_named else [DECIDE_TOGETHER, *fixes], then=[line])
+
+
+def other_branch(graph: WaitGraph, sides: list[Side]) -> Blame | None:
+    """Explain a collective that stands under a test which came out differently elsewhere."""
+    found: list[tuple[bool, bool, bool, int, Side, Condition]] = []
+    for side in reversed(sides):
+        for test in _own_conditions(sides, side):
+            is_opposed = any(_is_opposed(test, other) for other in others(sides, side))
+            # The calls of a model stand under all sorts of tests, and the other side is outside most of them.
+            if is_opposed or (test.arm != "past" and not side.in_model) or _differences(sides, side, test):
+                found.append((not is_opposed, side.in_model, test.arm != "body", len(found), side, test))
+    if not found:
+        return None
+    *_, side, test = min(found)
+    line = test.location(graph)
+    reasons = [f"Only {side.who} {_took(test, line)}.", *_differences(sides, side, test)[:1]]
+    return Blame(side, reasons, [DECIDE_TOGETHER, _on_every_rank(side)], then=[line])
+
+
+def _conditions(side: Side) -> Iterator[Condition]:
+    """Yield the outcomes that led to a side's collective, innermost first."""
+    for frame in user_frames(side.frames):
+        tests = {branch.line: branch for branch in frame.branches if branch.kind == "if"}
+        yield from (Condition(frame, guard.line, "body", guard.operands) for guard in frame.guards)
+        for test in reversed(tests.values()):
+            skips_line = test.jump == "return" or (test.jump and test.loop in [loop.line for loop in frame.loops])
+            if 0 < test.else_line <= frame.line <= test.end:
+                yield Condition(frame, test.line, "else", test.operands)
+            elif test.end < frame.line and skips_line:
+                yield Condition(frame, test.line, "past", test.operands)
+
+
+def _own_conditions(sides: list[Side], side: Side) -> list[Condition]:
+    shared = {(test.frame.file, test.line, test.arm) for other in others(sides, side) for test in _conditions(other)}
+    found = (test for test in _conditions(side) if (test.frame.file, test.line, test.arm) not in shared)
+    # A thread of its own has no frame below `if __name__ == "__main__":`.
+    return [test for test in found if "__name__" not in test.operands]
+
+
+def _is_opposed(test: Condition, other: Side) -> bool:
+    return any((theirs.frame.file, theirs.line) == (test.frame.file, test.line) for theirs in _conditions(other))
+
+
+def _took(test: Condition, line: Location) -> str:
+    return f"took the `else` of `{line.source}`" if test.arm == "else" else f"got past `{line.source}`"
+
+
+def _differences(sides: list[Side], side: Side, test: Condition) -> list[str]:
+    """Return a sentence for each operand that is true, or None, on only one side. A number may just have moved on."""
+    function = test.frame.file, test.frame.function_line
+    frames = [
+        (o, f) for o in others(sides, side) for f in user_frames(o.frames) if (f.file, f.function_line) == function
+    ]
+    return [
+        f"`{name}` is {own} on {side.who}, and {theirs} on {other.who}."
+        for name in test.operands
+        for other, frame in frames[:1]
+        if (own := _truth(test.frame.values.get(name))) and (theirs := _truth(frame.values.get(name))) and own != theirs
+    ]
+
+
+def _truth(value: Value | None) -> str:
+    if value is None:
+        return ""
+    return str(bool(value.number)) if value.type == "bool" else "None" if value.type == "NoneType" else "not None"
+
+
+def _on_every_rank(side: Side) -> Fix:
+    """Return the fix for a call that some ranks make. A library's call may be the saving that one would keep there."""
+    depth = next((depth for depth, frame in enumerate(side.frames) if frame.user), 0)
+    is_plain = not depth or any(is_at(frame, Place.COLLECTIVE_API) for frame in side.frames[max(depth - 2, 0) : depth])
+    if is_plain:
+        return _EVERY_RANK
+    inside = {function_of(frame) for frame in side.frames[:depth]}
+    calls = side.frames[depth].calls
+    call = next((call for call in calls if call.method in inside), None)
+    name = f"`{'.'.join(filter(None, (call.receiver, call.method)))}()`" if call else "this line"
+    return Fix(f"run {name} on every rank, outside the `if`: it is itself a collective.")
+
+
+def _is_rank_name(operand: str) -> bool:
+    return operand.removesuffix("()").rpartition(".")[2] in RANK_NAMES
+
+
+def _of_rank(side: Side, test: Condition) -> bool:
+    """Return whether an operand is a library's name for the rank, has the rank's value, or is a flag of rank 0."""
+    rank = side.processes[0].rank
+    for operand in test.operands:
+        if _is_rank_name(operand):
+            return True
+        value = test.frame.values.get(operand)
+        if value is None or value.number is None or not (test.arm == "body" or _SPELLED_LIKE_RANK.search(operand)):
+            continue
+        if (rank == 0 and bool(value.number)) if value.type == "bool" else value.number == rank:
+            return True
+    return False

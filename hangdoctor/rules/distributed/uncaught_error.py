@@ -1,0 +1,98 @@
+"""A rank has raised, and waits on its way out, so that the exception is never printed."""
+
+from __future__ import annotations
+
+from hangdoctor.analyze.basis import Basis, confidence
+from hangdoctor.analyze.graph import WaitGraph
+from hangdoctor.analyze.nodes import Node
+from hangdoctor.analyze.rank_timeouts import is_knock_on
+from hangdoctor.analyze.waits.traits import Trait, has
+from hangdoctor.findings.hangs import at, distinct_lines, is_standstill, place
+from hangdoctor.findings.rule import Rule
+from hangdoctor.findings.wording import doing, error, link, who
+from hangdoctor.libraries.frames import function_of, user_frames
+from hangdoctor.libraries.registry import INTERRUPTS
+from hangdoctor.model.history import Failure
+from hangdoctor.model.report import Finding, Fix, Step
+from hangdoctor.model.waits import Op
+
+# These ask a program to end, and say of no fault.
+_NO_ERRORS = {"SystemExit", "KeyboardInterrupt", "GeneratorExit", "StopIteration", *INTERRUPTS}
+_QUOTED = 300
+
+
+def match(graph: WaitGraph) -> Finding | None:
+    ranks = [process for process in graph.ranks.members if (process.world_size or 0) > 1]
+    leaders = (node for process in ranks for node in graph.ranks.standing_for(process) if not node.gone)
+    raised = [(node, *found) for node in leaders if node.op is not Op.RUNNING and (found := _on_its_way_out(node))]
+    for node, failure, basis in raised:
+        waiters = (
+            other for other in graph.ranks.waiters if other is not node and node in graph.ranks.group(other).absent
+        )
+        waiter = next(waiters, None)
+        if waiter or (has(node.op, Trait.ON_RANKS) and graph.is_root(node)):
+            alike = [
+                other for other, theirs, _ in raised if (theirs.type, theirs.frames) == (failure.type, failure.frames)
+            ]
+            return _finding(graph, waiter, alike, failure, basis)
+    return None
+
+
+def _on_its_way_out(node: Node) -> tuple[Failure, Basis] | None:
+    """Return the exception that will end a rank once its present wait is over, and how that is known."""
+    fatal = next((failure for failure in node.process.failures if failure.scope == "process"), None)
+    failure = fatal or node.thread.handling
+    if failure is None or failure.type in _NO_ERRORS or is_knock_on(failure) or not failure.frames:
+        return None
+    if fatal:
+        return fatal, Basis.RECORDED
+    # The traceback ends at the frame that is handling it.
+    handler = failure.frames[-1]
+    depths = (n for n, f in enumerate(node.frames) if (f.file, function_of(f)) == (handler.file, function_of(handler)))
+    if (depth := next(depths, None)) is None:
+        return None
+    if not handler.user:
+        return (failure, Basis.SOURCE) if user_frames(failure.frames) else None
+    caught_later = any(frame.catches for frame in node.frames[depth:])
+    return (failure, Basis.SOURCE if caught_later else Basis.RECORDED) if node.frames[depth].cleans_up else None
+
+
+def _finding(graph: WaitGraph, waiter: Node | None, nodes: list[Node], failure: Failure, basis: Basis) -> Finding:
+    node, name = nodes[0], who(graph, nodes)
+    raised, stands = graph.user_location(failure.frames), place(graph, node)
+    waits = doing(graph, node, len(nodes))
+    steps = [Step(0, f"{name} {waits}", stands)]
+    if waiter:
+        victims = graph.ranks.group(waiter).waiters
+        steps = [
+            Step(0, who(graph, victims), place(graph, waiter)),
+            Step(1, f"{link(waiter, len(victims))} {name}, which {waits}", stands),
+        ]
+    steps.append(Step(len(steps), f"after raising {failure.type}", raised, cause=True))
+    leave = Fix("wait for no other rank in a `finally`, a handler or at exit. A failed rank must end, so that all do.")
+    return Finding(
+        RULE.name,
+        confidence([basis, node.wait.basis], is_final=is_standstill(graph, [node])),
+        f"{name} raised {failure.type}, and cannot exit; the other waits only follow from that.",
+        distinct_lines([raised, *(step.location for step in reversed(steps))]),
+        tuple(steps),
+        (error(failure)[:_QUOTED],),
+        (Fix(f"remove what causes the {failure.type}{at(raised)}."), leave),
+    )
+
+
+RULE = Rule(
+    name="uncaught-error",
+    kind="hang",
+    what="A rank has raised an exception, and waits on its way out while the others wait for it.",
+    why="Python prints an exception only after every `finally` and `with` block has ended, and exits only after its "
+    "threads and exit handlers have. A `barrier()` there waits for ranks that are still training, and they wait for "
+    "this one. So the launcher sees no failure, and often nobody sees the error.",
+    recognised="A rank that others wait for is handling an exception, in a `finally`, at the end of a `with` block or "
+    "in a handler that raises again or exits. Or it has begun to exit with one. A timeout or a lost connection that "
+    "only follows from another rank's trouble does not count.",
+    references=(
+        ("PyTorch: a rank's error is hidden by its clean-up", "https://github.com/pytorch/pytorch/issues/196968"),
+    ),
+    match=match,
+)
