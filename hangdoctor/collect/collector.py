@@ -280,6 +280,7 @@ def _all_frames(process: Process) -> Iterator[Frame]:
     yield from (frame for deferred in process.deferred for frame in deferred.frames)
     yield from (frame for thread in process.threads if thread.handling for frame in thread.handling.frames)
     if state := process.rank_state:
+        yield from (frame for site in state.sites for frame in site.frames)
         yield from filter(None, (one.frame for one in (*state.unused_parameters, *state.sharded_calls, *state.flags)))
     for stack in (
         process.started_from,

@@ -11,7 +11,7 @@ from hangdoctor.analyze.waits.autograd import is_autograd_thread
 from hangdoctor.analyze.waits.collectives import operation_family
 from hangdoctor.analyze.waits.traits import TRAITS, Trait, has
 from hangdoctor.libraries.commands import LEFT_OUT
-from hangdoctor.libraries.frames import is_at
+from hangdoctor.libraries.frames import find, is_at
 from hangdoctor.libraries.objects import variable
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.cluster import rank_list
@@ -65,6 +65,8 @@ def who(graph: WaitGraph, nodes: Sequence[Node]) -> str:
         return "a queue's feeder thread"
     if is_autograd_thread(node) and not node.thread.main:
         return "the autograd thread" + ("" if process.rank is None else f" of rank {process.rank}")
+    if process.rank is not None and find(node.frames, Place.SERVES_RPC):
+        return f"an RPC thread of rank {process.rank}"
     if not node.thread.main:
         name = node.thread.name or node.thread.os_name
         return (

@@ -30,6 +30,15 @@ class Named(Record, frozen=True):
     frame: Frame | None = None
 
 
+class CallSite(Record, frozen=True):
+    """A place that has issued collectives."""
+
+    # Equal on all ranks for one operation from one stack.
+    id: int
+    operation: str
+    frames: tuple[Frame, ...] = ()
+
+
 class RankState(Record, frozen=True):
     """What is read once, when a hang is called."""
 
@@ -39,3 +48,6 @@ class RankState(Record, frozen=True):
     sharded_calls: tuple[Named, ...] = ()
     # Its flags that are set, and are not on some other rank.
     flags: tuple[Named, ...] = ()
+    # By group and sequence number, the id of the site of each of its latest collectives.
+    history: dict[str, dict[int, int]] = {}
+    sites: tuple[CallSite, ...] = ()

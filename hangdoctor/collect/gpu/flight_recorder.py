@@ -12,8 +12,10 @@ from hangdoctor.collect.probe_reader.client import ask
 from hangdoctor.libraries.known.torch_distributed import MESH_GROUP_PREFIX, UNNAMED_GROUPS
 from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.base import Record
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective
 from hangdoctor.model.snapshot import Process
+from hangdoctor.probe.protocol import SENT_BY_VALUE
 from hangdoctor.redact import mask_message
 from hangdoctor.source.cache import Sources
 
@@ -67,15 +69,14 @@ class FlightRecorder:
 
     def _collective(self, entry: _Entry) -> Collective:
         backend, _, name = entry.name.rpartition(":")
-        stack = [place for place in entry.stack if not is_probe_file(place[0])]
         group_name = "" if entry.description in UNNAMED_GROUPS else entry.description.removeprefix(MESH_GROUP_PREFIX)
         return Collective(
-            re.sub(r"_| .*", "", name.lower()),
+            operation_named(name),
             entry.sequence,
             entry.group,
             _peer(name, entry.members) or entry.members,
             ", ".join("x".join(map(str, shape)) or "1" for shape in entry.sizes),
-            tuple(self._sources.frame(function, file, line, False) for file, line, function in stack),
+            recorded_frames(entry.stack, self._sources),
             entry.finished,
             backend=backend,
             group_name=mask_message(group_name, 60),
@@ -83,6 +84,20 @@ class FlightRecorder:
             at=entry.created_ns and entry.created_ns / 1e9,
             timeout_s=entry.timeout_ms and entry.timeout_ms / 1e3,
         )
+
+
+def operation_named(name: str) -> str:
+    """Return the operation that the recorder calls `nccl:all_reduce` or `send 0->1`."""
+    return re.sub(r".*:|_| .*", "", name.lower())
+
+
+def recorded_frames(stack: Sequence[tuple[str, int, str]], sources: Sources) -> tuple[Frame, ...]:
+    """Return the frames of an entry. It has none if the recorder cannot tell which file a function came from."""
+    if any(file == SENT_BY_VALUE for file, _, _ in stack):
+        return ()
+    return tuple(
+        sources.frame(function, file, line, False) for file, line, function in stack if not is_probe_file(file)
+    )
 
 
 def _peer(name: str, members: tuple[int, ...]) -> tuple[int, ...]:

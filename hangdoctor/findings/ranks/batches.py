@@ -151,8 +151,7 @@ def _by_flag(graph: WaitGraph, stayer: Side, leaver: Side, loop: _Loop) -> Blame
             name for name in branch.operands if theirs.get(name, own.get(name)) != own.get(name, theirs.get(name))
         ):
             test = graph.location_of(loop.frame.file, branch.line, loop.frame.function)
-            states = (side.processes[0].rank_state for side in (leaver, stayer))
-            setters = (flag.frame for state in states if state for flag in state.flags if flag.name == name)
+            setters = (flag.frame for side in (leaver, stayer) for flag in side.state.flags if flag.name == name)
             line = next((graph.location(frame) for frame in setters if frame), None)
             reason = f"`{name}` is {theirs[name]} on {leaver.who}, and {own[name]} on {stayer.who}."
             reason += f" It ends the loop{at(test)}" + (f", and is set{at(line)}." if line else ".")
@@ -175,13 +174,13 @@ def _by_count(
     ending = f"the loader of {leaver.who} ran out" if ran_out else f"{leaver.who} left the loop"
     reasons = [f"Uneven batches: {stayer.who} got {count.ahead} so far, and {ending} after {count.behind}."]
     made = graph.user_location(count.theirs.made_at)
-    reasons += [f"It reads {count.theirs.dataset}, and is made{at(made)}."] if made else []
+    reasons += [f"That loader is made{at(made)}; its dataset is {count.theirs.dataset}."] if made else []
     reasons += _all_counts(graph, sides, count.theirs)
     even = Fix("give every rank the same number of batches, as DistributedSampler does for a dataset with a length.")
     fewest = count.behind // max(count.theirs.epochs, 1)
     limit = next(filter(None, (LIMITS_BATCHES.get(package_of(frame)) for frame in stayer.frames)), "")
     limit = limit.format(fewest) or (f"itertools.islice(loader, {fewest})" if loop.frame.user else "")
-    fixes = [even, Fix("or end the epoch at the smallest count on every rank" + (":" if limit else "."), limit)]
+    fixes = [even, Fix("end the epoch at the smallest count on every rank" + (":" if limit else "."), limit)]
     fixes += [_JOIN] if stayer.in_ddp and loop.frame.user else []
     # Under a framework every side stands at the user's one `fit()`.
     first, then = ([], [_location(graph, loop), made]) if loop.frame.user else ([made], [])

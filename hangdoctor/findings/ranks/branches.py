@@ -39,8 +39,7 @@ class Condition(NamedTuple):
 def framework_flag(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     """Explain a flag of a framework's loop that the user's code has set on some ranks only."""
     for side in sides:
-        state = side.processes[0].rank_state
-        for flag in state.flags if state else ():
+        for flag in side.state.flags:
             unset = [other for other in others(sides, side) if flags_in(other.frames).get(flag.name) is False]
             # The framework sets these too, at steps that the other ranks may just not have reached.
             if unset and flag.frame and flag.name in _FRAMEWORK_FLAGS:
@@ -156,6 +155,9 @@ def _is_rank_name(operand: str) -> bool:
 def _of_rank(side: Side, test: Condition) -> bool:
     """Return whether an operand is a library's name for the rank, has the rank's value, or is a flag of rank 0."""
     rank = side.processes[0].rank
+    if test.arm == "past" and side.in_model:
+        # It is the side that jumped, and so did not train, that is wrong.
+        return False
     for operand in test.operands:
         if _is_rank_name(operand):
             return True

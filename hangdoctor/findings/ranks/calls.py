@@ -15,12 +15,12 @@ from hangdoctor.model.ranks import Deferred
 from hangdoctor.model.report import Fix
 
 _POST_BOTH = Fix(
-    "or post both halves before waiting for either:",
+    "post both halves before waiting for either:",
     "for work in dist.batch_isend_irecv([P2POp(isend, out, peer), P2POp(irecv, into, peer)]): work.wait()",
 )
 _LOG_ALIKE = (
     Fix("make this call on every rank, with the same names in the same order; a rank with no value can log a zero."),
-    Fix("or log one rank's own value, which needs no collective:", "self.log(name, value, rank_zero_only=True)"),
+    Fix("log one rank's own value, which needs no collective:", "self.log(name, value, rank_zero_only=True)"),
 )
 
 
@@ -33,7 +33,7 @@ def second_thread(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     reason = "Calls are paired by their order within a group, and two threads reach theirs in any order."
     own_group = 'group = dist.new_group(backend="gloo")  # pass it as process_group= or group='
     fixes = [Fix("give the background work a group of its own, made once on every rank:", own_group)]
-    fixes.append(Fix("or wait for that work to finish before the next collective."))
+    fixes.append(Fix("wait for that work to finish before the next collective."))
     return Blame(side, [reason], fixes, summary="a background thread and the training loop use one process group.")
 
 

@@ -9,7 +9,7 @@ from hangdoctor.findings.hangs import at
 from hangdoctor.findings.ranks.sides import Blame, Side, others
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
-from hangdoctor.model.ranks import Named, RankState
+from hangdoctor.model.ranks import Named
 from hangdoctor.model.report import Fix, Location
 from hangdoctor.model.waits import ResourceType
 
@@ -18,15 +18,15 @@ _NAMES_SHOWN = 4
 
 def unused_parameters(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     """Explain a rank that has left backward() without reducing the gradients that it did not compute."""
-    side = next((side for side in sides if _state(side).unused_parameters), None)
+    side = next((side for side in sides if side.state.unused_parameters), None)
     if side is None or not any(other.call.type is ResourceType.DDP_BACKWARD for other in sides):
         return None
-    unused = _state(side).unused_parameters
+    unused = side.state.unused_parameters
     lines = _lines(graph, unused[0])
     reason = f"{_names(unused)} got no gradient on {side.who}, so DDP did not reduce there.{_usage(lines)}"
     fixes = (
         Fix("let DDP look for them at each step:", "DistributedDataParallel(..., find_unused_parameters=True)"),
-        Fix("or use every parameter on every rank, if need be with its output times zero."),
+        Fix("use every parameter on every rank, if need be with its output times zero."),
     )
     return Blame(side, [reason], fixes, first=lines, summary=f"{side.who} left some of DDP's parameters unused.")
 
@@ -34,9 +34,9 @@ def unused_parameters(graph: WaitGraph, sides: list[Side]) -> Blame | None:
 def skipped_module(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     """Explain a rank that has gone past a sharded module without calling it."""
     for side in sides:
-        own = {called.name for called in _state(side).sharded_calls}
+        own = {called.name for called in side.state.sharded_calls}
         for other in others(sides, side) if own else ():
-            theirs = _state(other).sharded_calls
+            theirs = other.state.sharded_calls
             # It may just not have got to the later ones yet, unless its forward pass is over.
             is_over = find(side.frames, Place.BACKWARD) or own - {called.name for called in theirs}
             last = len(theirs) if is_over else max((n for n, one in enumerate(theirs) if one.name in own), default=0)
@@ -50,14 +50,10 @@ def _of_skipped(graph: WaitGraph, side: Side, other: Side, skipped: list[Named])
     reason = f"{_names(skipped)} ran on {other.who} in this step, and FSDP gathers for each call.{_usage(lines)}"
     fixes = (
         Fix("call it on every rank; without an input, on a dummy one, and add that output times zero to the result."),
-        Fix("or do not shard it by itself, so that its parent's collectives cover it."),
+        Fix("do not shard it by itself, so that its parent's collectives cover it."),
     )
     summary = f"{side.who} skipped the sharded module `{skipped[0].name}`, and so its collectives."
     return Blame(side, [reason], fixes, first=lines, summary=summary)
-
-
-def _state(side: Side) -> RankState:
-    return side.processes[0].rank_state or RankState()
 
 
 def _names(parts: Sequence[Named]) -> str:
@@ -74,4 +70,4 @@ def _lines(graph: WaitGraph, part: Named) -> list[Location]:
 
 def _usage(lines: list[Location]) -> str:
     under = f", under `{lines[1].source}`" if lines[1:] else ""
-    return f" The model uses it{at(lines[0])}{under}." if lines else ""
+    return f" The call is{at(lines[0])}{under}." if lines else ""

@@ -17,6 +17,7 @@ from hangdoctor.libraries.frames import find, user_frames
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective
+from hangdoctor.model.ranks import RankState
 from hangdoctor.model.report import Fix, Location
 from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import ResourceType
@@ -47,6 +48,12 @@ class Side:
     @property
     def who(self) -> str:
         return ranks(self.processes)
+
+    @property
+    def state(self) -> RankState:
+        """Return what is known of the ranks' past. Only one of those that stand alike is asked for the details."""
+        states = [process.rank_state for process in self.processes if process.rank_state] or [RankState()]
+        return max(states, key=lambda state: bool(state.history or state.sharded_calls or state.unused_parameters))
 
     @property
     def in_ddp(self) -> bool:

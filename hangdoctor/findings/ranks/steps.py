@@ -7,7 +7,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.findings.ranks.sides import Side, others
 from hangdoctor.findings.wording import of_group, ranks, resource
-from hangdoctor.libraries.frames import module_of
+from hangdoctor.libraries.frames import is_third_party, package_of
 from hangdoctor.model.report import Step
 from hangdoctor.model.waits import Op
 
@@ -50,9 +50,11 @@ def cycle_steps(graph: WaitGraph, start: Node) -> list[Step]:
 def routes(sides: list[Side]) -> list[str]:
     """Under a framework all sides stand at the user's one `fit()`, and only its own functions tell them apart."""
     found = []
-    for side in sides:
+    for side in sides if sides[1:] else ():
         theirs = {frame.function for other in others(sides, side) for frame in other.frames}
-        frames = (frame for frame in side.frames if not module_of(frame).startswith("torch.") and not frame.native)
+        frames = (
+            frame for frame in side.frames if frame.user or (is_third_party(frame) and package_of(frame) != "torch")
+        )
         if own := [frame.function for frame in frames if frame.function not in theirs and "<" not in frame.function]:
             route = own if len(own) <= 3 else [*own[:2], "…", own[-1]]
             found.append(f"For {side.who}, the call comes from {' < '.join(route)}.")

@@ -7,7 +7,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.rpc import SHUTDOWN, serving_threads
 from hangdoctor.findings.hangs import alike, at, finding
-from hangdoctor.findings.wording import doing, who
+from hangdoctor.findings.wording import doing, ranks, who
 from hangdoctor.model.report import Finding, Fix, Location
 from hangdoctor.model.waits import Op, ResourceType
 
@@ -26,8 +26,8 @@ def key_finding(graph: WaitGraph, rule: str) -> Finding | None:
         return None
     keys = ", ".join(f"`{key}`" for key in node.frames[0].keys)
     set_at = _lines_setting_keys(graph, node)
-    waiters = who(graph, alike(graph, node)) if graph.blockers(node) else "every rank"
-    evidence = [*_whereabouts(graph, node), *(f"Keys are set{at(line)}: {line.source}" for line in set_at)]
+    waiters = ranks([one.process for one in alike(graph, node)]) if graph.blockers(node) else "every rank"
+    evidence = [*_whereabouts(graph, node), *(f"The nearest line that sets a key is{at(line)}." for line in set_at)]
     fix = Fix(
         "spell the key alike where it is set and where it is awaited, and set it before that rank's next collective."
     )
@@ -47,7 +47,7 @@ def rpc_finding(graph: WaitGraph, rule: str) -> Finding | None:
         summary = "functions that serve remote calls wait for further ones, and no thread is left to run those."
         fixes = [Fix("return the inner call's future and do not wait for it:", "@rpc.functions.async_execution")]
         fixes.append(
-            Fix("or have more threads than calls can nest:", "TensorPipeRpcBackendOptions(num_worker_threads=64)")
+            Fix("have more threads than calls can nest:", "TensorPipeRpcBackendOptions(num_worker_threads=64)")
         )
     else:
         summary = "a remote call is never answered, and no worker is working on it."

@@ -19,7 +19,8 @@ LIBRARY = Library(
     },
     flags={f"{package}.trainer.trainer.Trainer": {"should_stop": "should_stop"} for package in _COPIES},
     limits_batches="Trainer(..., limit_train_batches={})",
-    roles={Role.HELPER: "*lightning*.launchers.*:*"},
+    # The second only redraws the progress bar.
+    roles={Role.HELPER: "*lightning*.launchers.*:* *lightning*.callbacks.progress.rich_progress:run"},
     # Its handlers log, set a flag, or save a checkpoint and have the job queued again.
     self_contained=f"*lightning*.{_SIGNALS}:*",
     rank_names="is_global_zero global_rank local_rank node_rank",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # gloo's and NCCL's recorders are separate, and a build may lack either.
 _DUMPS = ("_dump_fr_trace", "_dump_nccl_trace")
 _KEPT_PER_GROUP, _FINISHED_PER_GROUP, _KEPT_FRAMES = 8, 4, 48
+_HISTORY, _KEPT_SITES, _SITE_FRAMES = 200, 24, 16
 
 
 def _traces(with_entries: bool, with_stacks: bool) -> list[dict[str, Any]]:
@@ -73,6 +74,20 @@ def collectives(_: object) -> list[dict[str, object]] | None:
         unfinished = [state for state in states if not state[1]][:_KEPT_PER_GROUP]
         found += [_described(*state, members.get(group, [])) for state in finished + unfinished]
     return found
+
+
+def history() -> dict[str, object]:
+    """Return the site of each of the latest collectives by group and number, and each site's name and stack."""
+    numbers: dict[str, dict[int, int]] = {}
+    sites: dict[int, tuple[str, list[tuple[str, int, str]]]] = {}
+    for entry in [entry for entry in _entries() if entry.get("frames") and not entry.get("is_p2p")][-_HISTORY:]:
+        stack = [(frame["filename"], frame["line"], frame["name"]) for frame in entry["frames"][:_KEPT_FRAMES]]
+        # Further out, ranks differ in how they were started. Paths may differ between machines.
+        lines = [line for file, line, _ in stack[:_SITE_FRAMES] if not stacks.is_standard_library(file)]
+        site = hash((*entry["profiling_name"].encode(), *lines)) & 0xFFFFFFFF
+        numbers.setdefault(_group(entry), {})[entry["collective_seq_id"]] = site
+        sites[site] = entry["profiling_name"], stack
+    return {"numbers": numbers, "sites": dict(list(sites.items())[-_KEPT_SITES:])}
 
 
 def _members() -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""The server thread's answer on what a stuck rank has done: its exceptions, and the parts of its model that it used."""
+"""The server thread's answer on what a stuck rank has done: its exceptions, and what it has used and called."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..introspect.evaluate import stored
 from ..introspect.safe_access import class_name
 from ..runtime import stacks
 from ..runtime.patching import attempt, observe
-from . import server_thread
+from . import flight_recorder, server_thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,12 +34,14 @@ def _remember(model: object, parameters: Any, *_: object) -> None:
     _models[:] = [*alive[-_MODELS_KEPT:], (ref(model), [id(parameter) for parameter in parameters])]
 
 
-def _answer(may_ask_reducer: bool) -> dict[str, object]:
-    return {
-        "errors": attempt(_errors),
-        "unused": (attempt(_unused_parameters) if may_ask_reducer else None) or [],
-        "sharded": attempt(_sharded_calls) or [],
+def _answer(wanted: list[str]) -> dict[str, object]:
+    parts: dict[str, Callable[[], object]] = {
+        "errors": _errors,
+        "unused": _unused_parameters,
+        "sharded": _sharded_calls,
+        "history": flight_recorder.history,
     }
+    return {name: found for name in wanted if (found := attempt(parts[name])) is not None}
 
 
 def _errors() -> list[dict[str, object]]:
@@ -65,7 +67,7 @@ def _unused_parameters() -> list[Part]:
         except RuntimeError as error:
             numbers = str(error).partition(_NOT_REDUCED)[2].partition(":")[2].partition("\n")[0].split()
             unused = {order[int(number)] for number in numbers if number.isdecimal()}
-            for path, module, users in _modules(stored(model, "module")):
+            for path, module, users in _modules(_table(model, "_modules")["module"]):
                 own = _table(module, "_parameters").items()
                 names = (name for name, parameter in own if id(parameter) in unused)
                 found += [(path + name, [*_forward(module, name), *users]) for name in names]
@@ -83,11 +85,17 @@ def _sharded_calls() -> list[Part]:
     for root in (state for state in states.values() if stored(state, "_is_root")):
         done = {id(group) for group in root._comm_ctx.post_forward_order}
         for path, module, users in _modules(root._modules[0]):
-            state = states.get(id(module))
-            groups: Any = stored(state, "_fsdp_param_groups") or filter(None, [stored(state, "_fsdp_param_group")])
+            groups = _groups(states.get(id(module)))
             if any(id(group) in done or group._training_state.name != "IDLE" for group in groups):
                 found.append((path.rstrip("."), users))
     return found[:_PARTS_KEPT]
+
+
+def _groups(state: object) -> Any:
+    if (groups := stored(state, "_fsdp_param_groups")) is not None:
+        return groups
+    # Older versions have one at most.
+    return filter(None, [stored(state, "_fsdp_param_group")])
 
 
 def _modules(root: object) -> Iterator[tuple[str, object, list[tuple[str, int, str]]]]:

@@ -137,7 +137,9 @@ def _finding(graph: WaitGraph, sides: list[Side], sure: Confidence, verb: str, c
         )
     steps = cycle or side_steps(graph, sides, why.side, verb)
     places = [step.location for step in reversed(steps) if step.location]
-    callers = [graph.location(frame) for frame in user_frames(why.side.frames)[1:2]] if why.side else []
+    # The collective is often in a helper, and with no better line, the one that called it is worth a look.
+    unexplained = why.side.frames if why.side and not (why.first or why.then or why.summary) else ()
+    callers = [graph.location(frame) for frame in user_frames(unexplained)[1:2]]
     lines = [*why.first, *places[:1], *why.then[:1], *places[1:], *why.then, *callers]
     tells_apart = len(set(places)) > 1 or why.first or cycle
     reasons = (*why.reasons, *(() if tells_apart else routes(shown_sides(sides, why.side))))

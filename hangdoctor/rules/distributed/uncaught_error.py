@@ -9,7 +9,7 @@ from hangdoctor.analyze.rank_timeouts import is_knock_on
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.findings.hangs import at, distinct_lines, is_standstill, place
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import doing, error, link, who
+from hangdoctor.findings.wording import doing, error, link, ranks
 from hangdoctor.libraries.frames import function_of, user_frames
 from hangdoctor.libraries.registry import INTERRUPTS
 from hangdoctor.model.history import Failure
@@ -22,8 +22,8 @@ _QUOTED = 300
 
 
 def match(graph: WaitGraph) -> Finding | None:
-    ranks = [process for process in graph.ranks.members if (process.world_size or 0) > 1]
-    leaders = (node for process in ranks for node in graph.ranks.standing_for(process) if not node.gone)
+    members = [process for process in graph.ranks.members if (process.world_size or 0) > 1]
+    leaders = (node for process in members for node in graph.ranks.standing_for(process) if not node.gone)
     raised = [(node, *found) for node in leaders if node.op is not Op.RUNNING and (found := _on_its_way_out(node))]
     for node, failure, basis in raised:
         waiters = (
@@ -58,18 +58,18 @@ def _on_its_way_out(node: Node) -> tuple[Failure, Basis] | None:
 
 
 def _finding(graph: WaitGraph, waiter: Node | None, nodes: list[Node], failure: Failure, basis: Basis) -> Finding:
-    node, name = nodes[0], who(graph, nodes)
-    raised, stands = graph.user_location(failure.frames), place(graph, node)
+    node, name = nodes[0], ranks([other.process for other in nodes])
+    raised, stands = graph.user_location(failure.frames), graph.user_location(node.frames)
     waits = doing(graph, node, len(nodes))
     steps = [Step(0, f"{name} {waits}", stands)]
     if waiter:
         victims = graph.ranks.group(waiter).waiters
         steps = [
-            Step(0, who(graph, victims), place(graph, waiter)),
+            Step(0, ranks([victim.process for victim in victims]), place(graph, waiter)),
             Step(1, f"{link(waiter, len(victims))} {name}, which {waits}", stands),
         ]
     steps.append(Step(len(steps), f"after raising {failure.type}", raised, cause=True))
-    leave = Fix("wait for no other rank in a `finally`, a handler or at exit. A failed rank must end, so that all do.")
+    leave = Fix("to have such an error end the job, wait for no other rank in a `finally`, a handler or at exit.")
     return Finding(
         RULE.name,
         confidence([basis, node.wait.basis], is_final=is_standstill(graph, [node])),

@@ -107,6 +107,11 @@ def raises(rank):
     dist.all_reduce(torch.ones(1))
 
 
+def different_sizes(rank):
+    join(rank)
+    dist.all_reduce(torch.ones(6 if rank == 2 else 12))
+
+
 def blocked_until_the_timeout(rank):
     join(rank, timeout=datetime.timedelta(seconds=12))
     if rank == 1:

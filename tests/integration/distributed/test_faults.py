@@ -27,7 +27,13 @@ def words(finding):
     ("fault", "verdict", "rule", "line", "told"),
     [
         ("forward_on_one_rank", "hang", "collective-mismatch", "model(torch.randn", "Only rank 0"),
-        ("uneven_batches", "hang", "collective-mismatch", "dist.barrier()", "got 4 so far, and rank 2 left"),
+        (
+            "uneven_batches",
+            "hang",
+            "collective-mismatch",
+            "dist.barrier()",
+            "got 4 so far, and the loader of rank 2 ran out after 3",
+        ),
         ("both_receive", "hang", "collective-mismatch", "dist.recv(", "ranks 0-1 wait in recv"),
         ("new_group_on_one_rank", "hang", "collective-mismatch", "dist.new_group(", "rank 0 waits in new_group"),
         ("stuck_behind_a_subgroup", "hang", "queue-starvation", "jobs.get()", "for rank 2"),
@@ -36,6 +42,7 @@ def words(finding):
         ("blocked_before_joining", "hang", "blocked-io", "weights.fifo", "wait in the rendezvous for"),
         ("dead_before_joining", "hang", "zombie-worker", "init_process_group(", "SIGKILL"),
         ("leaves_early", "failed", "collective-mismatch", "dist.all_reduce(", "rank 2 has ended"),
+        ("different_sizes", "failed", "collective-mismatch", "dist.all_reduce(", "op.preamble.length"),
         ("raises", "failed", "zombie-worker", "raise KeyError", "ranks 0-1 lost the connection"),
     ],
 )

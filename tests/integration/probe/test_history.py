@@ -195,7 +195,8 @@ def test_fatal_exception_is_recorded_when_no_descriptor_is_left(probed):
     [
         ({"RANK": "3", "WORLD_SIZE": "4", "LOCAL_RANK": "1"}, (3, 4)),
         ({"LOCAL_RANK": "1", "WORLD_SIZE": "2", "NODE_RANK": "0"}, (1, 2)),
-        ({"SLURM_PROCID": "5", "SLURM_NTASKS": "8"}, (5, 8)),
+        ({"SLURM_PROCID": "5", "SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "8"}, (5, 8)),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, (None, None)),
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "1"}, (None, None)),
         ({"RANK": "first"}, (None, None)),
     ],

@@ -75,7 +75,7 @@ def test_each_process_gets_its_own_device(nvml):
 def test_in_a_pid_namespace_any_device_may_be_the_one(nvml):
     nvml()
 
-    assert Driver(60).added_to([Process(1, cuda=True)])[0].gpus == (Gpu(0), Gpu(1, 97))
+    assert Driver(60).added_to([Process(1, cuda=True)])[0].gpus == (Gpu(0, assumed=True), Gpu(1, 97, assumed=True))
 
 
 def test_driver_that_hangs_costs_a_deadline_and_leaves_a_gap(nvml):

@@ -1,0 +1,53 @@
+/* One stream of a made-up GPU for each of two ranks. Its state lies in a file that both of them map. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* `Stream` in torch/_C.py has the same fields. */
+struct stream {
+    long pid, waiting, queued;
+    double idle_at, timeout;
+    long operations[64];
+    double queued_at[64], starts_at[64];
+};
+
+static volatile struct stream *own, *peer;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+void attach(struct stream *own_stream, struct stream *peer_stream) { own = own_stream, peer = peer_stream; }
+
+/* A collective ends once both ranks have queued the same one, and the kernels before it are over. */
+bool is_finished(long number) {
+    return peer->queued > number && peer->operations[number] == own->operations[number] &&
+           now() > own->starts_at[number] && now() > peer->starts_at[number];
+}
+
+/* As CUDA does, this spins. As NCCL's watchdog does, it aborts at the group's timeout. */
+bool synchronize(void) {
+    own->waiting = 1;
+    for (long number = 0; number < own->queued; number++)
+        while (!is_finished(number))
+            if (now() > own->queued_at[number] + own->timeout) abort();
+    while (now() < own->idle_at) continue;
+    own->waiting = 0;
+    return true;
+}
+
+static void *run_hook(void *hook) {
+    pthread_setname_np(pthread_self(), "pt_autograd_0");
+    ((void (*)(void))hook)();
+    return NULL;
+}
+
+void backward(void *hook) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, run_hook, hook);
+    pthread_join(thread, NULL);
+}
