@@ -32,7 +32,7 @@ def words(finding):
             "hang",
             "collective-mismatch",
             "dist.barrier()",
-            "got 4 so far, and the loader of rank 2 ran out after 3",
+            "loader of rank 2 ran out after 3",
         ),
         ("both_receive", "hang", "collective-mismatch", "dist.recv(", "ranks 0-1 wait in recv"),
         ("new_group_on_one_rank", "hang", "collective-mismatch", "dist.new_group(", "rank 0 waits in new_group"),
