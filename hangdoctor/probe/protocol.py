@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     Entry = tuple[str, str, tuple[str, ...], bytes]
 
 # Goes up when a probe and a supervisor of different releases would misread each other.
-VERSION = 2
+VERSION = 3
 VARIABLE = "HANGDOCTOR_PROBE"
 REGION_SUFFIX = ".region"
 # A file of this name in the folder, or a first byte that is set in the file without a name, tells a new process to
@@ -44,6 +44,8 @@ ALARM, HANDLED_SIGNALS, HANDLERS_ADDRESS = range(11, 14)
 RESPONDER, ANSWERED, ANSWER_LENGTH = range(14, 17)
 # The supervisor writes these two: whether to start the responder, and the number of the latest request.
 RESPONDER_WANTED, REQUEST = 17, 18
+# How many readings of the flight recorder a rank has written.
+READINGS_WRITTEN = 19
 WAKEUP_FD = 0
 UNKNOWN_ALARM = -1
 UNKNOWN_TID = -1
@@ -60,7 +62,16 @@ PHASES_AT, PHASE_BYTES, PHASES = SLOTS_AT + SLOTS * SLOT_BYTES, 128, 16
 DELIVERED, WAITED, WAITING_SINCE, LONGEST, EPOCHS, REPEATS, OPENING, CLOSING = range(8)
 METERS_AT, METER_BYTES, METERS = PHASES_AT + PHASES * PHASE_BYTES, 8 * WORD, 32
 
-LOG_AT = COUNTERS_BYTES = METERS_AT + METERS * METER_BYTES
+# A ring of a rank's latest readings. Each has the time in microseconds and the number of its process groups as words,
+# and then three 32-bit numbers for each group: its id, its last collective that was begun, and the last that ended.
+READINGS_AT, READING_BYTES, READINGS = METERS_AT + METERS * METER_BYTES, 16 * WORD, 64
+GROUPS_AT, GROUP_FIELDS, GROUPS = 2 * WORD, 3, 9
+# Added to the id of a group whose collectives run on a device, behind the process's back.
+ON_DEVICE = 1 << 30
+READING_PERIOD_S = 0.25
+_GOLDEN_STEP, _GOLDEN_TURN = 40503, 1 << 16
+
+LOG_AT = COUNTERS_BYTES = READINGS_AT + READINGS * READING_BYTES
 # A marshalled `(number, kind, argument, follows)`, and the marshalled answer. Only pages that are written take memory.
 REQUEST_AT, ANSWER_AT, REGION_BYTES = 768 << 10, 1 << 20, 2 << 20
 LOG_BYTES = REQUEST_AT - LOG_AT
@@ -112,6 +123,17 @@ def injection(address: Address, python_path: str) -> dict[str, str]:
     boot = os.path.join(PROBE_FOLDER, "boot")
     others = [entry for entry in python_path.split(os.pathsep) if entry != boot] if python_path else []
     return {VARIABLE: str(address), "PYTHONPATH": os.pathsep.join([boot, *others])}
+
+
+def moment(period: int) -> float:
+    """Return when all ranks take a reading in a period since the epoch. It varies, so no loop keeps in step with it."""
+    return (period + period * _GOLDEN_STEP % _GOLDEN_TURN / _GOLDEN_TURN) * READING_PERIOD_S
+
+
+def period_after(time: float) -> int:
+    """Return the first period whose moment is later than a time."""
+    period = int(time / READING_PERIOD_S)
+    return period if moment(period) > time else period + 1
 
 
 def encode(entry: Entry) -> bytes:

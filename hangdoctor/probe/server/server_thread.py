@@ -1,5 +1,7 @@
 """A thread that answers the supervisor's requests, for what cannot be read from outside.
 
+In a rank it also takes the readings that show who waits for whom.
+
 It polls a word of the shared region. Waiting on a pipe or a socket instead would tie up one of the job's descriptors.
 """
 
@@ -16,7 +18,7 @@ from time import monotonic
 from .. import protocol
 from ..runtime import counters, event_log, lifecycle, prctl, stacks
 from ..runtime.patching import attempt
-from . import fork_warning
+from . import fork_warning, rank_readings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class _Server:
         self.ident: int | None = None
         self.pid = getpid()
         self._bytes, self._header = counters.page.bytes, counters.page.header
+        self._readings = rank_readings.Readings(counters.page)
         # Two locks that are used as events: releasing one sets it.
         self._stop_request, self._stopped = allocate_lock(), allocate_lock()
         self._stop_request.acquire()
@@ -71,7 +74,12 @@ class _Server:
         try:
             header[protocol.RESPONDER] = counters.native_id()
             attempt(prctl.prctl, _PR_SET_NAME, protocol.RESPONDER_NAME.encode())
-            while not self._stop_request.acquire(True, _FAST_POLL_S if monotonic() < fast_until else _SLOW_POLL_S):
+            while True:
+                poll_s = _FAST_POLL_S if monotonic() < fast_until else _SLOW_POLL_S
+                if self._stop_request.acquire(True, self._readings.rest_s(poll_s)):
+                    break
+                if self._readings.is_due():
+                    self._take_reading()
                 if header[protocol.REQUEST] != answered:
                     answered = header[protocol.REQUEST]
                     more_follow = self._answer(answered)
@@ -83,10 +91,15 @@ class _Server:
             header[protocol.RESPONDER] = 0
             self._stopped.release()
 
+    def _take_reading(self) -> None:
+        _pause_collector()
+        try:
+            self._readings.take()
+        finally:
+            _resume_collector()
+
     def _answer(self, number: int) -> bool:
-        # A collection here would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
-        _paused.append(get_threshold())
-        set_threshold(0)
+        _pause_collector()
         try:
             asked, kind, argument, follows = loads(self._bytes[protocol.REQUEST_AT : protocol.ANSWER_AT])
             if asked != number:
@@ -120,7 +133,7 @@ class _StopWithThread:
 
 # At most one entry: `setdefault` settles a race between two starts without a lock that a fork could copy.
 _running: dict[None, _Server] = {}
-# The collector's thresholds, while an answer has paused it.
+# The collector's thresholds, while an answer or a reading has paused it.
 _paused: list[tuple[int, ...]] = []
 _forker = _local()
 # The thread whose end is the end of the process: the one that Python started with.
@@ -153,6 +166,12 @@ def start_if_wanted(*_: object) -> None:
     """The supervisor may want the thread only once py-spy has failed, so this is called wherever a hang can begin."""
     if _IS_TOO_NEW or counters.page.header[protocol.RESPONDER_WANTED]:
         start()
+
+
+def _pause_collector() -> None:
+    # A collection would run the job's finalisers on this thread, and can deadlock (CPython gh-106883).
+    _paused.append(get_threshold())
+    set_threshold(0)
 
 
 def _resume_collector() -> None:
