@@ -27,6 +27,7 @@ from hangdoctor.model.history import (
     ThreadRecord,
     Usage,
 )
+from hangdoctor.model.rank_times import RankTimes
 from hangdoctor.model.ranks import Deferred, Group, RankState
 from hangdoctor.model.reach import Reach, Scope
 from hangdoctor.model.resources import Resources
@@ -289,6 +290,7 @@ class Snapshot(Record, frozen=True):
     machines: tuple[Machine, ...] = ()
     # What the job's settings and its installed packages declare.
     entries: tuple[Entry, ...] = ()
+    rank_times: RankTimes | None = None
 
 
 def amend(snapshot: Snapshot, **facts: object) -> Snapshot:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,12 +11,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.collect.stacks import pyspy
+from hangdoctor.collect.sampling import Budget, Stack, frames_of, job_sources, stack_of, with_excerpts
+from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system import cpu
 from hangdoctor.libraries.known.torch_data import FETCHER_FILE
-from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.dataloader import Loader, Sample, Starvation
-from hangdoctor.model.frames import Frame, SourceFile
+from hangdoctor.model.frames import Frame
 from hangdoctor.model.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -26,21 +25,14 @@ if TYPE_CHECKING:
 
 # A consumer is starved when it waits this share of the time, for batches that are not trivially quick.
 STARVED_SHARE, SLOW_BATCH_S = 0.3, 0.005
-# A short wait costs no py-spy call. A long one is sampled each tick at first, then rarely.
-_PATIENCE_S, _EAGER_SAMPLES, _LATER_EVERY_S, _MOST_SAMPLES = 1.0, 40, 30.0, 200
-# Stacks are given up on after this many failures in a row.
-_FAILURES = 5
-_DEADLINE_S = 2.0
+# A short wait costs no py-spy call.
+_PATIENCE_S = 1.0
 # A longer gap between ticks is a suspension, which is not the dataset's fault.
 _LONGEST_TICK_S = 3.0
-_FIRST_ADVICE_S, _ADVICE_EVERY_S = 120.0, 600.0
 # Beyond this many tallies, those of processes that have ended are dropped.
 _MOST_TALLIES = 1024
 # A deep stack keeps this many frames at each end.
 _END_FRAMES = 12
-
-# Function, file and line, innermost first.
-_Stack = tuple[tuple[str, str, int], ...]
 
 
 @dataclass
@@ -52,11 +44,9 @@ class _Tally:
     epochs: float = 0.0
     starved_s: float = 0.0
     threads: list[tuple[int, int]] = field(default_factory=list)
-    attempts: int = 0
-    failures: int = 0
-    sampled_at: float = 0.0
-    seen: Counter[_Stack] = field(default_factory=Counter)
-    running: Counter[_Stack] = field(default_factory=Counter)
+    budget: Budget = field(default_factory=Budget)
+    seen: Counter[Stack] = field(default_factory=Counter)
+    running: Counter[Stack] = field(default_factory=Counter)
     scheduled: dict[tuple[int, int], tuple[float, cpu.Scheduling]] = field(default_factory=dict)
     cpu_s: float = 0.0
     queued_s: float = 0.0
@@ -66,7 +56,7 @@ class _Tally:
     def starvation(self) -> Starvation | None:
         # A copy, since a tick may run meanwhile.
         seen = self.seen.copy().most_common()
-        samples = tuple(Sample(_frames(stack), count, self.running[stack]) for stack, count in seen)
+        samples = tuple(Sample(frames_of(stack), count, self.running[stack]) for stack, count in seen)
         if not self.starved_s:
             return None
         return Starvation(self.starved_s, samples, self.cpu_s, self.queued_s, self.watched_s, self.cores)
@@ -81,7 +71,6 @@ class LoaderSampler:
         self._channel, self._clock, self._user_packages = channel, clock, user_packages
         self._tallies: dict[tuple[int, int], _Tally] = {}
         self._ticked_at = clock()
-        self._advice_at = clock() + _FIRST_ADVICE_S
 
     def tick(self) -> None:
         """Note which loaders starve their consumers, and take at most one sample."""
@@ -93,19 +82,17 @@ class LoaderSampler:
             for index, meter in enumerate(own):
                 tally = self._tallies.setdefault((pid, index), _Tally())
                 if self._is_starved(tally, meter, now, elapsed) and self._wants_sample(tally, now):
-                    due.append((tally.sampled_at, pid, index, meter))
+                    due.append((tally.budget.spent_at, pid, index, meter))
         if due:
             _, pid, index, meter = min(due)
             self._sample(pid, index, meter, now)
         if len(self._tallies) > _MOST_TALLIES:
             self._tallies = {key: tally for key, tally in self._tallies.items() if key[0] in meters}
 
-    def advice_is_due(self) -> bool:
-        """Return True now and then during a long run that uses a loader."""
-        if not self._tallies or self._clock() < self._advice_at:
-            return False
-        self._advice_at = self._clock() + _ADVICE_EVERY_S
-        return True
+    @property
+    def may_advise(self) -> bool:
+        """Whether the job has used a loader."""
+        return bool(self._tallies)
 
     def fill(self, snapshot: Snapshot) -> Snapshot:
         """Return the snapshot with its loaders, and the source lines that they refer to."""
@@ -113,11 +100,8 @@ class LoaderSampler:
         if not any(records.counters.meters for records in all_records):
             return snapshot
         from hangdoctor.collect.dataloader.timing import read_loaders
-        from hangdoctor.collect.programs import read_clues
-        from hangdoctor.source.cache import Sources
 
-        sources = Sources(self._user_packages)
-        sources.learn(read_clues([], all_records))
+        sources = job_sources(all_records, self._user_packages)
         loaders = [
             replace(loader, starvation=self._tallies.get(key, _Tally()).starvation())
             for key, loader in read_loaders(all_records, sources).items()
@@ -135,13 +119,11 @@ class LoaderSampler:
         return starved
 
     def _wants_sample(self, tally: _Tally, now: float) -> bool:
-        if tally.starved_s < _PATIENCE_S or tally.attempts >= _MOST_SAMPLES or not tally.batches:
-            return False
-        return tally.attempts < _EAGER_SAMPLES or now - tally.sampled_at >= _LATER_EVERY_S
+        return tally.starved_s >= _PATIENCE_S and bool(tally.batches) and tally.budget.allows(now)
 
     def _sample(self, pid: int, index: int, meter: Meter, now: float) -> None:
         tally = self._tallies[pid, index]
-        tally.sampled_at = now
+        tally.budget.spent_at = now
         if tally.epochs != meter.epochs or not tally.threads:
             self._find_threads(tally, pid, index)
             tally.epochs = meter.epochs
@@ -157,16 +139,12 @@ class LoaderSampler:
                 tally.queued_s += state.queued_s - before.queued_s
                 tally.watched_s += now - at
         tally.scheduled = {thread: (now, state) for thread, state in states.items()}
-        tally.attempts += 1
-        if tally.failures < _FAILURES:
-            thread = list(states)[tally.attempts % len(states)]
-            # Counted first, and reset below if the read succeeds.
-            tally.failures += 1
-            with contextlib.suppress(pyspy.NoStacks):
-                frames = _fetching_stack(self._channel, *thread)
-                tally.seen[frames] += 1
-                tally.running[frames] += states[thread].running
-                tally.failures = 0
+        tally.budget.spend(now)
+        thread = list(states)[tally.budget.rounds % len(states)]
+        if (threads := tally.budget.threads(self._channel, thread[0])) is not None:
+            frames = _fetching_stack(threads, thread[1])
+            tally.seen[frames] += 1
+            tally.running[frames] += states[thread].running
 
     def _find_threads(self, tally: _Tally, pid: int, index: int) -> None:
         from hangdoctor.collect.dataloader.timing import fetching_threads
@@ -176,26 +154,14 @@ class LoaderSampler:
         tally.cores = cpu.usable_cores(pid) or tally.cores
 
 
-def _frames(stack: _Stack) -> tuple[Frame, ...]:
-    return tuple(Frame(function, file, line) for function, file, line in stack)
-
-
-def _fetching_stack(channel: Channel | None, pid: int, tid: int) -> _Stack:
-    try:
-        threads = pyspy.dump(pid, _DEADLINE_S)
-    except pyspy.NoStacks:
-        from hangdoctor.collect.stacks.in_process import request_stacks
-
-        if not channel or not (in_process_stacks := request_stacks(channel, [pid], with_questions=False).get(pid)):
-            raise
-        threads = in_process_stacks.stacks
+def _fetching_stack(threads: list[RawThread], tid: int) -> Stack:
     # Up to Python 3.10 py-spy gives no thread ids without pausing.
     for thread in [thread for thread in threads if thread.tid == tid] or threads:
-        frames = [frame for frame in thread.frames if not is_probe_file(frame.file)]
-        depth = next((depth for depth, frame in enumerate(frames) if frame.file.endswith(FETCHER_FILE)), None)
+        stack = stack_of(thread)
+        depth = next((depth for depth, (_, file, _) in enumerate(stack) if file.endswith(FETCHER_FILE)), None)
         if depth is not None:
-            inside = [(raw.function, raw.file, raw.line) for raw in frames[:depth]]
-            return tuple(inside if len(inside) <= 2 * _END_FRAMES else inside[:_END_FRAMES] + inside[-_END_FRAMES:])
+            inside = stack[:depth]
+            return inside if len(inside) <= 2 * _END_FRAMES else inside[:_END_FRAMES] + inside[-_END_FRAMES:]
     return ()
 
 
@@ -227,8 +193,5 @@ def _with_sources(snapshot: Snapshot, loaders: list[Loader], sources: Sources) -
             loader, made_at=stack(loader.made_at), iterated_at=stack(loader.iterated_at), changes=tuple(changes)
         )
 
-    completed, files = tuple(map(complete, loaders)), dict(snapshot.sources)
-    for path, file in sources.excerpts(used).items():
-        known = files.get(path, SourceFile(calls=file.calls))
-        files[path] = replace(known, lines=dict(sorted((file.lines | known.lines).items())))
-    return replace(snapshot, loaders=completed, sources=files)
+    completed = tuple(map(complete, loaders))
+    return with_excerpts(replace(snapshot, loaders=completed), used, sources)

@@ -1,1 +1,1 @@
-"""Evidence on why the ranks of a job went different ways."""
+"""Evidence on the ranks of a job: which is slow, and why they went different ways."""

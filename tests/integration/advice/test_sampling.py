@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from hangdoctor.collect.dataloader import sampler
 from hangdoctor.collect.probe_reader.counter_file import Meter
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.collect.system import cpu
+from hangdoctor.monitor.measurements import Measurements
 from hangdoctor.store import BLACK_BOX
 from tests.support.jobs import until
 
@@ -19,7 +19,13 @@ class Ticking:
 
     def __init__(self):
         self.now, self.meter, self.dumps = 1.0, Meter(0, 0, 0, 0, 1, 0, 0, 0), 0
-        self.watch = sampler.LoaderSampler(self, lambda: self.now)
+        self.watch = Measurements(list, self, clock=lambda: self.now)
+
+    def pids(self):
+        return []
+
+    def rendezvous_count(self):
+        return 0
 
     def meters(self):
         return {os.getpid(): (self.meter,)}
@@ -103,7 +109,7 @@ list(torch.utils.data.DataLoader(dataset, num_workers=1, multiprocessing_context
 
 
 def test_advice_comes_once_during_a_long_run_and_again_at_its_end(jobs):
-    impatient = "import hangdoctor.cli, hangdoctor.collect.dataloader.sampler as it"
+    impatient = "import hangdoctor.cli, hangdoctor.monitor.measurements as it"
     impatient += "; it._FIRST_ADVICE_S = it._ADVICE_EVERY_S = 0"
     script = jobs.script(HOLDS_OPTIMIZER + "work_until(); ready(); work_until('later')")
     run = jobs.start(sys.executable, "-c", f"{impatient}; hangdoctor.cli.main()", "run", script)
