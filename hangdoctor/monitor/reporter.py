@@ -132,7 +132,7 @@ class Reporter:
         report = self.diagnose(take_snapshot())
         if report.findings:
             self._has_advised = True
-            self.show(replace(report, headline="advice on data loading (the job is still running)"))
+            self.show(replace(report, headline="advice (the job is still running)"))
 
     def notify(self, report: Report) -> None:
         """Start the user's --notify command, if any. Call it after `save`, and `wait` before exiting."""

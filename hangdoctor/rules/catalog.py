@@ -15,6 +15,7 @@ from hangdoctor.rules.distributed import (
     dataparallel_join,
     gpu_stall,
     rendezvous_wait,
+    slow_rank,
     uncaught_error,
 )
 from hangdoctor.rules.fork import connection_shared_by_fork, fork_in_thread, fork_thread_pool
@@ -77,4 +78,5 @@ CATALOG: tuple[Rule, ...] = (
     worker_state_lost.RULE,
     worker_respawn.RULE,
     slow_dataset.RULE,
+    slow_rank.RULE,
 )

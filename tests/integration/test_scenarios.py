@@ -12,7 +12,7 @@ FOLDERS = sorted(path.parent.name for path in SCENARIOS.glob("*/fixed.py"))
 RULES = [rule for rule in FOLDERS if not read_scenario(rule).tested_in]
 VERDICTS = {"hangs.py": "hang", "fails.py": "failed", "slow.py": "ok", "wrong.py": "ok"}
 # A job that waits for its workers for seconds may truthfully be told so.
-MEASURED_ADVICE = {"slow-dataset", "worker-respawn"}
+MEASURED_ADVICE = {"slow-dataset", "slow-rank", "worker-respawn"}
 # Standard library only. Between them they rest on each kind of evidence that depends on the Python version:
 # frame names, lock layouts, thread ids, the probe's history, and the interpreter's exit.
 CORE = ["queue-starvation", "lock-cycle", "lock-abandoned", "zombie-worker", "pipe-full", "exit-hang"]
