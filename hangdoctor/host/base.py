@@ -47,6 +47,15 @@ class HostedJob(abc.ABC):
     def roots(self, fresh: bool = False) -> list[int]:
         """Return the command's pid while it runs, then the job's orphans, some seconds old unless `fresh`."""
 
+    def reset(self) -> None:
+        """Get ready for another `start`, on the main thread, once `serve` has returned and every process is gone."""
+        self.returncode = None
+        self.ended.clear()
+
+    def pending_signals(self) -> set[int]:
+        """Return the signals that have come since `serve` returned, and that no callback has had."""
+        return set()
+
     def kill(self) -> None:  # noqa: B027
         """End the whole job in one step, where the platform can. Teardown then kills each process that is left."""
 

@@ -8,6 +8,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 from hangdoctor.host.base import RELAYED_SIGNALS, HostedJob
@@ -53,7 +54,10 @@ class LinuxJob(HostedJob):
         # Children that hangdoctor inherited, such as the tee of `> >(tee log)`, are not the job's.
         self._earlier_pids = _pids()
         reader, writer = os.pipe()
-        self.pid = os.fork()
+        with warnings.catch_warnings():
+            # At a restart hangdoctor has threads, which Python warns of. The child takes none of their locks.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self.pid = os.fork()
         if self.pid == 0:
             try:
                 self._exec(command, environment)
@@ -101,6 +105,13 @@ class LinuxJob(HostedJob):
     def release(self) -> None:
         self._released = True
         signal.pthread_kill(self._main_thread, signal.SIGCHLD)
+
+    def reset(self) -> None:
+        super().reset()
+        self._released, self._orphans, self._orphans_expire = False, [], 0.0
+
+    def pending_signals(self) -> set[int]:
+        return set(signal.sigpending() & RELAYED_SIGNALS)
 
     def _relay(self, number: int) -> None:
         with contextlib.suppress(OSError):

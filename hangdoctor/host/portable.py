@@ -56,6 +56,16 @@ class PortableJob(HostedJob):
     def release(self) -> None:
         self._released.set()
 
+    def reset(self) -> None:
+        # The thread that collects the status must not do so for the next command.
+        self.ended.wait()
+        super().reset()
+        self._released.clear()
+        self._orphans, self._scanned_at = [], -RESCAN_S
+        # A child inherits that a signal is ignored, and `serve` has put handlers in their place.
+        for number in self.ignored:
+            signal.signal(number, signal.SIG_IGN)
+
     def roots(self, fresh: bool = False) -> list[int]:
         if fresh or time.monotonic() - self._scanned_at >= RESCAN_S:
             self._scan()

@@ -49,6 +49,8 @@ class SignalSentinel:
 
     def close(self) -> None:
         _end(self.pid)
+        os.close(self._reader)
+        os.close(self._writer)
 
     def _spawn(self) -> int | None:
         streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
