@@ -60,6 +60,8 @@ class Note(Record, frozen=True):
     hangs: int = 0
     # The verdict of the snapshot in its run's folder, until the job progresses again.
     filed: str = ""
+    # After a restart: the note of its writer's previous attempt, which counts no more.
+    replaces: str = ""
 
 
 class _Heard(NamedTuple):
@@ -77,14 +79,17 @@ class Peers:
         channel: Channel | None,
         environment: Mapping[str, str] = os.environ,
         clock: Callable[[], float] = time.monotonic,
+        replaces: str = "",
     ) -> None:
         self._folder, self._channel, self._environment, self._clock = folder, channel, environment, clock
+        self._replaces = replaces
         self.machine: Machine | None = None
         # Without a folder of the user's choice, snapshots still say whose they are, to be copied together later.
         self._shared = folder.chosen
         # The size of the probe's file of rendezvous marks, when it was last read.
         self._marks = 0
         self._standing, self._hangs, self._saved_verdict = Standing.MOVING, 0, ""
+        self._has_last_word = False
         self._stalled_at = self._read_at = self._written_at = float("-inf")
         self._written: Note | None = None
         self._heard: dict[str, _Heard] = {}
@@ -98,7 +103,7 @@ class Peers:
 
     def tell(self, standing: Standing) -> None:
         """Set the standing that this machine's next note will have."""
-        if self._standing is Standing.ENDED:
+        if self._standing is Standing.ENDED or self._has_last_word:
             return
         if standing is Standing.MOVING and self._standing is not standing:
             self._saved_verdict = ""
@@ -108,6 +113,11 @@ class Peers:
             self._hangs += self._standing is not standing
             self._followed_calls |= self._calls()
         self._standing = standing
+
+    def call_hang(self) -> None:
+        """Have the others report too, whatever this machine's watchdog still tells."""
+        self.tell(Standing.REPORTED)
+        self._has_last_word = True
 
     def agree(self, standing: Standing) -> bool:
         """Return whether every machine that is heard from is at least this stuck."""
@@ -137,7 +147,7 @@ class Peers:
         with self._lock:
             if not (machine := self.machine) or not self._shared:
                 return
-            notes = self._folder.path.parent / NOTES / hashlib.sha256(machine.job.encode()).hexdigest()[:16]
+            notes = self._notes_of(machine)
             first = self._written is None or self._written.machine.job != machine.job
             due = self._clock() - self._read_at >= len(self._heard) / _READS_PER_S
             self._write(notes, machine)
@@ -188,6 +198,27 @@ class Peers:
             with contextlib.suppress(OSError):
                 BackgroundCall(self.exchange).result(_GATHER_AT_END_S)
 
+    def still_running(self) -> set[str]:
+        """Return the notes of the machines that are heard from, and have not ended their part."""
+        return {name for name, note in self._live_notes().items() if note.standing is not Standing.ENDED}
+
+    def wait_for_end(self, names: set[str], patience_s: float, hurried: Callable[[], bool]) -> None:
+        """Wait until the writers of some notes have closed too, or fallen silent."""
+        deadline = time.monotonic() + patience_s
+        while names & self.still_running() and time.monotonic() < deadline and not hurried():
+            time.sleep(_ROUND_S / 2)
+            with contextlib.suppress(OSError):
+                BackgroundCall(self._listen).result(_GATHER_AT_END_S)
+
+    def _listen(self) -> None:
+        # Without writing: to a new attempt, a note that changes is alive.
+        with self._lock:
+            if written := self._written:
+                self._read(self._notes_of(written.machine), written.machine.job, first=False)
+
+    def _notes_of(self, machine: Machine) -> Path:
+        return self._folder.path.parent / NOTES / hashlib.sha256(machine.job.encode()).hexdigest()[:16]
+
     def _keep_exchanging(self) -> None:
         while self._standing is not Standing.ENDED:
             time.sleep(_ROUND_S)
@@ -196,11 +227,12 @@ class Peers:
                 self.exchange()
 
     def _live_notes(self) -> dict[str, Note]:
-        now = self._clock()
+        now, heard = self._clock(), self._heard
+        replaced = {self._replaces, *(note.replaces for note, _ in heard.values())}
         return {
             name: note
-            for name, (note, at) in self._heard.items()
-            if at is not None and (note.standing is Standing.ENDED or now - at < SILENT_S)
+            for name, (note, at) in heard.items()
+            if name not in replaced and at is not None and (note.standing is Standing.ENDED or now - at < SILENT_S)
         }
 
     def _calls(self) -> set[tuple[str, int]]:
@@ -209,9 +241,8 @@ class Peers:
         return {(name, note.hangs) for name, note in notes if note.standing is Standing.REPORTED}
 
     def _write(self, notes: Path, machine: Machine) -> None:
-        note = Note(
-            machine, self._written.beat if self._written else 0, self._standing, self._hangs, self._saved_verdict
-        )
+        beat = self._written.beat if self._written else 0
+        note = Note(machine, beat, self._standing, self._hangs, self._saved_verdict, self._replaces)
         if note == self._written and self._clock() - self._written_at < _BEAT_S:
             return
         note, name = replace(note, beat=note.beat + 1), self._folder.path.name
