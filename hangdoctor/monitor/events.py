@@ -34,6 +34,19 @@ class Recovered:
 
 
 @dataclass(frozen=True)
+class RanksLost:
+    """Ranks died during a stall, so no Recovered follows. It comes again when more is known."""
+
+    # The last sample in which they were well.
+    stall: Snapshot
+    ranks: tuple[int, ...]
+    # Under torchrun: no hang had been called, and torch's own timeout ended the stall.
+    timed_out: bool = False
+    # The job runs on without them, as it does when its launcher has started new ranks.
+    went_on: bool = False
+
+
+@dataclass(frozen=True)
 class AdviceDue:
     """The job has used a DataLoader for long enough that its timing is worth a diagnosis."""
 
@@ -52,4 +65,4 @@ class Unreported:
         )
 
 
-Event = Sampled | Stalled | Hang | Recovered | AdviceDue | Unreported
+Event = Sampled | Stalled | Hang | Recovered | RanksLost | AdviceDue | Unreported

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from hangdoctor.model.snapshot import Snapshot, Watch
-from hangdoctor.monitor.events import AdviceDue, Event, Hang
+from hangdoctor.monitor.events import AdviceDue, Event, Hang, RanksLost
 from hangdoctor.monitor.measurements import Measurements
+from hangdoctor.monitor.rank_watch import RankWatch
 from hangdoctor.monitor.schedule import Deadline
 from hangdoctor.monitor.watchdog import Watchdog
 
@@ -32,10 +33,11 @@ class Monitor:
         watchdog: Watchdog,
         *,
         measurements: Measurements | None = None,
+        ranks: RankWatch | None = None,
         deadline: Deadline | None = None,
         on_error: OnError = _raise,
     ) -> None:
-        self._watchdog, self._measurements = watchdog, measurements
+        self._watchdog, self._measurements, self._ranks = watchdog, measurements, ranks
         self._deadline, self._on_error = deadline, on_error
         self._lock = threading.Lock()
         self._stopped = False
@@ -78,6 +80,14 @@ class Monitor:
         with self._lock:
             return self.with_measurements(self._watchdog.final(exit_status))
 
+    def final_loss(self) -> RanksLost | None:
+        """Return the ranks that died in the latest stall of a job that has ended. A tick may not have seen it."""
+        if not self._ranks:
+            return None
+        with self._lock:
+            self._ranks.check()
+            return self._ranks.loss
+
     def with_measurements(self, snapshot: Snapshot) -> Snapshot:
         """Return a snapshot with the memory use and the loaders' timing as they are now."""
         try:
@@ -92,10 +102,23 @@ class Monitor:
     def _tick_watchdog(self) -> list[Event]:
         try:
             with self._lock:
-                return self._watchdog.tick(must_sample=self._deadline is not None)
+                return self._reviewed(self._watchdog.tick(must_sample=self._deadline is not None))
         except Exception as error:
             self._on_error(error, "the watchdog failed, so a hang may go unnoticed")
             return []
+
+    def _reviewed(self, events: list[Event]) -> list[Event]:
+        if not self._ranks:
+            return events
+        try:
+            return self._ranks.review(events, self.stall_snapshot, self._counted)
+        except Exception as error:
+            self._on_error(error, "a rank's death may go unnoticed")
+            return events
+
+    def _counted(self) -> int:
+        points = self.watch().progress
+        return points[-1][1] if points else 0
 
     def _measure(self) -> list[Event]:
         if not self._measurements or self._stopped:

@@ -7,13 +7,13 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import psutil
 
 from hangdoctor.host import HostedJob, why_alive
-from hangdoctor.model.snapshot import Survivor
+from hangdoctor.model.snapshot import Process, Survivor
 from hangdoctor.redact import mask_message
 from hangdoctor.redact.commands import short_command
 
@@ -23,6 +23,8 @@ _POLL_S = 0.05
 # An interrupted command is still working if it uses this much CPU time in each interval.
 _WORK_INTERVAL_S, _WORKING_CPU_S = 1.0, 0.1
 _COMMAND_LIMIT = 100
+# The kernel's time for a process's start hangs on its time of boot, which moves when the clock is set.
+_START_SLACK_S = 60.0
 
 
 class Teardown(NamedTuple):
@@ -45,6 +47,18 @@ def members(roots: Callable[[], list[int]]) -> list[psutil.Process]:
     for process in found:
         found += [child for child in children.pop(process.pid, []) if not _has_stale_parent(child, process)]
     return [process for process in dict.fromkeys(found) if _alive(process)]
+
+
+def still_running(processes: Iterable[Process]) -> list[int]:
+    """Return the pids of those processes of a snapshot that live, and have not been given to another since."""
+    pids = []
+    for seen in processes:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(seen.pid)
+            is_same = seen.started_at is None or process.create_time() <= seen.started_at + _START_SLACK_S
+            if seen.state != "gone" and is_same and _alive(process):
+                pids.append(seen.pid)
+    return pids
 
 
 def tear_down(

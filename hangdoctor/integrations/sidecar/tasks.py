@@ -8,10 +8,11 @@ from hangdoctor.integrations.sidecar.mailbox import Notice, Task
 from hangdoctor.integrations.sidecar.watched import WatchedProcess
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import Hang, Recovered, Unreported
+from hangdoctor.monitor.events import Hang, RanksLost, Recovered, Unreported
 from hangdoctor.monitor.hang_handler import HangHandler
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.measurements import Measurements
+from hangdoctor.monitor.rank_watch import RankWatch
 from hangdoctor.monitor.reporter import Reporter
 from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.watchdog import Limits, Watchdog
@@ -44,6 +45,9 @@ class TaskWatcher:
                             return
                     case Recovered():
                         self._on_recovery(task, handler)
+                    case RanksLost(went_on=True):
+                        # The hang keeps its folder.
+                        handler = self._new_handler(task)
                     case Unreported():
                         self._console.warn(event.warning)
             except Exception as error:
@@ -69,7 +73,8 @@ class TaskWatcher:
         since = max(_LONG_AGO, descendants.time_of(task.since))
         self._watchdog.restart(limits, task.label, since)
         measurements = Measurements(watched.roots, watched.channel, watched.settings.user_packages)
-        return Monitor(self._watchdog, measurements=measurements, on_error=self._warn_of)
+        ranks = RankWatch(watched.channel.histories)
+        return Monitor(self._watchdog, measurements=measurements, ranks=ranks, on_error=self._warn_of)
 
     def _new_handler(self, task: Task) -> HangHandler:
         watched = self._watched
