@@ -21,6 +21,7 @@ _PREFIX = "HANGDOCTOR_"
 _NOT_SETTINGS = ("HANGDOCTOR_REPORT", "HANGDOCTOR_HEADLINE")
 _FILE_LIMIT = 1 << 20
 CI_REPORT_DIR = "hangdoctor-report"
+ON_HANG = ("report", "kill", "restart")
 
 
 class Settings(NamedTuple):
@@ -31,6 +32,7 @@ class Settings(NamedTuple):
     max_time: float = math.inf
     grace: float = 5.0
     on_hang: str = "report"
+    max_restarts: int = 3
     report_dir: str | None = None
     python: str | None = None
     ci: bool = False
@@ -51,6 +53,12 @@ def parse_duration(value: object) -> float:
 
 def _timer(value: object) -> float:
     return parse_duration(value) or math.inf
+
+
+def _count(value: object) -> int:
+    if not re.fullmatch(r"\d{1,9}", text := str(value).strip(), re.ASCII):
+        raise ValueError("is not a count; write a whole number, 0 or more")
+    return int(text)
 
 
 def _text(value: object) -> str:
@@ -114,7 +122,8 @@ PARSERS: dict[str, Callable[[object], object]] = {
     "busy-timeout": _timer,
     "max-time": _timer,
     "grace": parse_duration,
-    "on-hang": lambda value: _choice(value, ("report", "kill")),
+    "on-hang": lambda value: _choice(value, ON_HANG),
+    "max-restarts": _count,
     "report-dir": _path,
     "python": _path,
     "ci": _switch,
@@ -136,9 +145,12 @@ def load_settings(
     values = _from_file(cwd, warn) | _from_environment(environ, warn)
     values |= {key: _parse(key, value, flag_prefix + key) for key, value in flags.items() if value is not None}
     if values.get("ci"):
-        # A laptop's `on-hang = "report"` in the settings file must not leave a runner hanging.
+        # A laptop's `on-hang = "report"` in the settings file must not leave a runner hanging, nor a cluster's
+        # "restart" let a hang pass as a success.
         values["on-hang"] = values["on-hang"] if flags.get("on-hang") else "kill"
         values.setdefault("report-dir", CI_REPORT_DIR)
+    if flags.get("max-restarts") is not None and values.get("on-hang") != "restart":
+        warn(f"{flag_prefix}max-restarts has no effect without {flag_prefix}on-hang restart")
     return Settings(**{key.replace("-", "_"): value for key, value in values.items()})
 
 

@@ -8,6 +8,7 @@ import typer
 from hangdoctor.cli.invocation import Invocation, start
 from hangdoctor.cli.options import UserPackages
 from hangdoctor.model.base import HangdoctorError
+from hangdoctor.settings import ON_HANG
 
 
 def _option(name: str, metavar: str, text: str, choices: tuple[str, ...] = ()) -> object:
@@ -27,7 +28,11 @@ def command(
     ] = None,
     max_time: Annotated[Optional[str], _option("--max-time", "D", "End the job after this long, stuck or not.")] = None,
     on_hang: Annotated[
-        Optional[str], _option("--on-hang", "report|kill", "What to do on a hang. Default: report.", ("report", "kill"))
+        Optional[str],
+        _option("--on-hang", "ACTION", "On a hang: report, kill or restart. Default: report.", ON_HANG),
+    ] = None,
+    max_restarts: Annotated[
+        Optional[str], _option("--max-restarts", "N", "How often --on-hang restart tries again. Default: 3.")
     ] = None,
     grace: Annotated[
         Optional[str], _option("--grace", "D", "The time between SIGTERM and SIGKILL. Default: 5s.")
@@ -55,6 +60,7 @@ def command(
       hangdoctor run train.py --lr 3e-4
       hangdoctor run --stall-timeout 30s -m package.train
       hangdoctor run --on-hang kill -- torchrun --nproc-per-node 4 train.py
+      hangdoctor run --on-hang restart --max-restarts 5 train.py --resume
       hangdoctor run --ci --max-time 25m -- pytest
     """
     if not words:
@@ -64,6 +70,7 @@ def command(
         "busy-timeout": busy_timeout,
         "max-time": max_time,
         "on-hang": on_hang,
+        "max-restarts": max_restarts,
         "grace": grace,
         "ci": ci or None,
         "report-dir": report_dir,

@@ -12,6 +12,9 @@ from hangdoctor.integrations.sidecar.client import connect, read_settings
 def watched(flags: Mapping[str, object]) -> Iterator[None]:
     """Keep a sidecar for as long as the block runs."""
     settings = read_settings(flags)
+    # From a file or a variable it is meant for `hangdoctor run`, and counts as "report" here.
+    if flags.get("on-hang") and settings.on_hang == "restart":
+        raise ValueError("watch() cannot restart its own process; use `hangdoctor run --on-hang restart`")
     probe = sys.modules.get("_hangdoctor_probe")
     client = None if probe and probe.journal.path() else connect(settings, os.getcwd())
     if not client:

@@ -11,17 +11,38 @@ from collections.abc import Sequence
 
 from hangdoctor.host import HostedJob, new_job
 from hangdoctor.monitor.console import Console
-from hangdoctor.run.state import ENDED_BY_US, Run
+from hangdoctor.run.series import Series
+from hangdoctor.run.state import ENDED_BY_US, STOPS_A_RESTART, Run
 from hangdoctor.settings import Settings
 
 _KILL_PATIENCE_S = 5.0
 _KILL_POLL_S = 0.05
+# Otherwise torchrun keeps one store for all its restarts, and new gloo ranks read the dead ones' addresses from it.
+_STORE_FOR_EACH_ATTEMPT = "TORCH_DISABLE_SHARE_RDZV_TCP_STORE"
 
 
 def run_job(command: Sequence[str], settings: Settings, console: Console) -> int:
     """Run a command to its end, and return a status that is negative for a signal. OSError: it could not start."""
-    job = new_job()
+    job, series = new_job(), Series(settings)
+    run = _run_once(job, command, settings, series, console)
+    while run.starts_again:
+        # A signal that has come since the supervisor decided has no job to go to.
+        pending = job.pending_signals() & STOPS_A_RESTART - job.ignored
+        if number := series.stop_signal or min(pending, default=None):
+            return _call_off(run, console, "the job was asked to end", -number)
+        job.reset()
+        series.attempts += 1
+        try:
+            run = _run_once(job, command, settings, series, console)
+        except OSError as error:
+            return _call_off(run, console, f"cannot run {command[0]} again: {error.strerror}", ENDED_BY_US)
+    return (job.returncode or 0) if run.returncode is None else run.returncode
+
+
+def _run_once(job: HostedJob, command: Sequence[str], settings: Settings, series: Series, console: Console) -> Run:
     environment, channel, problem = job.environment(), None, None
+    if settings.on_hang == "restart":
+        environment.setdefault(_STORE_FOR_EACH_ATTEMPT, "1")
     try:
         from hangdoctor.collect.probe_reader.channel import Channel
 
@@ -31,7 +52,10 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
         problem = error
     try:
         job.start(command, environment)
-        run = Run(job, command, settings, channel)
+        if series.stop_signal:
+            # Where signals have handlers, one can come while the command is being started again.
+            os.kill(job.pid, series.stop_signal)
+        run = Run(job, command, settings, channel, series)
         try:
             if problem:
                 console.warn_of(problem, "the job runs without the probe, so a diagnosis will have less evidence")
@@ -48,7 +72,23 @@ def run_job(command: Sequence[str], settings: Settings, console: Console) -> int
         if channel:
             with contextlib.suppress(Exception):
                 channel.close()
-    return (job.returncode or 0) if run.returncode is None else run.returncode
+    return run
+
+
+def _call_off(run: Run, console: Console, reason: str, returncode: int) -> int:
+    run.starts_again = False
+    console.say(f"no restart: {reason}")
+    _conclude(run, console)
+    return returncode
+
+
+def _conclude(run: Run, console: Console) -> None:
+    """Print the last line: the verdict under --ci, and how many attempts hung if there could be several."""
+    has_attempts = run.settings.on_hang == "restart" or run.series.attempts > 1
+    parts = list(filter(None, (run.verdict_line, run.series.summary(run.cwd) if has_attempts else "")))
+    if parts and not run.starts_again:
+        console.say("; ".join(parts))
+    console.drain()
 
 
 def _supervise(run: Run, console: Console) -> None:
@@ -62,7 +102,8 @@ def _supervise(run: Run, console: Console) -> None:
             console.warn_of(error, "the job runs on unwatched")
         _keep_max_time(run, console)
     finally:
-        console.drain()
+        with contextlib.suppress(Exception):
+            _conclude(run, console)
         run.job.release()
 
 

@@ -7,7 +7,7 @@ import importlib
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,9 +16,10 @@ from hangdoctor.cluster.peers import Peers
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch, amend
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import Sampled
+from hangdoctor.monitor.events import RanksLost, Sampled
+from hangdoctor.monitor.teardown import still_running
 from hangdoctor.redact import mask_arguments, printable
-from hangdoctor.run.state import Run
+from hangdoctor.run.state import Observed, Run
 
 if TYPE_CHECKING:
     from hangdoctor.monitor.loop import Monitor
@@ -27,12 +28,17 @@ if TYPE_CHECKING:
 # Room for a tick that is sampling, and then for one more snapshot.
 _ANSWER_S = 20.0
 
+T = TypeVar("T")
+
 
 class MonitorThread:
-    """Puts the monitor's events on the run's queue."""
+    """Puts the monitor's events on the run's queue. The processes of `after`, an earlier hang, count only if alive."""
 
-    def __init__(self, run: Run, console: Console, peers: Peers) -> None:
-        self._run, self._console, self._peers = run, console, peers
+    def __init__(self, run: Run, console: Console, peers: Peers, after: Snapshot | None = None) -> None:
+        self._run, self._console, self._peers, self._after = run, console, peers, after
+        earlier = after.processes if after else ()
+        self._replaced = {process.pid for process in earlier} - set(still_running(earlier)) - {run.job.pid}
+        self._stopped = False
         self._monitor: Monitor | None = None
         try:
             self._monitor = self._new_monitor()
@@ -44,13 +50,28 @@ class MonitorThread:
     def _new_monitor(self) -> Monitor:
         from hangdoctor.monitor.loop import Monitor
         from hangdoctor.monitor.measurements import Measurements
+        from hangdoctor.monitor.rank_watch import RankWatch
         from hangdoctor.monitor.watchdog import Limits, Watchdog
 
         run, settings = self._run, self._run.settings
         limits = Limits(settings.stall_timeout, settings.busy_timeout, prompts_are_held=not settings.ci)
         watchdog = Watchdog(run.job.roots, run.channel, self._new_sampler, limits, peers=self._peers)
+        if self._after:
+            watchdog.restart(limits, "", since=self._after.taken_at or 0.0)
         measurements = Measurements(run.job.roots, run.channel, settings.user_packages)
-        return Monitor(watchdog, measurements=measurements, on_error=self._console.warn_of)
+        ranks = RankWatch(run.channel.histories if run.channel else dict, self._peers.has_called_hang)
+        return Monitor(watchdog, measurements=measurements, ranks=ranks, on_error=self._warn_of)
+
+    def _warn_of(self, error: Exception, consequence: str) -> None:
+        # A sample that outlasts its attempt finds the channel closed.
+        if not self._stopped:
+            self._console.warn_of(error, consequence)
+
+    def _without_replaced(self, snapshot: Snapshot) -> Snapshot:
+        if not self._replaced:
+            return snapshot
+        processes = (p for p in snapshot.processes if p.threads or p.pid not in self._replaced)
+        return replace(snapshot, processes=tuple(processes))
 
     def _new_sampler(self) -> Sampler:
         from hangdoctor.monitor.prompts import is_at_a_prompt
@@ -67,6 +88,7 @@ class MonitorThread:
             run.cwd,
             user_packages=run.settings.user_packages,
             libraries=run.settings.libraries,
+            complete=self._without_replaced,
             awaits_a_person=awaits_a_person,
         )
 
@@ -77,20 +99,21 @@ class MonitorThread:
         for event in monitor.events(lambda seconds: not self._run.job.ended.wait(seconds)):
             # Each event has the black box rewritten, which a sample of a healthy job is not worth.
             if not isinstance(event, Sampled):
-                self._run.events.put(event)
+                self._run.events.put(Observed(event, self))
 
     def with_measurements(self, snapshot: Snapshot) -> Snapshot:
         return self._monitor.with_measurements(snapshot) if self._monitor else snapshot
 
     @property
     def stall_snapshot(self) -> Snapshot | None:
-        return self._monitor.stall_snapshot if self._monitor else None
+        return self._monitor.stall_snapshot if self._monitor and not self._stopped else None
 
     def hold(self) -> None:
         if self._monitor:
             self._monitor.hold()
 
     def stop(self) -> None:
+        self._stopped = True
         if self._monitor:
             self._monitor.stop()
 
@@ -105,7 +128,11 @@ class MonitorThread:
         """Return what is known of the job after its end."""
         snapshot = self._ask(lambda monitor: monitor.final(exit_status))
         snapshot = snapshot or self.outline("failed" if exit_status else "ok")
-        return amend(snapshot, exit_status=exit_status)
+        return amend(self._without_replaced(snapshot), exit_status=exit_status)
+
+    def final_loss(self) -> RanksLost | None:
+        """Return the ranks that died in the latest stall of a job that has ended."""
+        return self._ask(lambda monitor: monitor.final_loss())
 
     def outline(self, verdict: Verdict) -> Snapshot:
         """Return a snapshot that holds the job's progress and no process. It costs next to nothing."""
@@ -117,7 +144,7 @@ class MonitorThread:
         outline = Snapshot(FORMAT, "run", time.time(), command, cwd, watch=replace(watch, verdict=verdict))
         return self._peers.stamped(outline)
 
-    def _ask(self, question: Callable[[Monitor], Snapshot]) -> Snapshot | None:
+    def _ask(self, question: Callable[[Monitor], T]) -> T | None:
         """Return the monitor's answer, or None if it fails or takes too long."""
         if not (monitor := self._monitor):
             return None
