@@ -71,7 +71,7 @@ class _Heard(NamedTuple):
 
 
 class Peers:
-    """The other machines of a job. `tell`, `agree`, `are_all_heard` and `has_called_hang` never block."""
+    """The other machines of a job. `tell`, and the methods that answer yes or no, never block."""
 
     def __init__(
         self,
@@ -140,6 +140,10 @@ class Peers:
     def has_called_hang(self) -> bool:
         """Return whether another machine has reported a hang that this one has not joined in yet."""
         return bool(self._calls() - self._followed_calls)
+
+    def is_hung_elsewhere(self) -> bool:
+        """Return whether another machine is reporting a hang, whether or not this one has joined in."""
+        return bool(self._calls())
 
     def exchange(self, listen: bool = False) -> None:
         """Write this machine's note and read the others', as far as either is due. Raises OSError, and may hang."""

@@ -38,7 +38,7 @@ class RankWatch:
         # When the job stopped standing idle.
         self._stirred_at: float | None = None
         self.loss: RanksLost | None = None
-        self._lost_at = 0.0
+        self._sampled_at = self._lost_at = 0.0
         self._counted: int | None = None
 
     def review(self, events: list[Event], stall: Snapshot | None, counted: Callable[[], int]) -> list[Event]:
@@ -54,11 +54,11 @@ class RankWatch:
         has_settled = self._stirred_at is not None and self._clock() - self._stirred_at >= SETTLE_S
         told = self.loss
         self.check(stall, closely=has_settled or hang is not None)
-        if self.loss and self._hung and hang and self._is_aftermath(hang):
-            events, hang = [event for event in events if not isinstance(event, Hang)], None
+        if hang:
+            events, hang = [event for event in events if not isinstance(event, Hang)], self._corrected(hang)
         if self.loss and ((self._hung and hang) or self._trains_on(counted())):
             self.loss = replace_event(self.loss, went_on=True)
-        news: list[Event] = [self.loss] if self.loss and self.loss != told else []
+        news: list[Event] = [self.loss] if self.loss and self.loss != told and (self._hung or not hang) else []
         if self._hung and not self.loss and (has_settled or hang):
             news.append(Recovered())
             self._follow(None)
@@ -66,7 +66,7 @@ class RankWatch:
             self._follow(hang, hung=True)
         elif not self._hung:
             self._note(stall, has_settled)
-        return [*news, *events]
+        return [*news, *events, *([Hang(hang)] if hang else [])]
 
     def check(self, stall: Snapshot | None = None, *, closely: bool = True) -> None:
         """Bring `loss` up to date. Unless `closely`, the probe is not asked while all ranks seem well."""
@@ -82,7 +82,9 @@ class RankWatch:
             self.loss, self._lost_at = RanksLost(before, tuple(dead)), self._clock()
         # How a rank ended is known only once its parent has collected the status.
         if not (self._hung or self.loss.timed_out) and self._was_hung(before, histories):
-            self.loss = replace_event(self.loss, timed_out=True)
+            # The last sample may be from the stall's first seconds.
+            lasted_s = (before.watch.stalled_s or 0) + self._lost_at - self._sampled_at
+            self.loss = replace_event(self.loss, stall=amend(before, stalled_s=round(lasted_s, 2)), timed_out=True)
         if _has_new_ranks(before, histories):
             self.loss = replace_event(self.loss, went_on=True)
 
@@ -92,6 +94,8 @@ class RankWatch:
         return earlier is not None and counted > earlier and self._clock() - self._lost_at >= SETTLE_S
 
     def _follow(self, stall: Snapshot | None, hung: bool = False) -> None:
+        if stall is not self._stall:
+            self._sampled_at = self._clock()
         self._stall = stall if _ranks(stall) else None
         self._hung = hung and self._stall is not None
         self._stirred_at = self.loss = self._counted = None
@@ -132,11 +136,17 @@ class RankWatch:
         after = amend(replace(stall, processes=tuple(map(ended, stall.processes))), verdict="failed")
         return self._is_hung_elsewhere() or hang_before_timeout(after) is not None
 
-    def _is_aftermath(self, hang: Snapshot) -> bool:
-        """Return whether a second hang is only the first one's other ranks, which have hardly moved since the loss."""
-        began_at = self._clock() - (hang.watch.stalled_s or 0)
-        is_same_job = not (self.loss and self.loss.went_on) and any(map(self._is_running, _ranks(self._stall)))
-        return is_same_job and began_at - self._lost_at < SETTLE_S
+    def _corrected(self, hang: Snapshot) -> Snapshot | None:
+        """Return what to report of a hang that is called after a loss, if anything."""
+        if not (loss := self.loss):
+            return hang
+        if not self._hung:
+            # A sample of ranks that a timeout is just ending would blame their deaths.
+            is_ending = loss.timed_out and self._clock() - self._lost_at < SETTLE_S
+            return amend(loss.stall, verdict="hang") if is_ending else hang
+        # It is the reported hang still, if its other ranks have hardly moved since.
+        has_moved = self._clock() - (hang.watch.stalled_s or 0) - self._lost_at >= SETTLE_S
+        return hang if loss.went_on or has_moved or not any(map(self._is_running, _ranks(loss.stall))) else None
 
 
 def _has_new_ranks(stall: Snapshot, histories: Mapping[int, Process]) -> bool:

@@ -59,7 +59,7 @@ class MonitorThread:
         if self._after:
             watchdog.restart(limits, "", since=self._after.taken_at or 0.0)
         measurements = Measurements(run.job.roots, run.channel, settings.user_packages)
-        ranks = RankWatch(run.channel.histories if run.channel else dict, self._peers.has_called_hang)
+        ranks = RankWatch(run.channel.histories if run.channel else dict, self._peers.is_hung_elsewhere)
         return Monitor(watchdog, measurements=measurements, ranks=ranks, on_error=self._warn_of)
 
     def _warn_of(self, error: Exception, consequence: str) -> None:

@@ -57,6 +57,15 @@ def test_zero_turns_a_timer_off_but_is_a_real_grace(load):
     assert (loaded.stall_timeout, loaded.max_time, loaded.grace) == (math.inf, math.inf, 0)
 
 
+def test_restarts_are_counted_and_need_the_flag_under_ci(load):
+    assert (load().max_restarts, load('on-hang = "restart"\nmax-restarts = 0').max_restarts) == (3, 0)
+    assert load(flags={"ci": True}).on_hang == "kill"
+    assert load(flags={"ci": True, "on-hang": "restart", "max-restarts": "5"}).max_restarts == 5
+    assert not load.warnings
+    load(flags={"on-hang": "kill", "max-restarts": "5"})
+    assert load.warnings == ["--max-restarts has no effect without --on-hang restart"]
+
+
 def test_only_our_own_switch_turns_killing_on(load):
     assert load(CI="true", GITHUB_ACTIONS="true") == Settings()
     assert load('on-hang = "report"', HANGDOCTOR_CI="1").on_hang == "kill"
@@ -68,6 +77,9 @@ def test_only_our_own_switch_turns_killing_on(load):
     [
         ("stall-timout = 5", ["stall-timout", "did you mean 'stall-timeout'"]),
         ('on-hang = "kil"', ["on-hang", "did you mean 'kill'"]),
+        ("max-restarts = -1", ["max-restarts", "whole number"]),
+        ("max-restarts = 1.5", ["max-restarts", "whole number"]),
+        ("max-restarts = true", ["max-restarts", "whole number"]),
         ('grace = "soon"', ["grace", "'soon'", "90s"]),
         ("report-dir = 5", ["report-dir", "text"]),
         ('ignore = ["worker-respwan"]', ["ignore", "did you mean 'worker-respawn'"]),

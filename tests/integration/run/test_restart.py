@@ -104,16 +104,24 @@ def test_a_failure_of_the_jobs_own_is_not_restarted(jobs):
     assert (run.finish(), len(jobs.ready()), run.err) == (7, 1, "")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
-def test_a_signal_between_attempts_is_the_end(jobs, number):
+def test_a_signal_between_attempts_is_the_end(jobs):
     # The restart waits for the notify command.
     notify = "touch notified.1.pid; until [ -e done ]; do sleep 0.05; done"
     run = jobs.supervise("hang()", *RESTART, "--notify", notify)
     jobs.ready("notified")
-    os.kill(run.pid, number)
+    run.terminate()
     jobs.touch()
 
-    assert (run.finish(), len(jobs.ready()), jobs.report()["verdict"]) == (128 + number, 1, "hang"), run.err
+    assert (run.finish(), len(jobs.ready()), jobs.report()["verdict"]) == (143, 1, "hang"), run.err
+
+
+def test_nothing_is_started_beside_a_survivor(jobs):
+    patch = "import hangdoctor.run.ending as e, hangdoctor.monitor.teardown as t, hangdoctor.cli as c\n"
+    patch += "e.tear_down = lambda *a: t.tear_down(*a)._replace(survivors=(t.Survivor(1, 'x', 'frozen'),)); c.main()"
+    run = jobs.start(sys.executable, "-c", patch, "run", *RESTART, jobs.script("hang()"))
+
+    assert (run.finish(), len(jobs.ready())) == (124, 1), run.err
+    assert "no restart: a process has survived SIGKILL" in run.err
 
 
 def test_under_an_agent_only_the_ranks_and_their_descendants_are_ended(jobs):

@@ -17,8 +17,8 @@ class Folder:
     def __init__(self, path):
         self.path, self.now = path, 0.0
 
-    def join(self, rank, job="j"):
-        peers = Peers(RunFolder(self.path), None, clock=lambda: self.now)
+    def join(self, rank, job="j", replaces=""):
+        peers = Peers(RunFolder(self.path), None, clock=lambda: self.now, replaces=replaces)
         peers.machine = Machine(f"n{rank}", job, (rank,), 2)
         peers.exchange()
         return peers
@@ -86,6 +86,40 @@ def test_call_of_a_hang_is_followed_once(folder):
     follower.tell(Standing.MOVING)
 
     assert not follower.has_called_hang()
+
+
+def test_note_of_an_attempt_that_was_restarted_counts_no_more(folder):
+    staying = folder.join(0)
+    known = set(folder.path.glob(f"{NOTES}/*/*"))
+    restarted = folder.join(1)
+    [note] = set(folder.path.glob(f"{NOTES}/*/*")) - known
+    restarted.call_hang()
+    restarted.tell(Standing.MOVING)
+    staying.tell(Standing.LOOKS_STUCK)
+    folder.wait(10, restarted, staying)
+    assert staying.has_called_hang()
+
+    folder.wait(10, folder.join(1, replaces=note.name), staying)
+
+    assert staying.are_all_heard() and not staying.has_called_hang()
+
+
+def test_restart_waits_for_the_other_machines_to_end(folder):
+    first, second = folder.join(0), folder.join(1)
+    first.call_hang()
+    folder.wait(10, second, first)
+    awaited, looks = first.still_running(), []
+    first.close()
+
+    def second_ends_late():
+        folder.now += 1
+        looks.append(folder.now)
+        if len(looks) == 2:
+            second.close()
+
+    first.wait_for_end(awaited, 60, second_ends_late)
+
+    assert (len(looks), first.still_running()) == (2, set())
 
 
 def test_machine_that_has_ended_still_gives_its_evidence(folder):
