@@ -82,7 +82,8 @@ class Monitor:
 
     def final_loss(self) -> RanksLost | None:
         """Return the ranks that died in the latest stall of a job that has ended. A tick may not have seen it."""
-        if not self._ranks:
+        # A tick that is stuck must not hold up the end of a job that has no such stall.
+        if not (self._ranks and self._ranks.has_stall):
             return None
         with self._lock:
             self._ranks.check()

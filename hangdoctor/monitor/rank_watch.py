@@ -41,6 +41,10 @@ class RankWatch:
         self._sampled_at = self._lost_at = 0.0
         self._counted: int | None = None
 
+    @property
+    def has_stall(self) -> bool:
+        return self._stall is not None
+
     def review(self, events: list[Event], stall: Snapshot | None, counted: Callable[[], int]) -> list[Event]:
         """Return one tick's events with RanksLost, and with Recovered only once the ranks have outlived it.
 

@@ -198,7 +198,7 @@ class Supervisor:
             return False
         return time.monotonic() - self._interrupted_at >= _AFTERMATH_S and self._attempt.monitor.stall_snapshot is None
 
-    def _on_max_time(self) -> int | None:
+    def _on_max_time(self) -> int:
         snapshot = amend(self._attempt.monitor.at_time_limit(), ended_by="max-time")
         if self._job.ended.is_set():
             return self._on_end()
@@ -209,7 +209,7 @@ class Supervisor:
         self._ending.end(self._attempt, snapshot, "max-time")
         return ENDED_BY_US
 
-    def _on_end(self) -> int | None:
+    def _on_end(self) -> int:
         loss = self._attempt.monitor.final_loss()
         if loss and (outcome := self._on_loss(loss)) is not None:
             return outcome
