@@ -17,7 +17,7 @@ SETTLE_S = 5.0
 
 
 class RankWatch:
-    """Amends a watchdog's events. It costs nothing until ranks stand idle.
+    """Amends a watchdog's events. It costs nothing until ranks stall.
 
     `histories` returns what the probe knows of each process. `is_hung_elsewhere` tells whether another machine of the
     job has called a hang.
@@ -109,12 +109,19 @@ class RankWatch:
         if self.loss:
             if not (self.loss.timed_out or self.loss.went_on) and self._clock() - self._lost_at >= SETTLE_S:
                 self._follow(None)
-        elif stall and stall.watch.state in ("idle", "deadlocked"):
+        elif stall and self._is_worth_keeping(stall):
             self._follow(stall)
         elif has_settled:
             self._follow(None)
         elif self._stall and self._stirred_at is None:
             self._stirred_at = self._clock()
+
+    def _is_worth_keeping(self, stall: Snapshot) -> bool:
+        if stall.watch.state != "busy":
+            return True
+        # A wait for a GPU counts as busy. So does a rank's clean-up, which must not replace the idle stall before it.
+        was_idle = self._stall is not None and self._stall.watch.state != "busy"
+        return not was_idle and any(rank.cuda for rank in _ranks(stall))
 
     def _has_died(self, rank: Process, history: Process | None) -> bool:
         if history and _has_raised(history) and not _has_raised(rank):

@@ -98,6 +98,20 @@ def test_a_stall_was_a_hang_if_a_timeout_ended_it(ranks, stall, fate, timed_out)
     assert (loss.timed_out, loss.stall.watch.stalled_s) == (timed_out, 10 if timed_out else 3)
 
 
+def test_a_busy_stall_is_followed_only_on_a_gpu_and_never_in_place_of_an_idle_one(ranks):
+    on_gpu = amend(stall_of(replace(blocked(0, 1), cuda=True)), state="busy")
+    ranks.tick(stall=amend(STALL, state="busy"))
+    assert not ranks.watch.has_stall
+    ranks.tick(stall=on_gpu)
+    assert ranks.watch.has_stall
+
+    ranks.tick(stall=STALL)
+    ranks.tick(stall=on_gpu)
+    ranks.befall(0, ending=Ending(status=1))
+
+    assert ranks.tick() == [RanksLost(STALL, (0,))]
+
+
 def test_a_hang_that_another_machine_calls_is_not_blamed_on_the_ranks_end(ranks):
     ranks.tick(stall=STALL)
     ranks.befall(1, ending=Ending(signal="SIGTERM"))
