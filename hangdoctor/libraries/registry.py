@@ -116,6 +116,7 @@ WAITS = {
 CLASSES = {name: known for library in LIBRARIES for name, known in library.classes.items()}
 FLAGS = {name: dict(paths) for library in LIBRARIES for name, paths in library.flags.items()}
 FIELDS = {name: dict(known.fields) for name, known in CLASSES.items()} | FLAGS
+FLAG_SETTERS = {flag: names.split() for library in LIBRARIES for flag, names in library.flag_setters.items()}
 LIMITS_BATCHES = {name: library.limits_batches for library in LIBRARIES for name in library.packages.split()}
 VARIABLES = tuple(sorted(_names(library.variables for library in LIBRARIES)))
 PLACES = {place: _globs(library.places.get(place, "") for library in LIBRARIES) for place in Place}

@@ -175,6 +175,8 @@ class Library:
     rank_names: str = ""
     # The flags that steer its training loop, and must be equal on all ranks: class -> name -> path, as in KnownClass.
     flags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Its callbacks that set such a flag from a metric: name of the flag -> their bare names.
+    flag_setters: Mapping[str, str] = field(default_factory=dict)
     # How to end every rank's epoch after `{}` batches.
     limits_batches: str = ""
     # Parts of paths that are its own wherever they lie, such as in a checkout, as regular expressions.

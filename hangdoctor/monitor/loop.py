@@ -94,7 +94,7 @@ class Monitor:
         try:
             return self._measurements.added_to(snapshot) if self._measurements else snapshot
         except Exception as error:
-            self._on_error(error, "the loaders' timing is left out")
+            self._on_error(error, "the timing of loaders and ranks is left out")
             return snapshot
 
     def _rest_s(self) -> float:
@@ -129,6 +129,6 @@ class Monitor:
                 self._measurements.tick()
                 is_due = self._measurements.advice_is_due()
         except Exception as error:
-            self._on_error(error, "memory and the loaders' timing are not measured")
+            self._on_error(error, "memory and timing are not measured")
             return []
         return [AdviceDue()] if is_due and not self.stall_snapshot else []

@@ -82,9 +82,11 @@ class Attempt:
     def report_end(self, snapshot: Snapshot) -> None:
         """Diagnose a job that ended with no stall reported. It may have crashed, or deserve advice."""
         report = self.reporter.diagnose(self.peers.joined(snapshot, ended=True))
-        if report.findings or self._run.settings.report_dir:
+        # With no cause, it still says where the ranks stood before an abort or a timeout.
+        is_news = report.findings or (report.chain and not snapshot.watch.ended_by)
+        if is_news or self._run.settings.report_dir:
             self.handler.save(snapshot, report)
-        if report.findings:
+        if is_news:
             self.reporter.show(report)
 
     def close(self) -> None:

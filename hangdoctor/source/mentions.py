@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import ast
 
+from hangdoctor.libraries.registry import FLAG_SETTERS
 from hangdoctor.model.frames import Frame
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.program import Program
-from hangdoctor.source.syntax import DEFINITIONS, spell, statements_around
+from hangdoctor.source.syntax import DEFINITIONS, called_name, spell, statements_around
 
 
 def line_setting(program: Program, sources: Sources, flag: str) -> Frame | None:
-    """Return the first line that assigns anything but False to a variable or an attribute of some name."""
+    """Return the first line that assigns anything but False to a flag, or else makes a library's callback that does."""
     name = flag.rpartition(".")[2]
-    for file in program.files():
-        module = sources.function(file, 0)
-        for node in ast.walk(module) if module else ():
-            if isinstance(node, ast.Assign | ast.AugAssign) and getattr(node.value, "value", None) is not False:
-                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                if any(spell(target).rpartition(".")[2] == name for target in targets):
-                    return _frame(sources, file, node.lineno)
+    modules = ((file, sources.function(file, 0)) for file in program.files())
+    nodes = [(file, node) for file, module in modules if module for node in ast.walk(module)]
+    for file, node in nodes:
+        if isinstance(node, ast.Assign | ast.AugAssign) and getattr(node.value, "value", None) is not False:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            if any(spell(target).rpartition(".")[2] == name for target in targets):
+                return _frame(sources, file, node.lineno)
+    for file, node in nodes:
+        if isinstance(node, ast.Call) and called_name(node) in FLAG_SETTERS.get(name, ()):
+            return _frame(sources, file, node.lineno)
     return None
 
 

@@ -11,7 +11,7 @@ from hangdoctor.findings.hangs import at
 from hangdoctor.findings.ranks.sides import DECIDE_TOGETHER, Blame, Side, others
 from hangdoctor.libraries.frames import find, function_of, is_at, user_frames
 from hangdoctor.libraries.objects import flags_in
-from hangdoctor.libraries.registry import FLAGS, RANK_NAMES
+from hangdoctor.libraries.registry import FLAG_SETTERS, FLAGS, RANK_NAMES
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.frames import Frame, Value
 from hangdoctor.model.report import Fix, Location
@@ -19,6 +19,7 @@ from hangdoctor.model.waits import ResourceType
 
 _EVERY_RANK = Fix("call it on every rank, and keep only the printing or saving under the `if`.")
 UNWRAPPED = Fix("to evaluate on one rank, go round DDP, whose forward() broadcasts buffers:", "model.module(inputs)")
+_SAME_METRIC = Fix("give it a metric that is equal on all ranks: compute that from gathered predictions only.")
 _FRAMEWORK_FLAGS = {name for paths in FLAGS.values() for name in paths}
 # Where a value alone is too weak a sign that a test is about the rank.
 _SPELLED_LIKE_RANK = re.compile(r"(?i)rank|main|master|primary|chief|leader|zero")
@@ -44,9 +45,11 @@ def framework_flag(graph: WaitGraph, sides: list[Side]) -> Blame | None:
             # The framework sets these too, at steps that the other ranks may just not have reached.
             if unset and flag.frame and flag.name in _FRAMEWORK_FLAGS:
                 line = graph.location(flag.frame)
-                reason = f"`{flag.name}` is set on {side.who} and not on {unset[0].who}. Your code sets it{at(line)}."
+                callback = next((c.method for c in flag.frame.calls if c.method in FLAG_SETTERS.get(flag.name, ())), "")
+                reason = f"`{flag.name}` is set on {side.who} and not on {unset[0].who}."
+                reason += f" {f'{callback} decides that on each rank' if callback else 'Your code sets it'}{at(line)}."
                 summary = f"`{flag.name}` was set on {side.who} alone."
-                return Blame(side, [reason], [DECIDE_TOGETHER], first=[line], summary=summary)
+                return Blame(side, [reason], [_SAME_METRIC if callback else DECIDE_TOGETHER], [line], summary=summary)
     return None
 
 
@@ -85,6 +88,14 @@ def other_branch(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     line = test.location(graph)
     reasons = [f"Only {side.who} {_took(test, line)}.", *_differences(sides, side, test)[:1]]
     return Blame(side, reasons, [DECIDE_TOGETHER, _on_every_rank(side)], then=[line])
+
+
+def differing_test(graph: WaitGraph, sides: list[Side], side: Side) -> tuple[Location, str] | None:
+    """Return a test, not of the rank, that one side got past with an operand which differs elsewhere."""
+    for test in _own_conditions(sides, side):
+        if not any(map(_SPELLED_LIKE_RANK.search, test.operands)) and (told := _differences(sides, side, test)):
+            return test.location(graph), f"Only {side.who} {_took(test, test.location(graph))}: {told[0]}"
+    return None
 
 
 def _conditions(side: Side) -> Iterator[Condition]:

@@ -6,6 +6,7 @@ from hangdoctor.analyze.edges.operations import is_point_to_point
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.waits.collectives import operation_family
 from hangdoctor.findings.hangs import at
+from hangdoctor.findings.ranks.branches import differing_test
 from hangdoctor.findings.ranks.sides import DECIDE_TOGETHER, Blame, Side, others
 from hangdoctor.findings.wording import error
 from hangdoctor.libraries.frames import find, user_frames
@@ -21,6 +22,11 @@ _POST_BOTH = Fix(
 _LOG_ALIKE = (
     Fix("make this call on every rank, with the same names in the same order; a rank with no value can log a zero."),
     Fix("log one rank's own value, which needs no collective:", "self.log(name, value, rank_zero_only=True)"),
+)
+_READ_ALIKE = Fix(
+    "it is reduced when first read, and a progress bar reads on rank 0 only. Read it on all ranks before your own "
+    "collective:",
+    "self.trainer.callback_metrics",
 )
 
 
@@ -46,7 +52,11 @@ def unpaired(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     waiting = {process.rank for half, _ in halves for process in half.processes}
     if len(kinds) > 1 or not all(entry.members and entry.members[0] in waiting for _, entry in halves):
         fix = Fix("pair every send() with a recv() on its peer, as often and in the same order.")
-        return Blame(side, [f"The other half of this {side.name} never comes."], [fix])
+        reason = f"The other half of this {side.name} never comes."
+        if test := differing_test(graph, sides, side):
+            on_both = Fix("run this on both ranks, and keep only what one of them needs under the `if`.")
+            return Blame(side, [reason, test[1]], [on_both, fix], then=[test[0]])
+        return Blame(side, [reason], [fix])
     first, second = ("send", "recv") if "send" in kinds else ("recv", "send")
     reason = f"Each of them calls {first}() first, which does not return until its peer has called {second}()."
     fix = Fix(f"swap the order on one rank of each pair, such as the odd one: {second}() first, then {first}().")
@@ -76,7 +86,9 @@ def deferred(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     for side in issuing:
         metric = variable(side.frames, "result_metric")
         if asked := next((a for a in side.processes[0].deferred if metric and a.address == metric.address), None):
-            return _of_request(graph, side, asked, f"This collective of {side.who} is for `{asked.name}`, logged")
+            found = _of_request(graph, side, asked, f"This collective of {side.who} is for `{asked.name}`, logged")
+            is_conditional = any(frame.guards for frame in user_frames(asked.frames))
+            return found._replace(fixes=[*_LOG_ALIKE, _READ_ALIKE] if is_conditional else [_READ_ALIKE, *_LOG_ALIKE])
     return None
 
 

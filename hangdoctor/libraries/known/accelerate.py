@@ -9,5 +9,6 @@ LIBRARY = Library(
     rank_names="is_main_process is_local_main_process process_index local_process_index is_world_process_zero",
     places={Place.LAUNCHES_RANKS: "accelerate.commands.*:*", Place.TRAINING_STEP: "transformers.trainer:training_step"},
     flags={"transformers.trainer.Trainer": {name: f"control.{name}" for name in _CONTROLS}},
+    flag_setters={"should_training_stop": "EarlyStoppingCallback"},
     own_paths=(r"(?:^|/)accelerate$",),
 )

@@ -33,7 +33,16 @@ def position(_: object) -> str:
     return repr([trace.get("pg_status") for trace in _traces(False, False)])
 
 
+def _use_the_ranks_device() -> None:
+    """A dump asks CUDA about each open entry. On a new thread, that would take hundreds of megabytes on device 0."""
+    native = sys.modules["torch._C"]
+    if getattr(sys.modules.get("torch.cuda"), "_initialized", False):
+        in_use = filter(native._cuda_hasPrimaryContext, range(native._cuda_getDeviceCount()))
+        native._cuda_setDevice(next(in_use))
+
+
 def _entries() -> list[dict[str, Any]]:
+    attempt(_use_the_ranks_device)
     # To name frames, torch imports its compiler: 800 modules, which the probe must not cause.
     with_stacks = "_inductor" in vars(sys.modules["torch"])
     return [entry for trace in _traces(True, with_stacks) for entry in trace.get("entries", ())]

@@ -78,7 +78,9 @@ class Readings:
 def _groups() -> list[tuple[int, int, int]]:
     native: Any = modules["torch._C"]._distributed_c10d
     groups = []
-    for name, flag in _RECORDERS:
+    # On ROCm each call may also dump the state of every communicator (`getNCCLCommDumpMap`).
+    on_rocm = getattr(modules.get("torch.version"), "hip", None)
+    for name, flag in _RECORDERS[:1] if on_rocm else _RECORDERS:
         if dump := getattr(native, name, None):
             # Not `pickle.loads`, which a test may have replaced.
             trace = modules["_pickle"].loads(dump(False, False))

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import judge
@@ -169,3 +170,27 @@ def test_rank_whose_kernel_runs_keeps_those_behind_nccl_busy():
 def test_recorder_tells_nccl_collectives_apart_behind_one_line():
     assert cause(under_nccl(0, "allreduce"), under_nccl(1, "broadcast")).rule == "collective-mismatch"
     assert cause(under_nccl(0, "allreduce"), under_nccl(1, "allreduce")).rule == "gpu-stall"
+
+
+def test_background_gloo_collective_does_not_hide_nccls():
+    waiting = under_nccl(0, "allreduce")
+    on_gloo = Collective("allgather", 3, "1", backend="gloo")
+
+    assert state(replace(waiting, collectives=(on_gloo, *waiting.collectives)), blocked(1, 2)) == "idle"
+
+
+def test_backward_that_computes_on_the_cpu_beside_an_idle_device_is_work():
+    caller = asleep(of_torch("autograd/graph.py", "_engine_run_backward"), own(15, "loss.backward()"))
+
+    assert state(trainer(caller, spinning(main=False, os_name="pt_autograd_0"), utilisation=0)) == "busy"
+    assert state(trainer(caller, utilisation=0)) == "idle"
+
+
+def test_forked_worker_in_a_container_does_not_wait_for_a_gpu_that_it_only_inherited():
+    frames = own(5, "return image.to(torch.float32)"), of_torch("utils/data/_utils/worker.py", "_worker_loop")
+    devices = (Gpu(0, 100, assumed=True),)
+    worker = Process(8, 7, threads=(asleep(*frames),), python="3.11", cuda=True, gpus=devices, fork=Fork(1.0))
+    job = trainer(asleep(*LOADER, counters=Counters(asked=1))), worker
+
+    assert state(*job) == "idle"
+    assert "gpu-stall" not in [found.rule for found in diagnose(snapshot(*job)).findings]

@@ -1,5 +1,8 @@
 """The watchdog's timers, on a fake clock and a scripted job."""
 
+import pytest
+
+from hangdoctor.analyze.group_timeouts import TimedWait
 from hangdoctor.collect.probe_reader.channel import Phase
 from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Counters, Snapshot
@@ -18,6 +21,8 @@ class ScriptedJob:
         self.now, self.cpu, self.samples = 0.0, 0.0, 0
         self.state, self.counters, self.open_phases = "idle", {}, []
         self.events, self.advanced = [], False
+        # When a collective with NCCL's default timeout began.
+        self.collective_at = None
         self.watchdog = Watchdog(lambda: [PID], self, lambda: self, limits or Limits(), lambda: self.now)
 
     def recent_counters(self):
@@ -39,7 +44,9 @@ class ScriptedJob:
         # A sample covers all that happened since the one before.
         state = "progressing" if self.advanced and self.state == "idle" else self.state
         self.samples, self.advanced = self.samples + 1, False
-        return JudgedSample(Snapshot(FORMAT, "run"), state, "new line" if state == "progressing" else "")
+        waits = () if self.collective_at is None else (TimedWait("key", 600, self.now - self.collective_at),)
+        sign = "new line" if state == "progressing" else ""
+        return JudgedSample(Snapshot(FORMAT, "run"), state, sign, timed_waits=waits)
 
     def spend(self, seconds, state, training=()):
         self.state = state
@@ -182,3 +189,30 @@ def test_a_job_without_counters_that_often_goes_quiet_is_sampled_sparingly():
         job.spend(1.5, "idle")
     assert job.events == []
     assert job.samples < 3600 / 10
+
+
+@pytest.mark.parametrize(
+    ("limits", "phases", "hung_at"),
+    [
+        (Limits(), [], 100 + 570),
+        (Limits(stall_s=200), [], 100 + 570),
+        (Limits(busy_s=900), [], 900),
+        (Limits(), [Phase(PID, "evaluation", 1000)], 1000),
+    ],
+)
+def test_busy_job_is_reported_just_before_its_groups_timeout_unless_the_user_asked_for_longer(limits, phases, hung_at):
+    job = ScriptedJob(limits)
+    job.open_phases = phases
+    job.spend(100, "busy")
+    job.collective_at = job.now
+    job.spend(1000, "busy")
+    assert job.events == [(Hang, hung_at)]
+
+
+def test_collective_that_ends_takes_its_timeout_with_it():
+    job = ScriptedJob()
+    job.collective_at = 0
+    job.spend(560, "busy")
+    job.collective_at = None
+    job.spend(600, "busy")
+    assert job.events == []
