@@ -9,7 +9,7 @@ ACTIVE := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 
-.PHONY: demo test test-libraries unit lint benchmark frameworks
+.PHONY: demo test test-distributed test-libraries unit lint benchmark frameworks
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
@@ -19,7 +19,11 @@ demo: $(VENV)/.has-scenarios
 	@$(ACTIVE) hangdoctor report --format json | grep -q '"rule": "fork-in-thread"'
 
 test: $(VENV)/.has-test
-	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m "not libraries"
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m "not libraries" --ignore tests/integration/distributed
+
+# Jobs of several ranks and machines, and on a simulated GPU. With a real one, those tests run on it too.
+test-distributed: $(VENV)/.has-test
+	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) tests/integration/distributed
 
 # Hangs inside real third-party packages, and the fix that is advised for each.
 test-libraries: $(VENV)/.has-test $(VENV)/.has-libraries

@@ -88,7 +88,7 @@ LIBRARY = Library(
         "torch.distributed.rendezvous:* torch.distributed.elastic.rendezvous.*:*rendezvous*",
     },
     roles={Role.LAUNCHER: f"{_AGENT}:_invoke_run", Role.HELPER: _AGENT_THREADS},
-    inert_threads="pt_tcpstore* pt_nccl* gloo_tcp*",
+    inert_threads="pt_tcpstore* pt_nccl* NCCL* gloo_tcp*",
     polling_threads="pt_tcpstore* pt_nccl* NCCL* gloo_tcp*",
     rank_names="get_rank",
     own_paths=(r"(?:^|/)torchrun$",),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _RECORDER_SIZES = ("TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE")
 # torch's own default from 2.11 on.
 _RECORDED_ENTRIES = "2000"
+_NAMES_THREADS = "NCCL_SET_THREAD_NAME"
 _ERROR_HANDLING = ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "NCCL_ASYNC_ERROR_HANDLING")
 # The dictionary behind os.environ, whose methods the job can replace. Except on Windows it holds bytes.
 _environment: dict[Any, Any] = vars(os.environ).get("_data", {})
@@ -53,11 +54,19 @@ def _record(source: str, rank: int | None, world_size: int | None) -> None:
 
 def _turn_recorder_on() -> None:
     """Up to torch 2.10 the flight recorder is off by default. Its size is read when the first group is made."""
-    if not event_log.is_on() or any(map(_variable, _RECORDER_SIZES)):
-        return
-    # The torch that has a recorder for gloo warns about the older name (pytorch#152563).
-    has_new_name = hasattr(sys.modules["torch._C"]._distributed_c10d, "_dump_fr_trace")
-    os.environ[_RECORDER_SIZES[has_new_name]] = _RECORDED_ENTRIES
+    if event_log.is_on() and not any(map(_variable, _RECORDER_SIZES)):
+        # The torch that has a recorder for gloo warns about the older name (pytorch#152563).
+        os.environ[_RECORDER_SIZES[_is_built_with("_dump_fr_trace")]] = _RECORDED_ENTRIES
+
+
+def _name_nccl_threads() -> None:
+    """They poll, and without names they look like threads that may run the job's code, which rules out any proof."""
+    if event_log.is_on() and _is_built_with("ProcessGroupNCCL") and not _variable(_NAMES_THREADS):
+        os.environ[_NAMES_THREADS] = "1"
+
+
+def _is_built_with(name: str) -> bool:
+    return hasattr(sys.modules["torch._C"]._distributed_c10d, name)
 
 
 def _record_numbers(given: dict[str, Any]) -> None:
@@ -107,6 +116,7 @@ def _watch_c10d(c10d: Any) -> None:
         def init_process_group(*args: Any, **kwargs: Any) -> Any:
             given = dict(zip(("backend", "init_method", "timeout", "world_size", "rank"), args), **kwargs)
             attempt(_turn_recorder_on)
+            attempt(_name_nccl_threads)
             # Before the call, since the rendezvous may be what hangs.
             attempt(_record_request, given)
             try:

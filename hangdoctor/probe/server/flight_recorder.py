@@ -29,8 +29,10 @@ def _dump(function: Any, with_entries: bool, with_stacks: bool) -> Any:
 
 
 def position(_: object) -> str:
-    """Return a text that changes whenever a collective begins or ends. This does not touch the GPU."""
-    return repr([trace.get("pg_status") for trace in _traces(False, False)])
+    """Return a text that changes whenever a collective begins or ends."""
+    statuses = [trace["pg_status"] for trace in _traces(False, False) if "pg_status" in trace]
+    # Before torch 2.5 only the entries tell, and reading those asks the GPU.
+    return repr(statuses or [(entry["time_created_ns"], _is_open(entry)) for entry in _entries()[-_KEPT_PER_GROUP:]])
 
 
 def _use_the_ranks_device() -> None:

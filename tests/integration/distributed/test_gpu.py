@@ -207,6 +207,25 @@ def test_spinning_on_an_amd_device_is_no_work(jobs, device):
     assert "rocm-smi" in " ".join(report.gaps)
 
 
+@simulated_only
+def test_recorder_without_a_status_is_read_again_when_the_rank_has_gone_on(jobs, device):
+    code = """
+        while rank == 1 and not os.path.exists("done"): time.sleep(0.01)
+        for turn in range(2 - rank): dist.all_reduce(loss); loss.item()
+        hang()
+    """
+    job = Watched(jobs, two_ranks(code), env={"TORCH_2_4": "1"})
+
+    def waits_in(number):
+        return lambda sample: (
+            [number] == [c.sequence for p in trainers(sample) for c in p.collectives if not c.finished]
+        )
+
+    job.until(waits_in(3))
+    jobs.touch()
+    assert job.until(waits_in(4))
+
+
 def test_two_operations_under_one_number_are_proven_with_default_timeouts(jobs, device):
     code = "dist.all_reduce(loss) if rank else dist.all_gather_into_tensor(both, loss)\nloss.item(); hang()"
 

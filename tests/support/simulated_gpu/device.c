@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 /* `Stream` in torch/_C.py has the same fields. */
 struct stream {
@@ -38,6 +39,17 @@ bool synchronize(void) {
     while (now() < own->idle_at) continue;
     own->waiting = 0;
     return true;
+}
+
+static void *poll_for_work(void *name) {
+    if (name) pthread_setname_np(pthread_self(), name);
+    for (;;) usleep(100000);
+}
+
+/* NCCL's proxy. Without a name it has that of the thread which starts it. */
+void start_proxy(bool is_named) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, poll_for_work, is_named ? "NCCL Service 0" : NULL);
 }
 
 static void *run_hook(void *hook) {

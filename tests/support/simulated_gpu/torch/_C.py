@@ -65,7 +65,8 @@ def _dump(with_entries, with_stacks):
     status = {"last_enqueued_collective": stream.queued, "last_completed_collective": finished}
     states = ((entry, number is not None and device.is_finished(number)) for entry, number in recorder.entries)
     entries = [entry | {"state": "completed" if done else "scheduled", "retired": done} for entry, done in states]
-    return pickle.dumps({"pg_status": {"0": status}, **({"entries": entries} if with_entries else {})})
+    trace = {} if os.environ.get("TORCH_2_4") else {"pg_status": {"0": status}}
+    return pickle.dumps(trace | ({"entries": entries} if with_entries else {}))
 
 
-_distributed_c10d = SimpleNamespace(_dump_nccl_trace=_dump)
+_distributed_c10d = SimpleNamespace(_dump_nccl_trace=_dump, ProcessGroupNCCL=None)

@@ -13,6 +13,7 @@ isend, irecv = "send {}->{}", "recv {}<-{}"
 def init_process_group(backend, init_method, timeout=default_pg_timeout, world_size=-1, rank=-1):
     _C.stream.timeout = timeout.total_seconds()
     _C.recorder.is_on = int(os.environ.get("TORCH_NCCL_TRACE_BUFFER_SIZE", 0)) > 0
+    _C.device.start_proxy(os.environ.get("NCCL_SET_THREAD_NAME") == "1")
 
 
 def is_initialized():
