@@ -81,6 +81,7 @@ class Sources:
         for frame in (frame for frame in frames if frame.user):
             around = range(frame.line - CONTEXT_LINES, frame.line + CONTEXT_LINES + 1)
             numbers.setdefault(frame.file, set()).update(around, (test.line for test in frame.tests))
+            numbers[frame.file].update(loop.line for loop in frame.loops)
             for use in frame.uses or ():
                 if use.resource and self.is_user_file(use.file):
                     of_helpers.setdefault(use.file, set()).add(use.call.line)

@@ -24,6 +24,8 @@ from hangdoctor.model.waits import ResourceType
 
 _JOIN = Fix("let ranks that run out of data stand in for their collectives:", "with model.join():")
 _NEVER_SKIP = Fix("never skip backward() on one rank alone; for a bad batch, call it on a loss times zero.")
+_EVEN = Fix("give every rank the same number of batches, as DistributedSampler does for a dataset with a length.")
+_UNEVEN = "the ranks have different numbers of batches."
 _COUNTS_SHOWN = 4
 
 
@@ -170,21 +172,24 @@ def _by_count(
         reason = f"{leaver.who.capitalize()} left the loop after {turns}. It ends at `{exits[0].source}`{at(exits[0])}."
         return Blame(leaver, [reason], [DECIDE_TOGETHER], then=exits[:2])
     if not (count.own and count.theirs):
-        return None
+        # With no branch in the loop, only its data can have ended it.
+        if not loop.frame.user or any(branch.loop == loop.line for branch in loop.frame.branches):
+            return None
+        reason = f"Uneven data: the loop of {leaver.who} ended after {count.behind} steps, and {stayer.who} has more."
+        return Blame(leaver, [reason], [_EVEN, _JOIN], then=[_location(graph, loop)], summary=_UNEVEN)
     ending = f"the loader of {leaver.who} ran out" if ran_out else f"{leaver.who} left the loop"
     reasons = [f"Uneven batches: {stayer.who} got {count.ahead} so far, and {ending} after {count.behind}."]
     made = graph.user_location(count.theirs.made_at)
     reasons += [f"That loader is made{at(made)}; its dataset is {count.theirs.dataset}."] if made else []
     reasons += _all_counts(graph, sides, count.theirs)
-    even = Fix("give every rank the same number of batches, as DistributedSampler does for a dataset with a length.")
     fewest = count.behind // max(count.theirs.epochs, 1)
     limit = next(filter(None, (LIMITS_BATCHES.get(package_of(frame)) for frame in stayer.frames)), "")
     limit = limit.format(fewest) or (f"itertools.islice(loader, {fewest})" if loop.frame.user else "")
-    fixes = [even, Fix("end the epoch at the smallest count on every rank" + (":" if limit else "."), limit)]
+    fixes = [_EVEN, Fix("end the epoch at the smallest count on every rank" + (":" if limit else "."), limit)]
     fixes += [_JOIN] if stayer.in_ddp and loop.frame.user else []
     # Under a framework every side stands at the user's one `fit()`.
     first, then = ([], [_location(graph, loop), made]) if loop.frame.user else ([made], [])
-    return Blame(leaver, reasons, fixes, first, then, summary="the ranks have different numbers of batches.")
+    return Blame(leaver, reasons, fixes, first, then, summary=_UNEVEN)
 
 
 def _all_counts(graph: WaitGraph, sides: list[Side], loader: Loader) -> list[str]:

@@ -148,15 +148,19 @@ def _truth(value: Value | None) -> str:
 
 def _on_every_rank(side: Side) -> Fix:
     """Return the fix for a call that some ranks make. A library's call may be the saving that one would keep there."""
+    if side.collective and side.collective.operation == "new_group":
+        return Fix("call new_group() for every group on every rank, also those that are no members, in one order.")
     depth = next((depth for depth, frame in enumerate(side.frames) if frame.user), 0)
     is_plain = not depth or any(is_at(frame, Place.COLLECTIVE_API) for frame in side.frames[max(depth - 2, 0) : depth])
     if is_plain:
         return _EVERY_RANK
     inside = {function_of(frame) for frame in side.frames[:depth]}
     calls = side.frames[depth].calls
-    call = next((call for call in calls if call.method in inside), None)
+    methods = [call for call in calls if call.receiver]
+    # A decorator may hide the function's name from the stack.
+    call = next((call for call in calls if call.method in inside), methods[0] if len(methods) == 1 else None)
     name = f"`{'.'.join(filter(None, (call.receiver, call.method)))}()`" if call else "this line"
-    return Fix(f"run {name} on every rank, outside the `if`: it is itself a collective.")
+    return Fix(f"run {name} on every rank: it is itself a collective, so no rank may skip it.")
 
 
 def _is_rank_name(operand: str) -> bool:
