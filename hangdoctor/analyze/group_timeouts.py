@@ -26,8 +26,8 @@ def timed_waits(graph: WaitGraph) -> list[TimedWait]:
         entry, group = node.wait.collective, node.process.group
         if not (entry and entry.timeout_s and group and group.timeout_s):
             continue
-        # gloo raises, and the job may be prepared for that. NCCL aborts.
-        if entry.backend == "nccl" or not node.catches - {"KeyboardInterrupt"}:
+        # NCCL aborts. gloo raises, which the job may be prepared for, and which may end only a thread of no account.
+        if entry.backend == "nccl" or (node in graph.chain and not node.catches - {"KeyboardInterrupt"}):
             key = node.process.pid, entry.group, entry.sequence
             found.append(TimedWait(key, entry.timeout_s, now - entry.at if now and entry.at else None))
     return found

@@ -174,7 +174,11 @@ def _working_chain(graph: WaitGraph) -> Iterable[Node]:
 def _may_be_awaited(graph: WaitGraph, chain: list[Node]) -> list[Node]:
     """Return the threads off the chain whose work may yet be what it waits for."""
     ends_early = any(node.op is not Op.RUNNING and not graph.blockers(node) for node in chain)
-    if ends_early or any(has(node.op, Trait.UNTRACEABLE) for node in chain):
+    # Where ranks only wait for each other, another thread of theirs may yet answer the call or join the collective.
+    among_ranks = any(
+        node.op is Op.COLLECTIVE and graph.is_root(node) and not graph.ranks.clashes(node) for node in chain
+    )
+    if ends_early or among_ranks or any(has(node.op, Trait.UNTRACEABLE) for node in chain):
         candidates: Iterable[Node] = graph.index.live
     else:
         # Native threads do the work of the Python thread that called them.
@@ -242,11 +246,11 @@ def _is_working(graph: WaitGraph, node: Node) -> bool:
 
 
 def _waits_for_kernel(graph: WaitGraph, node: Node) -> bool:
-    """Return whether a thread waits for a device that may be doing honest work."""
+    """Return whether a thread waits for a device that may be doing honest work, or may be computing itself."""
     if node.op is Op.COLLECTIVE and node.wait.collective and node.wait.collective.backend == "nccl":
         # Every rank may have enqueued it, and one still be at the kernels before it.
         group = graph.ranks.group(node)
-        return not group.absent and not group.unseen and runs_kernel(node)
+        return node.wait.basis is Basis.GUESS or (not group.absent and not group.unseen and runs_kernel(node))
     if node.op is not Op.GPU or not runs_kernel(node):
         return False
     # Without the recorder this may be NCCL's wait for a rank that is stuck elsewhere. That rank's state then counts.

@@ -45,14 +45,15 @@ def is_knock_on(failure: Failure) -> bool:
 
 def reports_size_abort(graph: WaitGraph) -> bool:
     """Return whether gloo has said that a rank was sent more data than it expected."""
-    return any(SIZE_MISMATCH in failure.message for process in graph.snapshot.processes for failure in process.failures)
+    processes = graph.snapshot.processes
+    return any(p.aborted_for_size or any(SIZE_MISMATCH in failure.message for failure in p.failures) for p in processes)
 
 
 def may_be_size_abort(graph: WaitGraph) -> bool:
     """Return whether a rank on gloo was aborted without an error, while another sent it data. gloo does that."""
     aborted = (p for p in graph.ranks.members if was_aborted(p) and not p.failures and not timed_out(graph.snapshot, p))
     senders = (rank.collective for rank in failed_ranks(graph) if not rank.collective.timed_out)
-    on_gloo = any(process.group and "nccl" not in process.group.backend for process in aborted)
+    on_gloo = any(p.group and "nccl" not in p.group.backend and p.aborted_for_size is None for p in aborted)
     return reports_size_abort(graph) or (on_gloo and any(entry.operation != "barrier" for entry in senders))
 
 

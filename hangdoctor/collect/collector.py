@@ -22,6 +22,7 @@ from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.history import assemble, without_library_creations
 from hangdoctor.collect.process_reader import ProcessReader, Reading, values_of
 from hangdoctor.collect.programs import read_clues
+from hangdoctor.collect.ranks.abort_message import with_abort_reason
 from hangdoctor.collect.stacks.unresponsive import LastSeen, with_gil
 from hangdoctor.collect.system.backend import Descriptors, has_woken, shared_outside
 from hangdoctor.collect.system.kernel import KernelView, Task
@@ -125,7 +126,7 @@ class Collector:
 
     def history(self) -> Snapshot:
         """Return only what the probe recorded, for a job that has ended."""
-        processes = [replace(history, state="gone") for history in self._histories([]).values()]
+        processes = with_abort_reason([replace(history, state="gone") for history in self._histories([]).values()])
         return self._snapshot(time.time(), self._roots(), processes, ())
 
     def _snapshot(self, at: float, roots: list[int], processes: list[Process], gaps: tuple[str, ...]) -> Snapshot:

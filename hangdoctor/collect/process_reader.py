@@ -40,6 +40,7 @@ from hangdoctor.collect.threads import (
 )
 from hangdoctor.collect.tracing import ProcessTracing
 from hangdoctor.collect.unmoved import Circumstances, Contents, Unmoved
+from hangdoctor.libraries.known.torch_distributed import GROUP_THREAD
 from hangdoctor.model.frames import Value
 from hangdoctor.model.snapshot import Process, Thread
 from hangdoctor.probe.protocol import RESPONDER_NAME
@@ -148,7 +149,7 @@ class ProcessReader:
         contents = Contents(circumstances.history, first_only, memory.python_version())
         raws = with_tids(view, stacks.threads, memory)
         if not objects:
-            is_rank = contents.history.rank is not None
+            is_rank = _is_rank(view, contents.history)
             contents.threads = python_threads(of_the_job(raws, view.cwd), self._sources, stacks.describer, is_rank)
             if raws and not stacks.describer and sys.platform == "linux":
                 contents.gap = unknown_layout(contents.python, memory.architecture)
@@ -176,7 +177,7 @@ class ProcessReader:
         contents.lock_handles = lock_handles(view, objects.heap)
         raws = [with_origins(with_live_frames(raw, objects.code), objects.heap) for raw in raws]
         raws = of_the_job(raws + objects.tasks(raws), view.cwd)
-        threads = python_threads(raws, self._sources, objects, contents.history.rank is not None)
+        threads = python_threads(raws, self._sources, objects, _is_rank(view, contents.history))
         tracing = ProcessTracing(objects, self._sources)
         contents.threads, contents.handlers = tracing.live_threads(raws, threads, view, probe.handlers_address)
         contents.history = replace(
@@ -187,6 +188,11 @@ class ProcessReader:
 
 def values_of(threads: list[Thread]) -> Iterator[Value]:
     return (value for thread in threads for frame in thread.frames for value in frame.values.values())
+
+
+def _is_rank(view: KernelView, history: Process) -> bool:
+    """Without the probe, the threads of a process group show it."""
+    return history.rank is not None or (not history.probed and any(GROUP_THREAD.match(t.name) for t in view.tasks))
 
 
 def _without_responder(view: KernelView, responder_tid: int | None) -> KernelView:

@@ -43,6 +43,7 @@ from hangdoctor.libraries.known import (
     torch_data,
     torch_distributed,
     tqdm,
+    transformers,
     urllib3,
     webdataset,
     zmq,
@@ -88,6 +89,7 @@ _MODULES = (
     torch_data,
     torch_distributed,
     tqdm,
+    transformers,
     urllib3,
     webdataset,
     zmq,
@@ -117,7 +119,7 @@ CLASSES = {name: known for library in LIBRARIES for name, known in library.class
 FLAGS = {name: dict(paths) for library in LIBRARIES for name, paths in library.flags.items()}
 FIELDS = {name: dict(known.fields) for name, known in CLASSES.items()} | FLAGS
 FLAG_SETTERS = {flag: names.split() for library in LIBRARIES for flag, names in library.flag_setters.items()}
-LIMITS_BATCHES = {name: library.limits_batches for library in LIBRARIES for name in library.packages.split()}
+SPELLINGS = {name: library.spellings for library in LIBRARIES for name in library.packages.split()}
 VARIABLES = tuple(sorted(_names(library.variables for library in LIBRARIES)))
 PLACES = {place: _globs(library.places.get(place, "") for library in LIBRARIES) for place in Place}
 ROLES = {role: _globs(library.roles.get(role, "") for library in LIBRARIES) for role in Role}

@@ -9,10 +9,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Literal
 
 from hangdoctor.model.entries import Entry
 from hangdoctor.model.reach import Effect
 from hangdoctor.model.waits import Op, ResourceType, Role
+
+Spelling = Literal["training limit", "evaluation limit", "unused parameters"]
 
 
 class Place(Enum):
@@ -88,9 +91,10 @@ class Place(Enum):
     RENDEZVOUS = auto()
     EXIT_BARRIER = auto()
     PEER_COPY = auto()
-    # Calls a module; runs a step of a framework's training loop.
+    # Calls a module; runs a step of a framework's training loop, or its loop for evaluation.
     CALLS_MODULE = auto()
     TRAINING_STEP = auto()
+    EVALUATION_LOOP = auto()
     # Calls the function that it wraps on one rank only.
     ON_ONE_RANK = auto()
     # Issues a collective that was asked for earlier.
@@ -177,8 +181,8 @@ class Library:
     flags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Its callbacks that set such a flag from a metric: name of the flag -> their bare names.
     flag_setters: Mapping[str, str] = field(default_factory=dict)
-    # How to end every rank's epoch after `{}` batches.
-    limits_batches: str = ""
+    # How its users write what a fix asks for. A limit has `{}` for the number of batches.
+    spellings: Mapping[Spelling, str] = field(default_factory=dict)
     # Parts of paths that are its own wherever they lie, such as in a checkout, as regular expressions.
     own_paths: tuple[str, ...] = ()
     # Its import names that users give their own packages too: name -> the modules that show it to be in use.

@@ -127,8 +127,7 @@ class Frame(Record, frozen=True):
     packages: tuple[str, ...] = ()
     # The module of a library's file that lies outside any installation, so that its path does not tell.
     module: str = ""
-    # Whether the line runs on the way out with an exception: in a `finally`, in a handler that raises or exits, or at
-    # the end of a `with` block.
+    # Whether the line runs on the way out with an exception: in a `finally`, or in a handler that raises or exits.
     cleans_up: bool = False
     # In a rank only: the branches of its function, and the keys that the line asks torch's store for.
     branches: tuple[Branch, ...] = ()

@@ -10,7 +10,7 @@ class Group(Record, frozen=True):
     """A rank's default process group."""
 
     backend: str = ""
-    # None if nothing happens when it runs out.
+    # None if the job is set up to outlive it.
     timeout_s: float | None = None
 
 

@@ -203,6 +203,8 @@ class Process(Record, frozen=True):
     group: Group | None = None
     deferred: tuple[Deferred, ...] = ()
     rank_state: RankState | None = None
+    # For a rank that aborted: whether gloo said that it was sent too much data. None: its output could not be read.
+    aborted_for_size: bool | None = None
     # Whether it has a GPU's driver open, whether that is AMD's, and the devices that the driver says it uses.
     cuda: bool = False
     rocm: bool = False

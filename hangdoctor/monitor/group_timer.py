@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hangdoctor.analyze.group_timeouts import TimedWait
 
-# A report is due this share of the timeout before its end, within these bounds. A slow rank may still come until then.
-_MARGIN_SHARE, _SHORTEST_MARGIN_S, _LONGEST_MARGIN_S = 0.1, 5.0, 30.0
+# A slow rank may come until the very end, so a report is due only this long before it, plus the time for two samples.
+_MARGIN_S, _SAMPLES = 3.0, 2
 
 
 class GroupTimer:
@@ -20,13 +20,13 @@ class GroupTimer:
         # When a report is due, and the timeout that makes it so.
         self._due: tuple[float, float] | None = None
 
-    def note(self, waits: Iterable[TimedWait], now: float, not_before: float) -> None:
-        """Take in a sample. A wait that is new, and of unknown age, is taken to have begun at `not_before`."""
+    def note(self, waits: Iterable[TimedWait], now: float, not_before: float, sample_s: float) -> None:
+        """Take in a sample that took so long. A new wait of unknown age is taken to have begun at `not_before`."""
         earlier, self._began_at = self._began_at, {}
         due = []
         for key, timeout_s, age_s in waits:
             began_at = self._began_at[key] = earlier.get(key, not_before) if age_s is None else now - age_s
-            margin_s = min(max(_MARGIN_SHARE * timeout_s, _SHORTEST_MARGIN_S), _LONGEST_MARGIN_S, timeout_s / 2)
+            margin_s = min(_MARGIN_S + _SAMPLES * sample_s, timeout_s / 2)
             due.append((began_at + timeout_s - margin_s, timeout_s))
         self._due = min(due, default=None)
 

@@ -83,7 +83,7 @@ class Watchdog:
         self._held_by_signal = False
         self._progress = Progress()
         self._schedule = Schedule(lambda: self._sampler.cpu_seconds())
-        self._group_timer = GroupTimer()
+        self._group_timer, self._sample_s = GroupTimer(), 0.0
         self._state: ChainState = "progressing"
         self._waits_outside = False
         # What last counted as progress and when, and the last sign of work of any kind.
@@ -256,7 +256,9 @@ class Watchdog:
         phases = self._channel.phases() if self._channel else []
         longest = max(phases, key=lambda phase: phase.seconds, default=None)
         self._phase_name, self._phase_s = (longest.name, longest.seconds) if longest else ("", 0.0)
+        began_at = self._clock()
         sample = self._sampler.examine(self.watch(), prompts_are_held=self._limits.prompts_are_held)
+        self._sample_s = self._clock() - began_at
         self._advance()
         return sample
 
@@ -272,7 +274,7 @@ class Watchdog:
         # A process that has raised can take seconds to exit, and where it stood before is what explains the error.
         if not is_failing(sample.snapshot, self._before_failure):
             self._before_failure = replace(sample.snapshot, watch=self.watch()) if is_stalled else None
-        self._group_timer.note(sample.timed_waits, self._now, self._progressed_at)
+        self._group_timer.note(sample.timed_waits, self._now, self._progressed_at, self._sample_s)
         self._waits_outside = sample.waits_outside
         recovered = None
         if state == "progressing":

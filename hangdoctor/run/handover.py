@@ -8,7 +8,8 @@ import time
 import psutil
 
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.libraries.known.torch_distributed import RESTART_VARIABLES
+from hangdoctor.model.snapshot import Process, Snapshot
 from hangdoctor.monitor.teardown import Teardown, still_running, tear_down
 from hangdoctor.monitor.torchrun import agents
 from hangdoctor.run.state import Run
@@ -28,8 +29,8 @@ class Handover:
 
     @property
     def is_possible(self) -> bool:
-        """Whether there are agents, and each of them only waits for its ranks."""
-        return bool(self._agents) and all(agent.ranks for agent in self._agents)
+        """Whether there are agents, and each of them only waits for its ranks and would start new ones."""
+        return bool(self._agents) and all(agent.ranks and _has_restarts_left(agent.ranks[0]) for agent in self._agents)
 
     def end_ranks(self) -> Teardown:
         """End the ranks and their descendants, also those that a dead rank has left to hangdoctor."""
@@ -37,6 +38,10 @@ class Handover:
         doomed = [rank for agent in self._agents for rank in agent.ranks]
         for parent in doomed:
             doomed += index.children(parent)
+        # If all ranks left with status 0, so would torchrun, and a script around it would go on as if it had finished.
+        for pid in still_running(agent.ranks[-1] for agent in self._agents if index.parent(agent.process)):
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(pid).kill()
         return tear_down(lambda: still_running(doomed), run.settings.grace, run.watch_for_interruption())
 
     def wait(self) -> bool:
@@ -61,3 +66,11 @@ class Handover:
         with contextlib.suppress(psutil.Error):
             children |= {child.pid for child in psutil.Process(agent).children()}
         return bool(children - {process.pid for process in self._hang.processes})
+
+
+def _has_restarts_left(rank: Process) -> bool:
+    # A rank that a timeout has ended cannot be asked, and its agent has decided already.
+    with contextlib.suppress(psutil.Error, KeyError, ValueError):
+        used, allowed = (int(psutil.Process(rank.pid).environ()[name]) for name in RESTART_VARIABLES)
+        return used < allowed
+    return True

@@ -78,7 +78,7 @@ def facts_at(tree: ast.Module, line: int) -> Facts:
         contexts=tuple(spell(call.func).rpartition(".")[2] for call in made),
         catches=tuple(name for node in reversed(path) for name in _caught(node, line)),
         changes=() if isinstance(scope, ast.Module) else _changes(scope),
-        cleans_up=isinstance(path[-1], With) or any(_runs_on_the_way_out(node, line) for node in path),
+        cleans_up=any(_runs_on_the_way_out(node, line) for node in path),
     )
 
 

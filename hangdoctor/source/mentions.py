@@ -28,11 +28,12 @@ def line_setting(program: Program, sources: Sources, flag: str) -> Frame | None:
 
 
 def line_using(sources: Sources, file: str, function_line: int, attribute: str) -> Frame | None:
-    """Return the first line of a function that reads an attribute of some name."""
+    """Return the first line of a function that calls an attribute of some name, or else that reads it."""
     function = sources.function(file, function_line) if sources.is_user_file(file) else None
-    nodes = ast.walk(function) if function else ()
-    lines = [node.lineno for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
-    return _frame(sources, file, min(lines)) if lines else None
+    nodes = list(ast.walk(function)) if function else []
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    uses = [(n not in called, n.lineno) for n in nodes if isinstance(n, ast.Attribute) and n.attr == attribute]
+    return _frame(sources, file, min(uses)[1]) if uses else None
 
 
 def _frame(sources: Sources, file: str, line: int) -> Frame:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.autograd import in_backward, is_autograd_thread
-from hangdoctor.analyze.waits.cuda import may_wait_for_device
+from hangdoctor.analyze.waits.cuda import may_compute_on_cpu, may_wait_for_device
 from hangdoctor.analyze.waits.traits import Trait, has
 from hangdoctor.analyze.waits.types import Resource, Timeout, Wait
 from hangdoctor.libraries.frames import Frames, find, function_of, is_at
@@ -124,7 +124,8 @@ def _frameless_wait(node: Node) -> Wait | None:
     if entries and process.recorded:
         family = operation_family(entries[0].operation)
         call = IN_BACKWARD if backward and family == "all_reduce" else collective_call(family or entries[0].operation)
-        return _wait_in(node, call, entries[0])
+        wait = _wait_in(node, call, entries[0])
+        return replace(wait, basis=Basis.GUESS) if may_compute_on_cpu(node) else wait
     if backward:
         return None if process.recorded or process.cuda else _collective(node, IN_BACKWARD, "allreduce")
     if is_at(node.frames[0], Place.DDP_FORWARD):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.index import ThreadIndex
 from hangdoctor.analyze.nodes import Node
@@ -34,6 +36,13 @@ def may_wait_for_device(node: Node) -> bool:
     """Return whether a thread has stayed in one call that let go of the GIL, as torch does around CUDA."""
     activity = node.thread.activity
     return bool(activity and not activity.moved and (not node.thread.holds_gil or _synchronising(node)))
+
+
+def may_compute_on_cpu(node: Node) -> bool:
+    """Return whether a running thread's line calls the standard library, and nothing that is known to wait."""
+    # The functions of `math` are quick, and make a tensor give its value.
+    packages = set(node.frames[0].packages) - {"math"}
+    return node.op is Op.RUNNING and not packages.isdisjoint(sys.stdlib_module_names) and not _synchronising(node)
 
 
 def may_be_busy(process: Process) -> bool:

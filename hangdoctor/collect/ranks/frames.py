@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from hangdoctor.libraries.known.torch_distributed import AWAITS_KEY, STORE_CLASS
 from hangdoctor.model.frames import Frame, Loop, Value
-from hangdoctor.redact import mask_message
+from hangdoctor.redact import mask, mask_message
 from hangdoctor.source.branches import branches_near
 from hangdoctor.source.cache import Sources
 from hangdoctor.source.keys import key_expressions, key_text, variables_in
 from hangdoctor.source.syntax import Body
 
 _MAX_KEYS, _KEY_LENGTH = 4, 80
+_MASK = "***"
 
 
 def with_control_flow(stack: list[Frame], sources: Sources) -> list[Frame]:
@@ -36,6 +37,8 @@ def with_keys(frame: Frame, values: Mapping[str, Value], sources: Sources) -> Fr
     stores = [name for name, value in values.items() if STORE_CLASS.fullmatch(value.type)]
     asked = (call.receiver for call in frame.calls if call.method in AWAITS_KEY and call.receiver in stores)
     known = {name: part for name, v in values.items() if (part := v.text if v.number is None else v.number) is not None}
+    # In the key, nothing would show any more that a part came from a variable named like a secret.
+    known = {name: _MASK if _MASK in mask(f"{name} = {part!r}") else part for name, part in known.items()}
     texts = [key_text(key, known) for receiver in asked for key in _keys(frame, receiver, sources)]
     return replace(frame, keys=tuple(mask_message(text, _KEY_LENGTH) for text in texts if text))
 

@@ -14,7 +14,6 @@ from hangdoctor.findings.wording import ranks
 from hangdoctor.libraries.frames import find, is_at, package_of, user_frames
 from hangdoctor.libraries.known.torch import NO_GRADIENT_BLOCKS
 from hangdoctor.libraries.objects import flags_in
-from hangdoctor.libraries.registry import LIMITS_BATCHES
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.dataloader import Loader
 from hangdoctor.model.frames import Branch, Frame
@@ -23,10 +22,10 @@ from hangdoctor.model.snapshot import Process
 from hangdoctor.model.waits import ResourceType
 
 _JOIN = Fix("let ranks that run out of data stand in for their collectives:", "with model.join():")
-_NEVER_SKIP = Fix("never skip backward() on one rank alone; for a bad batch, call it on a loss times zero.")
+_NEVER_SKIP = Fix("never skip backward() on one rank alone. Let the ranks agree, and all skip:", DECIDE_TOGETHER.code)
 _EVEN = Fix("give every rank the same number of batches, as DistributedSampler does for a dataset with a length.")
 _UNEVEN = "the ranks have different numbers of batches."
-_COUNTS_SHOWN = 4
+_COUNTS_SHOWN, _EXITS_SHOWN = 4, 3
 
 
 class _Loop(NamedTuple):
@@ -43,12 +42,19 @@ class _Count(NamedTuple):
     theirs: Loader | None = None
 
 
-def left_the_loop(graph: WaitGraph, sides: list[Side]) -> Blame | None:
+def out_of_data(graph: WaitGraph, sides: list[Side]) -> Blame | None:
+    """Explain a side whose loader ran out before another's. Where it went from there does not matter."""
+    return left_the_loop(graph, sides, must_have_run_out=True)
+
+
+def left_the_loop(graph: WaitGraph, sides: list[Side], *, must_have_run_out: bool = False) -> Blame | None:
     """Explain a side that has left a loop after fewer turns than another, which is still in it."""
     for stayer in sorted(sides, key=lambda side: not side.in_model):
         for leaver in reversed(others(sides, stayer)):
             loop, count = _loop_left(stayer, leaver), _count(graph, stayer, leaver)
             if loop is None or leaver.in_background or _is_still_in_step(leaver, count):
+                continue
+            if must_have_run_out and not (count.theirs and count.theirs.ran_out):
                 continue
             if flagged := _by_flag(graph, stayer, leaver, loop):
                 return flagged
@@ -91,6 +97,9 @@ def skipped_backward(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     if count.own and count.behind >= count.ahead > 0:
         reason = f"With no fewer batches, {other.who} made fewer backward() calls: one was probably skipped."
         return Blame(other, [reason, *where], [_NEVER_SKIP, _JOIN], then=lines)
+    if any(one.frame.user and _loop_left(other, ddp) == one for one in _loops(other)):
+        # It may be the other that is behind, in a loop of its own.
+        return None
     reason = f"Fewer backward() calls were made by {other.who}: uneven batches, a skipped one, or an early exit."
     return Blame(other, [reason, *where], [_NEVER_SKIP, _JOIN] if skips else [_JOIN, _NEVER_SKIP], then=lines)
 
@@ -156,7 +165,9 @@ def _by_flag(graph: WaitGraph, stayer: Side, leaver: Side, loop: _Loop) -> Blame
             setters = (flag.frame for side in (leaver, stayer) for flag in side.state.flags if flag.name == name)
             line = next((graph.location(frame) for frame in setters if frame), None)
             reason = f"`{name}` is {theirs[name]} on {leaver.who}, and {own[name]} on {stayer.who}."
-            reason += f" It ends the loop{at(test)}" + (f", and is set{at(line)}." if line else ".")
+            reason += f" It ends the loop{at(test)}" + (
+                f", and the first line that can set it is{at(line)}." if line else "."
+            )
             summary = f"{leaver.who} left the training loop alone."
             return Blame(leaver, [reason], [DECIDE_TOGETHER], first=[test, line], summary=summary)
     return None
@@ -169,8 +180,9 @@ def _by_count(
     ran_out = bool(count.theirs and count.theirs.ran_out)
     if exits and not ran_out:
         turns = f"{count.behind} {'batches, though its loader had more' if count.theirs else 'steps'}"
-        reason = f"{leaver.who.capitalize()} left the loop after {turns}. It ends at `{exits[0].source}`{at(exits[0])}."
-        return Blame(leaver, [reason], [DECIDE_TOGETHER], then=exits[:2])
+        ways = " or ".join(f"`{line.source}`{at(line)}" for line in exits[:_EXITS_SHOWN])
+        reason = f"{leaver.who.capitalize()} left the loop after {turns}. It can end at {ways}."
+        return Blame(leaver, [reason], [DECIDE_TOGETHER], then=exits[:_EXITS_SHOWN])
     if not (count.own and count.theirs):
         # With no branch in the loop, only its data can have ended it.
         if not loop.frame.user or any(branch.loop == loop.line for branch in loop.frame.branches):
@@ -178,13 +190,13 @@ def _by_count(
         reason = f"Uneven data: the loop of {leaver.who} ended after {count.behind} steps, and {stayer.who} has more."
         return Blame(leaver, [reason], [_EVEN, _JOIN], then=[_location(graph, loop)], summary=_UNEVEN)
     ending = f"the loader of {leaver.who} ran out" if ran_out else f"{leaver.who} left the loop"
-    reasons = [f"Uneven batches: {stayer.who} got {count.ahead} so far, and {ending} after {count.behind}."]
+    epochs = f" in {count.theirs.epochs} epochs" if count.theirs.epochs > 1 else ""
+    reasons = [f"Uneven batches: {stayer.who} got {count.ahead} so far, and {ending} after {count.behind}{epochs}."]
     made = graph.user_location(count.theirs.made_at)
     reasons += [f"That loader is made{at(made)}; its dataset is {count.theirs.dataset}."] if made else []
     reasons += _all_counts(graph, sides, count.theirs)
-    fewest = count.behind // max(count.theirs.epochs, 1)
-    limit = next(filter(None, (LIMITS_BATCHES.get(package_of(frame)) for frame in stayer.frames)), "")
-    limit = limit.format(fewest) or (f"itertools.islice(loader, {fewest})" if loop.frame.user else "")
+    limit = stayer.spelled("evaluation limit" if find(stayer.frames, Place.EVALUATION_LOOP) else "training limit")
+    limit = ("itertools.islice(loader, {})" if loop.frame.user else limit).format("N" if epochs else count.behind)
     fixes = [_EVEN, Fix("end the epoch at the smallest count on every rank" + (":" if limit else "."), limit)]
     fixes += [_JOIN] if stayer.in_ddp and loop.frame.user else []
     # Under a framework every side stands at the user's one `fit()`.

@@ -21,6 +21,7 @@ _BY_STATE = (
 )
 # These go by where the sides stand, or by where they stood when they parted.
 _BY_PLACE = (
+    batches.out_of_data,
     branches.rank_test,
     batches.left_the_loop,
     calls.deferred,

@@ -31,7 +31,9 @@ class Condition(NamedTuple):
     frame: Frame
     line: int
     arm: Literal["body", "else", "past"]
+    # What the test compares for equality or takes as true, and all that it reads.
     operands: tuple[str, ...]
+    reads: tuple[str, ...]
 
     def location(self, graph: WaitGraph) -> Location:
         return graph.location_of(self.frame.file, self.line, self.frame.function)
@@ -47,7 +49,8 @@ def framework_flag(graph: WaitGraph, sides: list[Side]) -> Blame | None:
                 line = graph.location(flag.frame)
                 callback = next((c.method for c in flag.frame.calls if c.method in FLAG_SETTERS.get(flag.name, ())), "")
                 reason = f"`{flag.name}` is set on {side.who} and not on {unset[0].who}."
-                reason += f" {f'{callback} decides that on each rank' if callback else 'Your code sets it'}{at(line)}."
+                setter = f"{callback} decides that on each rank" if callback else "The first line that can set it is"
+                reason += f" {setter}{at(line)}."
                 summary = f"`{flag.name}` was set on {side.who} alone."
                 return Blame(side, [reason], [_SAME_METRIC if callback else DECIDE_TOGETHER], [line], summary=summary)
     return None
@@ -93,7 +96,7 @@ def other_branch(graph: WaitGraph, sides: list[Side]) -> Blame | None:
 def differing_test(graph: WaitGraph, sides: list[Side], side: Side) -> tuple[Location, str] | None:
     """Return a test, not of the rank, that one side got past with an operand which differs elsewhere."""
     for test in _own_conditions(sides, side):
-        if not any(map(_SPELLED_LIKE_RANK.search, test.operands)) and (told := _differences(sides, side, test)):
+        if not any(map(_SPELLED_LIKE_RANK.search, test.reads)) and (told := _differences(sides, side, test)):
             return test.location(graph), f"Only {side.who} {_took(test, test.location(graph))}: {told[0]}"
     return None
 
@@ -102,13 +105,15 @@ def _conditions(side: Side) -> Iterator[Condition]:
     """Yield the outcomes that led to a side's collective, innermost first."""
     for frame in user_frames(side.frames):
         tests = {branch.line: branch for branch in frame.branches if branch.kind == "if"}
-        yield from (Condition(frame, guard.line, "body", guard.operands) for guard in frame.guards)
+        for guard in frame.guards:
+            reads = tests[guard.line].operands if guard.line in tests else guard.operands
+            yield Condition(frame, guard.line, "body", guard.operands, reads)
         for test in reversed(tests.values()):
             skips_line = test.jump == "return" or (test.jump and test.loop in [loop.line for loop in frame.loops])
             if 0 < test.else_line <= frame.line <= test.end:
-                yield Condition(frame, test.line, "else", test.operands)
+                yield Condition(frame, test.line, "else", test.operands, test.operands)
             elif test.end < frame.line and skips_line:
-                yield Condition(frame, test.line, "past", test.operands)
+                yield Condition(frame, test.line, "past", test.operands, test.operands)
 
 
 def _own_conditions(sides: list[Side], side: Side) -> list[Condition]:
@@ -134,7 +139,7 @@ def _differences(sides: list[Side], side: Side, test: Condition) -> list[str]:
     ]
     return [
         f"`{name}` is {own} on {side.who}, and {theirs} on {other.who}."
-        for name in test.operands
+        for name in test.reads
         for other, frame in frames[:1]
         if (own := _truth(test.frame.values.get(name))) and (theirs := _truth(frame.values.get(name))) and own != theirs
     ]
@@ -151,6 +156,8 @@ def _on_every_rank(side: Side) -> Fix:
     if side.collective and side.collective.operation == "new_group":
         return Fix("call new_group() for every group on every rank, also those that are no members, in one order.")
     depth = next((depth for depth, frame in enumerate(side.frames) if frame.user), 0)
+    if side.name == "barrier" and depth and any(call.method == "barrier" for call in side.frames[depth].calls):
+        return Fix("have every rank call this barrier: move it out of the `if`, or add the one that the others lack.")
     is_plain = not depth or any(is_at(frame, Place.COLLECTIVE_API) for frame in side.frames[max(depth - 2, 0) : depth])
     if is_plain:
         return _EVERY_RANK

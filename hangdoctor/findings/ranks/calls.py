@@ -87,7 +87,7 @@ def deferred(graph: WaitGraph, sides: list[Side]) -> Blame | None:
         metric = variable(side.frames, "result_metric")
         if asked := next((a for a in side.processes[0].deferred if metric and a.address == metric.address), None):
             found = _of_request(graph, side, asked, f"This collective of {side.who} is for `{asked.name}`, logged")
-            is_conditional = any(frame.guards for frame in user_frames(asked.frames))
+            is_conditional = any(frame.guards for frame in user_frames(asked.frames)[:1])
             return found._replace(fixes=[*_LOG_ALIKE, _READ_ALIKE] if is_conditional else [_READ_ALIKE, *_LOG_ALIKE])
     return None
 

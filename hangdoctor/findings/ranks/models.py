@@ -19,13 +19,15 @@ _NAMES_SHOWN = 4
 def unused_parameters(graph: WaitGraph, sides: list[Side]) -> Blame | None:
     """Explain a rank that has left backward() without reducing the gradients that it did not compute."""
     side = next((side for side in sides if side.state.unused_parameters), None)
-    if side is None or not any(other.call.type is ResourceType.DDP_BACKWARD for other in sides):
+    reducing = next((other for other in sides if other.call.type is ResourceType.DDP_BACKWARD), None)
+    if side is None or reducing is None:
         return None
     unused = side.state.unused_parameters
     lines = _lines(graph, unused[0])
     reason = f"{_names(unused)} got no gradient on {side.who}, so DDP did not reduce there.{_usage(lines)}"
+    option = reducing.spelled("unused parameters") or "DistributedDataParallel(..., find_unused_parameters=True)"
     fixes = (
-        Fix("let DDP look for them at each step:", "DistributedDataParallel(..., find_unused_parameters=True)"),
+        Fix("let DDP look for them at each step:", option),
         Fix("use every parameter on every rank, if need be with its output times zero."),
     )
     return Blame(side, [reason], fixes, first=lines, summary=f"{side.who} left some of DDP's parameters unused.")

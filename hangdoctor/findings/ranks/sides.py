@@ -13,8 +13,9 @@ from hangdoctor.analyze.waits.autograd import whole_stack
 from hangdoctor.analyze.waits.collectives import is_foreground
 from hangdoctor.analyze.waits.types import Resource
 from hangdoctor.findings.wording import ranks
-from hangdoctor.libraries.frames import find, user_frames
-from hangdoctor.libraries.spec import Place
+from hangdoctor.libraries.frames import find, package_of, user_frames
+from hangdoctor.libraries.registry import SPELLINGS
+from hangdoctor.libraries.spec import Place, Spelling
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Collective
 from hangdoctor.model.ranks import RankState
@@ -54,6 +55,11 @@ class Side:
         """Return what is known of the ranks' past. Only one of those that stand alike is asked for the details."""
         states = [process.rank_state for process in self.processes if process.rank_state] or [RankState()]
         return max(states, key=lambda state: bool(state.history or state.sharded_calls or state.unused_parameters))
+
+    def spelled(self, fix: Spelling) -> str:
+        """Return how a fix is written in the outermost framework on the stack that has a way, if any."""
+        ways = (SPELLINGS.get(package_of(frame), {}).get(fix) for frame in reversed(self.frames))
+        return next(filter(None, ways), "")
 
     @property
     def in_ddp(self) -> bool:

@@ -58,8 +58,11 @@ SIZE_MISMATCH = "op.preamble.length <= op.nbytes"
 # The kernel name of the thread that moves gloo's data starts so, and that of the threads which run its collectives.
 GLOO_TRANSPORT_PREFIX = "gloo_tcp"
 GLOO_WORKER_PREFIX = "pt_gloo_runloop"
+# The kernel names of the threads that only a process group has.
+GROUP_THREAD = re.compile("pt_gloo|pt_nccl")
 # The environment variables that a launcher gives each rank.
 RANK_VARIABLE, WORLD_SIZE_VARIABLE = "RANK", "WORLD_SIZE"
+RESTART_VARIABLES = ("TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS")
 ADDRESS_VARIABLES = ("MASTER_ADDR", "MASTER_PORT")
 # The parameters of `init_process_group` that stand in for the first two.
 RANK_PARAMETER, WORLD_SIZE_PARAMETER = "rank", "world_size"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _RECORDER_SIZES = ("TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE")
 # torch's own default from 2.11 on.
 _RECORDED_ENTRIES = "2000"
+_BLOCKING_WAIT = ("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT")
 _NAMES_THREADS = "NCCL_SET_THREAD_NAME"
 _ERROR_HANDLING = ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "NCCL_ASYNC_ERROR_HANDLING")
 # The dictionary behind os.environ, whose methods the job can replace. Except on Windows it holds bytes.
@@ -107,8 +108,11 @@ def _record_group(c10d: Any, given: dict[str, Any]) -> None:
     # Before torch 2.2 every backend has the same default.
     default = c10d._get_default_timeout(backend) if hasattr(c10d, "_get_default_timeout") else c10d.default_pg_timeout
     timeout_s = float((given.get("timeout") or default).total_seconds())
-    only_logs = "nccl" in backend and "0" in map(_variable, _ERROR_HANDLING)
-    event_log.record("group", {"backend": "".join(backend), "timeout_s": None if only_logs else timeout_s})
+    # With these NCCL only logs its timeout, or raises it.
+    is_mild = "0" in map(_variable, _ERROR_HANDLING) or "1" in map(_variable, _BLOCKING_WAIT)
+    event_log.record(
+        "group", {"backend": "".join(backend), "timeout_s": None if is_mild and "nccl" in backend else timeout_s}
+    )
 
 
 def _watch_c10d(c10d: Any) -> None:

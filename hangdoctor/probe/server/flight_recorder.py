@@ -67,6 +67,8 @@ def _with_states(entries: list[dict[str, Any]]) -> list[tuple[dict[str, Any], bo
         # An operation in a batch is never marked as done. Only the entry that closes the batch is (pytorch#137969).
         if entry["profiling_name"].endswith(":coalesced"):
             in_finished_batch = not _is_open(entry)
+        elif not _is_open(entry):
+            in_finished_batch = False
         found.append((entry, in_finished_batch or not _is_open(entry)))
     return found[::-1]
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     Part = tuple[str, list[tuple[str, int, str]]]
 
 _MODELS_KEPT, _PARTS_KEPT = 16, 512
+# The second is Lightning's.
+_CALL_THE_PARTS = ("forward", "training_step")
 _NOT_REDUCED = "Parameter indices which did not receive grad for rank"
 # Each DDP model, with the ids of its parameters in the reducer's order.
 _models: list[tuple[Callable[[], Any], list[int]]] = []
@@ -116,8 +118,8 @@ def _table(module: object, name: str) -> Any:
 
 
 def _forward(module: object, name: str) -> list[tuple[str, int, str]]:
-    code = getattr(stored(type(module), "forward"), "__code__", None)
-    return [(code.co_filename, code.co_firstlineno, name)] if code and not stacks.is_library(code.co_filename) else []
+    codes = filter(None, (getattr(stored(type(module), method), "__code__", None) for method in _CALL_THE_PARTS))
+    return [(code.co_filename, code.co_firstlineno, name) for code in codes if not stacks.is_library(code.co_filename)]
 
 
 server_thread.HANDLERS.update(rank_state=_answer)

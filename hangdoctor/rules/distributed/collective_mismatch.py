@@ -170,7 +170,6 @@ def match_size_abort(graph: WaitGraph) -> Finding | None:
     sides = merged(Side([c.process], c.call, c.collective, c.collective.frames) for c in victims)
     steps = side_steps(graph, sides, None, "lost the connection") if sides else []
     steps.append(Step(len(steps[:1]), f"{ranks(aborted) if aborted else 'a rank'} aborted", cause=True))
-    # The job's output is not read, so under `run` only the user can see gloo's message.
     unsure = (
         f"That is so if the output has `{SIZE_MISMATCH}`. Otherwise it crashed; see where with PYTHONFAULTHANDLER=1."
     )

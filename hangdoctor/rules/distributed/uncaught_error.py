@@ -54,7 +54,9 @@ def _on_its_way_out(node: Node) -> tuple[Failure, Basis] | None:
     if not handler.user:
         return (failure, Basis.SOURCE) if user_frames(failure.frames) else None
     caught_later = any(frame.catches for frame in node.frames[depth:])
-    return (failure, Basis.SOURCE if caught_later else Basis.RECORDED) if node.frames[depth].cleans_up else None
+    # A handler lies below the line that raised. A `with` block is left at its first line.
+    is_leaving = node.frames[depth].cleans_up or node.frames[depth].line < handler.line
+    return (failure, Basis.SOURCE if caught_later else Basis.RECORDED) if is_leaving else None
 
 
 def _finding(graph: WaitGraph, waiter: Node | None, nodes: list[Node], failure: Failure, basis: Basis) -> Finding:

@@ -4,9 +4,11 @@ import datetime
 import multiprocessing.connection
 import os
 import queue
+import resource
 import signal
 import socket
 import sys
+import threading
 import time
 
 import torch
@@ -107,6 +109,15 @@ def raises(rank):
     dist.all_reduce(torch.ones(1))
 
 
+def aborts(rank):
+    join(rank)
+    dist.barrier()
+    if rank == 2:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.abort()
+    dist.all_reduce(torch.ones(1))
+
+
 def different_sizes(rank):
     join(rank)
     dist.all_reduce(torch.ones(6 if rank == 2 else 12))
@@ -127,6 +138,22 @@ def slow_at_one_line(rank):
     while flag:
         flag.fill_(time.monotonic() < deadline)
         dist.broadcast(flag, 0)
+
+
+def slow_thread_that_then_joins(rank):
+    def compute_and_join():
+        deadline = time.monotonic() + 8
+        while time.monotonic() < deadline:
+            sum(range(10_000))
+        dist.all_reduce(torch.ones(1), group=side)
+
+    join(rank)
+    side = dist.new_group()
+    if rank == 0:
+        threading.Thread(target=compute_and_join).start()
+    else:
+        dist.all_reduce(torch.ones(1), group=side)
+    dist.barrier()
 
 
 def slow_to_join(rank):

@@ -82,6 +82,18 @@ def error_that_is_handled(rank):
             dist.barrier()
 
 
+def lock_in_a_handler(rank):
+    join(rank)
+    cache = threading.Lock()
+    cache.acquire()
+    try:
+        {0: "a"}[rank]
+    except KeyError:
+        with cache:
+            pass
+    dist.barrier()
+
+
 def stop_flag(rank):
     model, stop = wrapped(rank), False
     for turn in range(9):
@@ -105,7 +117,8 @@ def uneven_without_ddp(rank):
     join(rank)
     for rows in DataLoader(torch.ones(5 - rank)):
         dist.all_reduce(rows)
-    dist.barrier()
+    if rank != -1:
+        dist.barrier()
 
 
 def skipped_batch(rank):
@@ -215,11 +228,11 @@ def groups_in_two_orders(rank):
 
 def misspelled_key(rank):
     join(rank)
-    store, epoch = dist.distributed_c10d._get_default_store(), 7
+    store, epoch, password = dist.distributed_c10d._get_default_store(), 7, "hunter" + "2"
     if rank == 0:
         store.set(f"seed/{epoch}", "1")
     else:
-        store.get(f"seed/{epoch + 1:03d}")
+        store.get(f"seed/{epoch + 1:03d}/{password}")
     dist.barrier()
 
 

@@ -42,7 +42,8 @@ def words(finding):
         ("blocked_before_joining", "hang", "blocked-io", "weights.fifo", "wait in the rendezvous for"),
         ("dead_before_joining", "hang", "zombie-worker", "init_process_group(", "SIGKILL"),
         ("leaves_early", "failed", "collective-mismatch", "dist.all_reduce(", "rank 2 has ended"),
-        ("different_sizes", "failed", "collective-mismatch", "dist.all_reduce(", "op.preamble.length"),
+        ("different_sizes", "failed", "collective-mismatch", "dist.all_reduce(", "was sent more data"),
+        ("aborts", "failed", "zombie-worker", "dist.all_reduce(", "SIGABRT"),
         ("raises", "failed", "zombie-worker", "raise KeyError", "ranks 0-1 lost the connection"),
     ],
 )
@@ -69,7 +70,7 @@ def test_collective_that_times_out_is_explained_by_the_stall_before_it(jobs):
     assert (status, report["verdict"], report["findings"][0]["rule"]) == (1, "failed", "blocked-io"), printed
 
 
-@pytest.mark.parametrize("fault", ["slow_at_one_line", "slow_to_join"])
+@pytest.mark.parametrize("fault", ["slow_at_one_line", "slow_to_join", "slow_thread_that_then_joins"])
 def test_slow_rank_is_no_hang(jobs, fault):
     status, report, printed = supervise(jobs, PROGRAM.name, fault)
 

@@ -264,18 +264,30 @@ def test_kernel_before_a_collective_that_all_have_queued_is_work(jobs, device, c
     assert "a kernel before it" in words(report)
 
 
+def test_cpu_work_after_a_collective_was_queued_is_work(jobs, device):
+    code = """
+        import hashlib
+        if rank: hang()
+        dist.all_reduce(loss)
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+    """
+    job = Watched(jobs, two_ranks(code))
+
+    assert job.until(lambda sample: is_recorded(sample) and stands_at("pbkdf2")(sample)).state == "busy"
+
+
 def test_report_comes_before_the_groups_timeout(jobs, device):
-    status, report, printed = supervise(jobs, two_ranks(ONE_IS_BLOCKED, timeout_s=20))
+    status, report, printed = supervise(jobs, two_ranks(ONE_IS_BLOCKED, timeout_s=16))
 
     assert (status, report["verdict"], report["findings"][0]["rule"]) == (124, "hang", "blocked-io"), printed
-    assert "gives up after 20 s" in report["next_steps"][0]
+    assert "gives up after 16 s" in report["next_steps"][0]
 
 
 @pytest.mark.parametrize(
     ("code", "rules"), [(ONE_IS_BLOCKED, ["blocked-io"]), (ONE_COMPUTES, [])], ids=["idle", "busy"]
 )
 def test_after_the_abort_the_report_shows_where_the_ranks_last_stood(jobs, device, code, rules):
-    status, report, printed = supervise(jobs, two_ranks(code, timeout_s=14), "--stall-timeout", "1h")
+    status, report, printed = supervise(jobs, two_ranks(code, timeout_s=12), "--stall-timeout", "1h")
 
     assert (status, report["verdict"], [cause["rule"] for cause in report["findings"]]) == (1, "failed", rules), printed
     assert "loss.item()" in printed and ('open("shard")' if rules else "rank 1 runs") in printed

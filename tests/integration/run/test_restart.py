@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import sys
 
@@ -19,6 +20,7 @@ import os, subprocess, sys, time
 def _invoke_run():
     for count in range(int(sys.argv[2]) + 1):
         given = {"WORLD_SIZE": "2", "COUNT": str(count)}
+        given |= {"TORCHELASTIC_RESTART_COUNT": str(count), "TORCHELASTIC_MAX_RESTARTS": sys.argv[2]}
         ranks = [subprocess.Popen([sys.executable, sys.argv[1]], env=os.environ | given | {"RANK": n}) for n in "01"]
         while None in (statuses := [rank.poll() for rank in ranks]) and not any(statuses):
             time.sleep(0.05)
@@ -38,7 +40,7 @@ TIMES_OUT = """
 """
 
 
-def under_agent(jobs, code, *flags, restarts):
+def under_agent(jobs, code, *flags, restarts, then=None):
     """Start two ranks under a stand-in that has the frames of torchrun's agent."""
     packages = jobs.folder.parent / "lib" / "site-packages"
     source = packages / "torch/distributed/elastic/agent/server/api.py"
@@ -46,6 +48,8 @@ def under_agent(jobs, code, *flags, restarts):
     source.write_text(AGENT)
     launch = f"import runpy; ready('agent'); sys.exit(runpy.run_path({str(source)!r})['_invoke_run']())"
     command = (jobs.script(launch, "launch.py"), jobs.script(code), restarts)
+    if then:
+        command = ("--", "sh", "-c", f"{shlex.join([sys.executable, *map(str, command)])}; {then}")
     return jobs.hangdoctor("run", "--report-dir", "reports", *flags, *command)
 
 
@@ -156,6 +160,19 @@ def test_an_attempt_that_a_timeout_ended_first_keeps_its_report(jobs, on_hang, r
     assert (run.finish(), verdicts(jobs), len(jobs.ready("agent"))) == (0, ["hang", "ok"], agents), run.err
     assert kept(jobs)[0]["findings"]
     assert "1 attempt hung" in run.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_a_script_around_the_agent_does_not_go_on_after_an_attempt_that_hung(jobs, restarts):
+    code = """
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        if not os.path.exists("hung" + os.environ["RANK"]):
+            open("hung" + os.environ["RANK"], "w").close(); hang()
+        print("trained", flush=True)
+    """
+    run = under_agent(jobs, code, *RESTART, restarts=restarts, then="echo published")
+
+    assert (run.finish(), run.out.split()) == (0, ["trained", "trained", "published"]), run.err
 
 
 def test_a_rank_that_dies_is_no_recovery_even_if_the_job_then_succeeds(jobs):

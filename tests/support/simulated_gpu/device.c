@@ -30,12 +30,12 @@ bool is_finished(long number) {
            now() > own->starts_at[number] && now() > peer->starts_at[number];
 }
 
-/* As CUDA does, this spins. As NCCL's watchdog does, it aborts at the group's timeout. */
+/* As CUDA does, this spins. As NCCL's watchdog does, it aborts some seconds after the group's timeout. */
 bool synchronize(void) {
     own->waiting = 1;
     for (long number = 0; number < own->queued; number++)
         while (!is_finished(number))
-            if (now() > own->queued_at[number] + own->timeout) abort();
+            if (now() > own->queued_at[number] + own->timeout + 4) abort();
     while (now() < own->idle_at) continue;
     own->waiting = 0;
     return true;

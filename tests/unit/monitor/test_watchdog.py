@@ -194,8 +194,8 @@ def test_a_job_without_counters_that_often_goes_quiet_is_sampled_sparingly():
 @pytest.mark.parametrize(
     ("limits", "phases", "hung_at"),
     [
-        (Limits(), [], 100 + 570),
-        (Limits(stall_s=200), [], 100 + 570),
+        (Limits(), [], 100 + 597),
+        (Limits(stall_s=200), [], 100 + 597),
         (Limits(busy_s=900), [], 900),
         (Limits(), [Phase(PID, "evaluation", 1000)], 1000),
     ],
