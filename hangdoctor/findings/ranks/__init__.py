@@ -1,1 +1,1 @@
-"""What the rules share about ranks that went different ways."""
+"""What the rules share about ranks that went different ways, or that are slow."""

@@ -7,9 +7,9 @@ from statistics import median
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.loader_times import loader_locations, timed_loaders
-from hangdoctor.findings.rank_profiles import ExtraLine, count, extra_lines
+from hangdoctor.findings.ranks.lateness import slow_ranks
+from hangdoctor.findings.ranks.profiles import ExtraLine, count, extra_lines
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.slow_ranks import slow_ranks
 from hangdoctor.findings.wording import duration
 from hangdoctor.libraries.frames import function_of, short_path, user_frames
 from hangdoctor.model.cluster import rank_list

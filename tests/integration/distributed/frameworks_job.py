@@ -28,12 +28,16 @@ def with_lightning():
         def training_step(self, batch):
             if CASE == "stop" and RANK and self.global_step == 2:
                 self.trainer.should_stop = True
-            return self.net(batch.expand(2, 4)).sum()
+            loss = self.net(batch.expand(2, 4)).sum()
+            self.log("loss", loss, on_step=CASE != "read", on_epoch=CASE == "read", sync_dist=CASE == "read")
+            return loss
 
         def on_train_epoch_end(self):
             if CASE == "log" and self.global_rank == 0:
                 self.log("norm", self.net.weight.norm(), sync_dist=True)
             self.log("bias", self.net.bias.norm(), sync_dist=True)
+            if CASE == "read":
+                self.all_gather(self.net.bias)
             if CASE == "decorated":
                 self.keep()
 
@@ -51,6 +55,7 @@ def with_lightning():
         rank_zero_only.rank = RANK
         options = {"logger": False, "enable_checkpointing": False, "max_epochs": 2}
         rows = DataLoader(Stream(), batch_size=None)
+        options["callbacks"] = [lightning.pytorch.callbacks.TQDMProgressBar()] * (CASE == "read")
         lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", **options).fit(Model(), rows)
 
     return train

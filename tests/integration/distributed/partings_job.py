@@ -220,6 +220,14 @@ def both_send(rank):
     dist.send(torch.ones(1), 1 - rank)
 
 
+def receive_under_a_test(rank):
+    join(rank)
+    on_result = [None, print][rank]
+    if on_result is not None:
+        dist.recv(torch.ones(1), 0)
+    dist.barrier()
+
+
 def groups_in_two_orders(rank):
     join(rank)
     groups = [dist.new_group(group_desc="mesh_rows"), dist.new_group(group_desc="mesh_columns")]

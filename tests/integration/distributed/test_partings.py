@@ -32,6 +32,7 @@ PLAIN = {
     "dtensor_on_one_rank": (MISMATCH, "full_tensor()", "Only rank 0", "run `weight.full_tensor()` on every rank"),
     "second_thread": (MISMATCH, "gathering.start()", "a background thread of rank 0", "a group of its own"),
     "both_send": (MISMATCH, "dist.send(", "calls send() first", "recv() first, then send()"),
+    "receive_under_a_test": (MISMATCH, "if on_result is not None", "None on rank 0", "on both ranks"),
     "groups_in_two_orders": (MISMATCH, "groups[rank]", "of group rows (ranks 0-1)", "in the same order"),
     "misspelled_key": (SIGNAL, "store.set(", "the store's key `seed/008/***`", "spell the key alike"),
     "sent_by_value": (MISMATCH, "dist.barrier() if rank else", "rank 1 waits in barrier", "same collectives"),
@@ -43,6 +44,7 @@ UNDER_FRAMEWORKS = {
     "stop": (MISMATCH, "should_stop = True", "`should_stop` is set on rank 1 and not on rank 0", AGREE),
     "log": (MISMATCH, 'self.log("norm"', "Only rank 0 logged `norm`", "on every rank"),
     "decorated": (MISMATCH, "save_checkpoint(", "`keep` is decorated to run on rank 0 only", "take the decorator off"),
+    "read": (MISMATCH, 'self.log("loss"', "is for `loss`", "callback_metrics"),
     "control": (MISMATCH, "should_training_stop = True", "is set on rank 1 and not on rank 0", AGREE),
 }
 

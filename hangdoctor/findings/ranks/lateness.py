@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import sqrt
 from statistics import median
 
-from hangdoctor.findings.rank_profiles import blocked_unrecorded, count, is_clearly_more, may_wait
+from hangdoctor.findings.ranks.profiles import blocked_unrecorded, count, is_clearly_more, may_wait
 from hangdoctor.model.rank_times import RankTime, RankTimes
 
 _SHARE, _LOSS_S, _RUN_S = 0.15, 3.0, 5.0
