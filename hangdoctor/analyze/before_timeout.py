@@ -36,8 +36,7 @@ def _before_collective_timeout(graph: WaitGraph) -> WaitGraph | None:
     gave_up = aborted or any(rank.collective.timed_out for rank in failed_ranks(graph))
     if not (stalled := last_seen(graph) if gave_up and snapshot.origin != "text" else None):
         return None
-    standing = (node for process in stalled.ranks.members for node in stalled.ranks.standing_for(process))
-    all_wait = aborted and all(node.op in (Op.GPU, Op.COLLECTIVE) for node in standing)
+    all_wait = aborted and all(node.op in (Op.GPU, Op.COLLECTIVE) for node in stalled.ranks.standing)
     # A rank that was at work was only slow.
     return stalled if all_wait or judge(stalled, prompts_are_held=False, with_proofs=False).state == "idle" else None
 

@@ -72,8 +72,8 @@ class WaitGraph:
     def starts(self) -> list[Node]:
         """Return the training threads, or the main threads while there are none. Every rank counts as training."""
         training = [node for node in self.index.live if node.trains and not node.idle]
-        ranks = (node for process in self.ranks.members for node in self.ranks.standing_for(process) if node.frames)
-        return list(dict.fromkeys((*(training or self.mains), *(node for node in ranks if not node.gone))))
+        ranks = (node for node in self.ranks.standing if node.frames and not node.gone)
+        return list(dict.fromkeys((*(training or self.mains), *ranks)))
 
     @cached_property
     def chain(self) -> dict[Node, Node | None]:

@@ -259,7 +259,7 @@ def _waits_for_kernel(graph: WaitGraph, node: Node) -> bool:
 
 
 def _has_rank_elsewhere(graph: WaitGraph) -> bool:
-    standing = (node for process in graph.ranks.members for node in graph.ranks.standing_for(process))
+    standing = graph.ranks.standing
     return any(not node.gone and node.op is not Op.GPU and not has(node.op, Trait.ON_RANKS) for node in standing)
 
 

@@ -20,10 +20,9 @@ _PLACES_SHOWN = 6
 
 def whereabouts(graph: WaitGraph) -> tuple[Step, ...]:
     """Return who gave up in which collective, and who was not there, for a failure that has no known cause."""
-    fallen = failed_ranks(graph)
     if stood := _last_stand(graph):
         return stood
-    if not fallen:
+    if not (fallen := failed_ranks(graph)):
         return ()
     first = fallen[0].collective
     number = "" if first.sequence is None else f" #{first.sequence}"
@@ -50,7 +49,7 @@ def _last_stand(graph: WaitGraph) -> tuple[Step, ...]:
     if not (before := last_seen(graph) if ended_so and graph.snapshot.origin != "text" else None):
         return ()
     alike: dict[Hashable, list[Node]] = defaultdict(list)
-    for node in (node for process in before.ranks.members for node in before.ranks.standing_for(process)):
+    for node in before.ranks.standing:
         alike[signature(node), node.resource.label].append(node)
     # The few that stand apart say most.
     places = sorted(alike.values(), key=len)[:_PLACES_SHOWN]

@@ -62,6 +62,11 @@ class Ranks:
         found = [*live, *(p for p in ended.values() if (p.rank or 0) < size and not self._is_replaced(p))]
         return sorted(found, key=lambda process: process.rank or 0) + list(self._unnumbered())
 
+    @cached_property
+    def standing(self) -> list[Node]:
+        """Return the threads that stand for the ranks, by rank."""
+        return [node for process in self.members for node in self.standing_for(process)]
+
     def standing_for(self, process: Process) -> list[Node]:
         """Return the threads that issue a rank's collectives: its training threads, or else its main thread."""
         threads = self._index.threads(process)

@@ -81,12 +81,13 @@ def read_loaders(all_records: Sequence[ProcessRecords], sources: Sources) -> dic
         if not records.counters.meters:
             continue
         settings, epochs = records.log.keyed("loader", _Settings), records.log.all("epoch", _Epoch)
+        ends = records.log.keyed("ran out", _RanOut)
         for index, meter in enumerate(records.counters.meters):
             if known := settings.get(str(index)):
                 own = sorted((epoch for epoch in epochs if epoch.loader == index), key=lambda epoch: epoch.number)
                 known = sources.annotated(known)
                 loader = _loader(records, known, meter, own[-_EPOCHS_KEPT:], by_pid, sources)
-                ran_out = records.log.keyed("ran out", _RanOut).get(str(index)) == _RanOut(int(meter.epochs))
+                ran_out = ends.get(str(index)) == _RanOut(int(meter.epochs))
                 loaders[records.pid, index] = replace(loader, ran_out=ran_out)
     return loaders
 

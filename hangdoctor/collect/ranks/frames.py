@@ -35,7 +35,9 @@ def key_variables(frame: Frame, sources: Sources) -> list[str]:
 def with_keys(frame: Frame, values: Mapping[str, Value], sources: Sources) -> Frame:
     """Return a frame with the keys that its line asks a store for."""
     stores = [name for name, value in values.items() if STORE_CLASS.fullmatch(value.type)]
-    asked = (call.receiver for call in frame.calls if call.method in AWAITS_KEY and call.receiver in stores)
+    asked = [call.receiver for call in frame.calls if call.method in AWAITS_KEY and call.receiver in stores]
+    if not asked:
+        return frame
     known = {name: part for name, v in values.items() if (part := v.text if v.number is None else v.number) is not None}
     # In the key, nothing would show any more that a part came from a variable named like a secret.
     known = {name: _MASK if _MASK in mask(f"{name} = {part!r}") else part for name, part in known.items()}

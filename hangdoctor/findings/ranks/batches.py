@@ -158,9 +158,7 @@ def _count(graph: WaitGraph, stayer: Side, leaver: Side) -> _Count:
 def _by_flag(graph: WaitGraph, stayer: Side, leaver: Side, loop: _Loop) -> Blame | None:
     own, theirs = flags_in((loop.frame,)), flags_in(leaver.frames)
     for branch in (branch for branch in loop.frame.branches if branch.ends_loop):
-        for name in (
-            name for name in branch.operands if theirs.get(name, own.get(name)) != own.get(name, theirs.get(name))
-        ):
+        for name in (name for name in branch.operands if name in own and name in theirs and own[name] != theirs[name]):
             test = graph.location_of(loop.frame.file, branch.line, loop.frame.function)
             setters = (flag.frame for side in (leaver, stayer) for flag in side.state.flags if flag.name == name)
             line = next((graph.location(frame) for frame in setters if frame), None)

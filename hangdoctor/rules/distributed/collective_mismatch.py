@@ -52,7 +52,7 @@ def match(graph: WaitGraph) -> Finding | None:
 def match_timeouts(graph: WaitGraph) -> Finding | None:
     """Return the mismatch that a failed job's errors show: ranks gave up in different collectives, or one had left."""
     fallen = failed_ranks(graph)
-    sides = merged(Side([c.process], c.call, c.collective, c.collective.frames) for c in fallen)
+    sides = _sides_of(fallen)
     if clash := _clashing(sides):
         return _finding(graph, clash, _FROM_ERRORS, "gave up")
     left = [p for p in graph.ranks.members if _left_early(p, fallen)]
@@ -99,6 +99,10 @@ def _left_early(process: Process, fallen: Sequence[FailedRank]) -> bool:
     )
     failed = any(failure.scope == "process" for failure in process.failures)
     return (cleanly or leaving) and not failed and all(failed_rank.process is not process for failed_rank in fallen)
+
+
+def _sides_of(fallen: list[FailedRank]) -> list[Side]:
+    return merged(Side([rank.process], rank.call, rank.collective, rank.collective.frames) for rank in fallen)
 
 
 def _clashing(sides: list[Side]) -> list[Side]:
@@ -167,7 +171,7 @@ def match_size_abort(graph: WaitGraph) -> Finding | None:
         return None
     said, aborted = reports_size_abort(graph), list(filter(was_aborted, graph.ranks.members))
     victims = [rank for rank in failed_ranks(graph) if not rank.collective.timed_out]
-    sides = merged(Side([c.process], c.call, c.collective, c.collective.frames) for c in victims)
+    sides = _sides_of(victims)
     steps = side_steps(graph, sides, None, "lost the connection") if sides else []
     steps.append(Step(len(steps[:1]), f"{ranks(aborted) if aborted else 'a rank'} aborted", cause=True))
     unsure = (

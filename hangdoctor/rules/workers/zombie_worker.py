@@ -144,13 +144,15 @@ def _loader_death(graph: WaitGraph, incident: Incident, pid: int) -> Finding | N
 def match_dead_rank(graph: WaitGraph) -> Finding | None:
     """Find the rank that died first; the others' connection errors follow from it."""
     fallen = [failed_rank for failed_rank in failed_ranks(graph) if not failed_rank.collective.timed_out]
+    if not fallen or may_be_size_abort(graph):
+        return None
     victims = {id(failed_rank.process) for failed_rank in failed_ranks(graph)}
-    for process in graph.ranks.members if fallen else ():
+    for process in graph.ranks.members:
         dead = ended_process(process)
         failure, signal = dead.gone and dead.gone.failure, process.ending.signal if process.ending else ""
         own = not (is_echo(failure) or is_knock_on(failure)) if failure else signal not in ("", "SIGTERM", "SIGINT")
         # A rank that NCCL aborted at its timeout was itself only waiting.
-        if not own or id(process) in victims or timed_out(graph.snapshot, process) or may_be_size_abort(graph):
+        if not own or id(process) in victims or timed_out(graph.snapshot, process):
             continue
         name, victim = who(graph, [dead]), fallen[0]
         steps = (
