@@ -29,6 +29,7 @@ class Settings(NamedTuple):
 
     stall_timeout: float | None = None
     busy_timeout: float | None = None
+    notice_after: float | None = None
     max_time: float = math.inf
     grace: float = 5.0
     on_hang: str = "report"
@@ -120,6 +121,7 @@ def _advice_rules(value: object) -> tuple[str, ...]:
 PARSERS: dict[str, Callable[[object], object]] = {
     "stall-timeout": _timer,
     "busy-timeout": _timer,
+    "notice-after": _timer,
     "max-time": _timer,
     "grace": parse_duration,
     "on-hang": lambda value: _choice(value, ON_HANG),

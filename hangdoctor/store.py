@@ -3,6 +3,7 @@
 DIR/report.json                     the latest verdict, when the user chose DIR
 DIR/20261225-105312-HOST-PID/       snapshot.json, report.json, report.html; junit.xml under --ci
     blackbox.json                   while the job runs, and afterwards if hangdoctor was killed with it
+    status.json                     while the job runs, when the user chose DIR: for `hangdoctor status`
     recovered/                      the last hang that the job recovered from
 """
 
@@ -28,7 +29,7 @@ from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.settings import CI_REPORT_DIR
 
 DEFAULT_DIR = ".hangdoctor"
-SNAPSHOT, BLACK_BOX, RECOVERED = "snapshot.json", "blackbox.json", "recovered"
+SNAPSHOT, BLACK_BOX, STATUS, RECOVERED = "snapshot.json", "blackbox.json", "status.json", "recovered"
 SIZE_LIMIT = 256 << 20
 _IGNORE_ALL = ".gitignore"
 _SNAPSHOT_START = re.compile(r'\s*\{\s*"format"\s*:\s*\d+\s*,\s*"(?:origin|verdict)"')
@@ -76,7 +77,7 @@ class RunFolder:
         with contextlib.suppress(OSError):
             (self.path / RECOVERED).mkdir(0o700, exist_ok=True)
             for file in list(self.path.iterdir()):
-                if file.is_file() and file.name != BLACK_BOX and not file.name.startswith("."):
+                if file.is_file() and file.name not in (BLACK_BOX, STATUS) and not file.name.startswith("."):
                     file.replace(self.path / RECOVERED / file.name)
 
     def remove(self, name: str) -> None:

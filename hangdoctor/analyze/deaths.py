@@ -34,6 +34,16 @@ def missed_dead(graph: WaitGraph) -> list[tuple[Node, Node]]:
     return sorted(found.items(), key=lambda pair: (pair[0] not in graph.chain, _ended_at(pair[0]) or 0))
 
 
+def died_at_the_stall(graph: WaitGraph) -> list[Node]:
+    """Return the threads and workers that an exception ended about when the job stopped, the earliest first."""
+    if graph.snapshot.watch.stalled_s is None:
+        return []
+    index, processes = graph.index, graph.snapshot.processes
+    everyone = (node for process in processes for node in (*index.threads(process), *index.ended_threads(process)))
+    dead = [node for node in everyone if node.failure and _ended_at(node) and _is_plausible(graph, node)]
+    return sorted(dead, key=lambda node: _ended_at(node) or 0)
+
+
 def crashed_workers(graph: WaitGraph, node: Node) -> list[Node]:
     """Return the workers of a process that died since the job's last progress, if that is so many as to be a loop."""
     watch, now = graph.snapshot.watch, graph.snapshot.taken_at or 0.0

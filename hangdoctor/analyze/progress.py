@@ -41,7 +41,7 @@ def judge(graph: WaitGraph, *, prompts_are_held: bool, with_proofs: bool = True)
     if with_proofs and is_deadlocked(graph):
         return Judgement("deadlocked")
     respawning = _respawning(graph)
-    chain = [node for node in _working_chain(graph) if not node.gone and node not in respawning]
+    chain = [node for node in working_chain(graph) if not node.gone and node not in respawning]
     held = [node for node in (*chain, *graph.mains) if _is_held(node, prompts_are_held)]
     if any(not node.process.outside for node in held):
         return Judgement("held")
@@ -94,6 +94,14 @@ def may_be_only_slow(graph: WaitGraph) -> bool:
         if _waits_for_outside(graph, node) or (may_have_alarm(graph.snapshot, node.process) and not stuck_in_handler):
             return True
     return False
+
+
+def awaits_silent_peer(graph: WaitGraph) -> bool:
+    """Return whether a job is busy only by courtesy: its I/O has a timeout, or its peer sleeps, and nothing moves."""
+    chain = [node for node in working_chain(graph) if not node.gone and not node.idle]
+    calls = [node for node in chain if node.op is Op.IO and not node.process.outside]
+    has_replies = any(node.activity and (node.activity.moved or node.activity.written) for node in calls)
+    return bool(calls) and not has_replies and not any(computes(graph, node) for node in chain)
 
 
 def is_polling(graph: WaitGraph, node: Node) -> bool:
@@ -160,7 +168,7 @@ def _respawning(graph: WaitGraph) -> set[Node]:
     return found
 
 
-def _working_chain(graph: WaitGraph) -> Iterable[Node]:
+def working_chain(graph: WaitGraph) -> Iterable[Node]:
     """Return the wait chain, less the bystanders that only a broad edge, such as to a whole process, leads to."""
 
     def counts(edge: Edge) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +14,9 @@ from msgspec.structs import replace
 from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import is_deadlocked, may_be_only_slow
+from hangdoctor.analyze.standstill import still_seconds
 from hangdoctor.attach.log_evidence import LogEvidence
+from hangdoctor.collect.system.sleep_times import with_sleep_times
 from hangdoctor.libraries.commands import hosts_jobs, is_interpreter, is_spawned
 from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.snapshot import Snapshot, Verdict, Watch, amend
@@ -26,7 +27,8 @@ from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.schedule import Deadline
 from hangdoctor.monitor.watchdog import BUSY_FACTOR, DEFAULT_STALL_S, Limits, Watchdog
 from hangdoctor.redact import mask_arguments
-from hangdoctor.report.diagnosis import root_cause
+from hangdoctor.report.causes import root_cause
+from hangdoctor.settings import Settings
 
 # Without a proof, a job is called hung only if it was idle for this last share of the look.
 _IDLE_SHARE = 0.6
@@ -43,11 +45,14 @@ class Candidate(NamedTuple):
 
 
 class _Look(NamedTuple):
-    """The last sample of a look, how long the look took, and for how long the job had been idle by then."""
+    """The last sample of a look."""
 
     snapshot: Snapshot
-    watched_s: float
+    # For how long the job is known to have made no progress, and for how long it was seen to be idle.
+    stalled_s: float
     idle_s: float
+    # Whether that is longer than `hangdoctor run` would have waited.
+    has_timed_out: bool
 
 
 def attachable_jobs() -> list[Candidate]:
@@ -65,42 +70,45 @@ def attachable_jobs() -> list[Candidate]:
     return sorted(found, key=lambda candidate: -candidate.started_at)
 
 
-def observe(pid: int, seconds: float | None = None, user_packages: Sequence[str] = (), libraries: str = "") -> Snapshot:
-    """Return the job that a process belongs to, judged over some seconds. A proof or progress ends the look early."""
+def observe(pid: int, seconds: float | None, settings: Settings) -> Snapshot:
+    """Return the job that a process belongs to, judged over some seconds, or until the verdict is clear."""
     root = _root_of(pid)
     try:
         command, started_at = root.cmdline(), root.create_time()
     except psutil.Error:
         raise HangdoctorError(f"process {pid} has just ended. For its log, use `hangdoctor report FILE`.") from None
     deadline = Deadline(DEFAULT_LOOK_S if seconds is None else seconds)
+    with_log_evidence = LogEvidence()
     sampler = Sampler(
         lambda: [root.pid],
         None,
         command,
         _cwd(root),
-        user_packages=user_packages,
-        libraries=libraries,
-        complete=LogEvidence(),
+        user_packages=settings.user_packages,
+        libraries=settings.libraries,
+        complete=lambda snapshot: with_sleep_times(with_log_evidence(snapshot)),
         awaits_a_person=is_at_a_prompt,
         discount_endless_loops=True,
     )
-    look = _look(_new_monitor(root, sampler, deadline), deadline, root.pid)
+    look = _look(_new_monitor(root, sampler, deadline), deadline, root.pid, settings)
     state = look.snapshot.watch.state
-    stalled_s = None if state == "progressing" else round(look.watched_s, 1)
+    stalled_s = None if state == "progressing" else round(look.stalled_s, 1)
     watch = Watch("hang", state, started_at, stalled_s=stalled_s)
     snapshot = replace(look.snapshot, origin="attach", watch=watch)
     snapshot = snapshot if state in ("progressing", "held") else sampler.look_closer(snapshot)
-    return amend(snapshot, verdict=_verdict(snapshot, look.idle_s, look.watched_s, deadline.seconds))
+    return amend(snapshot, verdict=_verdict(snapshot, look, deadline.seconds))
 
 
 def _new_monitor(root: psutil.Process, sampler: Sampler, deadline: Deadline) -> Monitor:
     # The deadline stands in for the timeouts. Whoever attaches to a job in `input()` wants to be told of that.
-    limits = Limits(math.inf, math.inf, prompts_are_held=False)
+    limits = Limits(math.inf, math.inf, prompts_are_held=False, notice_s=math.inf)
     return Monitor(Watchdog(lambda: [root.pid], None, lambda: sampler, limits, joined_late=True), deadline=deadline)
 
 
-def _look(monitor: Monitor, deadline: Deadline, pid: int) -> _Look:
-    """Run the monitor until its deadline, a proof or progress."""
+def _look(monitor: Monitor, deadline: Deadline, pid: int, settings: Settings) -> _Look:
+    """Run the monitor until its deadline, a proof, progress, or a stall that is older than the timeouts."""
+    stall_s = settings.stall_timeout or DEFAULT_STALL_S
+    busy_s = settings.busy_timeout or BUSY_FACTOR * stall_s
     worked_at_s = 0.0
     samples = (event.snapshot for event in monitor.events(_sleep) if isinstance(event, Sampled))
     for earlier_samples, snapshot in enumerate(samples):
@@ -111,10 +119,14 @@ def _look(monitor: Monitor, deadline: Deadline, pid: int) -> _Look:
         # Only an unbroken run of idle samples counts, since a single one may fall between two polls.
         if earlier_samples and state not in ("idle", "deadlocked"):
             worked_at_s = watched_s
-        is_over = state in ("deadlocked", "progressing") or watched_s >= deadline.seconds
         # Activity is measured between two samples, and no verdict is given without it.
-        if is_over and any(thread.activity for thread in threads):
-            return _Look(snapshot, watched_s, idle_s=watched_s - worked_at_s)
+        if not any(thread.activity for thread in threads):
+            continue
+        still_s = 0.0 if state in ("progressing", "held") else still_seconds(WaitGraph(snapshot))
+        stalled_s, idle_s = max(watched_s, still_s), watched_s - worked_at_s
+        has_timed_out = (state == "idle" and max(idle_s, still_s) >= stall_s) or stalled_s >= busy_s
+        if has_timed_out or state in ("deadlocked", "progressing") or watched_s >= deadline.seconds:
+            return _Look(snapshot, stalled_s, idle_s, has_timed_out)
     raise HangdoctorError(f"process {pid} ended while it was watched, so it was not stuck.")
 
 
@@ -123,7 +135,7 @@ def _sleep(seconds: float) -> bool:
     return True
 
 
-def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float) -> Verdict:
+def _verdict(snapshot: Snapshot, look: _Look, seconds: float) -> Verdict:
     state = snapshot.watch.state
     if state == "deadlocked":
         return "hang"
@@ -131,13 +143,13 @@ def _verdict(snapshot: Snapshot, idle_s: float, watched_s: float, seconds: float
         return "ok"
     if state == "held":
         return "unknown"
-    if idle_s >= DEFAULT_STALL_S or watched_s >= BUSY_FACTOR * DEFAULT_STALL_S:
+    if look.has_timed_out:
         return "hang"
-    # A look that is shorter than the default timeouts needs a cause that waiting would not cure.
+    # A stall that is shorter than the timeouts needs a cause that waiting would not cure.
     graph = WaitGraph(snapshot)
     if is_deadlocked(graph) or any(crashed_workers(graph, node) for node in graph.starts):
         return "hang"
-    is_mostly_idle = state == "idle" and idle_s >= _IDLE_SHARE * max(seconds, DEFAULT_LOOK_S)
+    is_mostly_idle = state == "idle" and look.idle_s >= _IDLE_SHARE * max(seconds, DEFAULT_LOOK_S)
     if not is_mostly_idle or may_be_only_slow(graph):
         return "unknown"
     cause = root_cause(graph)

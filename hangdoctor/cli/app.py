@@ -1,19 +1,13 @@
-"""The commands, and the one place where their errors become a line of text and an exit status."""
+"""The commands, as typer knows them."""
 
 import importlib
-import os
-import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from hangdoctor.cli import old_typer
-from hangdoctor.cli.invocation import OWN_FAILURE, complain
-from hangdoctor.model.base import HangdoctorError
-from hangdoctor.monitor.console import describe
-
-COMMANDS = ("run", "attach", "report", "explain", "check")
+from hangdoctor.cli.errors import COMMANDS, exit_status
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,6 +29,7 @@ def _root(
     \b
     Examples:
       hangdoctor run train.py --lr 3e-4   watch a job from its start
+      hangdoctor status                   see what your watched jobs are doing
       hangdoctor attach 4711              look at a job that is stuck already
       hangdoctor report slurm-123.out     read a log or a pasted traceback
     """
@@ -55,28 +50,13 @@ def build_app() -> typer.Typer:
 
 def dispatch(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
-    try:
+
+    def work() -> object:
         group = typer.main.get_command(build_app())
         old_typer.adapt(group)
-        status = group.main(list(arguments), "hangdoctor", standalone_mode=False)
-        if sys.stdout:
-            sys.stdout.flush()
-        return status if isinstance(status, int) else 0
-    except HangdoctorError as error:
-        complain(str(error))
-    except (KeyboardInterrupt, typer.Abort):
-        return 130
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would try to flush once more at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 141
-    except Exception as error:
-        # Recent typers bundle their own click, so its UsageError has no one name to catch.
-        if arguments and arguments[0].endswith(".py"):
-            complain(f"{arguments[0]} is not a command; try: hangdoctor run {arguments[0]}")
-        elif hasattr(error, "format_message"):
-            where = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
-            complain(f"{' '.join(error.format_message().split()).rstrip('.')}; see: hangdoctor{where} --help")
-        else:
-            complain(f"failed: {describe(error)}")
-    return OWN_FAILURE
+        try:
+            return group.main(list(arguments), "hangdoctor", standalone_mode=False)
+        except typer.Abort:
+            raise KeyboardInterrupt from None
+
+    return exit_status(work, arguments)

@@ -45,7 +45,7 @@ def command(
         _list_jobs()
         return
     settings = load_settings({"user-packages": user_packages}, complain)
-    snapshot = observe(pid, seconds, settings.user_packages, settings.libraries)
+    snapshot = observe(pid, seconds, settings)
     report = diagnose(snapshot)
     try:
         footer = [] if report.verdict == "ok" else [f"Saved run: {save_run(snapshot, report, None)}"]
@@ -68,7 +68,7 @@ def _seconds(look: str | None) -> float | None:
 
 def _list_jobs() -> None:
     from hangdoctor.attach.observe import attachable_jobs
-    from hangdoctor.findings.wording import duration
+    from hangdoctor.model.units import duration
     from hangdoctor.render.plain import visible
 
     jobs = attachable_jobs()

@@ -26,6 +26,9 @@ def command(
     busy_timeout: Annotated[
         Optional[str], _option("--busy-timeout", "D", "The same for a job that computes. Default: 10 stall timeouts.")
     ] = None,
+    notice_after: Annotated[
+        Optional[str], _option("--notice-after", "D", "When to say where an idle job stands. Default: 30s.")
+    ] = None,
     max_time: Annotated[Optional[str], _option("--max-time", "D", "End the job after this long, stuck or not.")] = None,
     on_hang: Annotated[
         Optional[str],
@@ -68,6 +71,7 @@ def command(
     flags: dict[str, object] = {
         "stall-timeout": stall_timeout,
         "busy-timeout": busy_timeout,
+        "notice-after": notice_after,
         "max-time": max_time,
         "on-hang": on_hang,
         "max-restarts": max_restarts,

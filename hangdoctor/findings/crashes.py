@@ -69,14 +69,6 @@ def process_name(graph: WaitGraph, process: Process) -> str:
     return wording.who(graph, graph.index.threads(process)[:1] or [ended_process(process)])
 
 
-def size(count: int) -> str:
-    """Return a number of bytes as `df -h` would round it."""
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if count >> shift:
-            return f"{count / (1 << shift):.{1 if count >> shift < 10 else 0}f} {unit}"
-    return f"{count} bytes"
-
-
 def _is_fatal(incident: Incident) -> bool:
     return incident.failure is not None and incident.failure.scope == "process"
 

@@ -17,6 +17,7 @@ from hangdoctor.libraries.spec import Place
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.history import Collective, Failure
 from hangdoctor.model.snapshot import Process
+from hangdoctor.model.units import duration
 from hangdoctor.model.waits import Op, ResourceType, Role
 
 # Any other type's noun is its name.
@@ -28,14 +29,6 @@ _NOUNS = {
     ResourceType.OUTSIDE_PIPE: "pipe",
     ResourceType.FIFO: "FIFO",
 }
-
-
-def duration(seconds: float) -> str:
-    if seconds < 10:
-        return f"{seconds:.2g} s"
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def plural(count: int, noun: str) -> str:

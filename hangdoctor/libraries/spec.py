@@ -83,6 +83,7 @@ class Place(Enum):
     JOINS_REPLICAS = auto()
     RUNS_REPLICA = auto()
     BACKWARD = auto()
+    OPTIMIZER = auto()
     WITHOUT_GRADIENTS = auto()
     DISTRIBUTED = auto()
     COLLECTIVE_API = auto()

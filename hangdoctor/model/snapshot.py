@@ -31,6 +31,7 @@ from hangdoctor.model.rank_times import RankTimes
 from hangdoctor.model.ranks import Deferred, Group, RankState
 from hangdoctor.model.reach import Reach, Scope
 from hangdoctor.model.resources import Resources
+from hangdoctor.model.slowdown import Slowdown
 
 RunState = Literal["running", "sleeping", "disk", "stopped", "traced", "frozen", "zombie", "gone", "unknown"]
 ChainState = Literal["progressing", "deadlocked", "idle", "busy", "held"]
@@ -128,6 +129,8 @@ class Thread(Record, frozen=True):
     swallowed: Swallowed | None = None
     # In a rank, once a hang is called: the exception that it is handling, with the frames that this has left so far.
     handling: Failure | None = None
+    # Under `attach`: how long ago it last ran.
+    asleep_s: float | None = None
 
 
 class OpenFile(Record, frozen=True):
@@ -146,6 +149,9 @@ class OpenFile(Record, frozen=True):
     on_network: bool = False
     # For a socket that a thread reads or writes: whether the kernel gives up after some time. None: not known.
     has_timeout: bool | None = None
+    # For a TCP connection: how long ago data last moved, and whether that was sent from here.
+    silent_s: float | None = None
+    unanswered: bool = False
 
 
 class FileLock(Record, frozen=True):
@@ -293,6 +299,7 @@ class Snapshot(Record, frozen=True):
     # What the job's settings and its installed packages declare.
     entries: tuple[Entry, ...] = ()
     rank_times: RankTimes | None = None
+    slowdowns: tuple[Slowdown, ...] = ()
 
 
 def amend(snapshot: Snapshot, **facts: object) -> Snapshot:

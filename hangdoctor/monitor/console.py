@@ -40,8 +40,12 @@ class Console:
                 self._writer = writer
         self._pending.put(writing)
 
+    def print(self, text: str) -> None:
+        """Write text that is escaped already."""
+        self.write(lambda file: file.write(text))
+
     def say(self, text: str) -> None:
-        self.write(lambda file: file.write(line(text)))
+        self.print(line(text))
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")

@@ -22,6 +22,15 @@ class Stalled:
 
 
 @dataclass(frozen=True)
+class NoticeDue:
+    """A stall has lasted long enough to be worth a word, though no verdict. It comes at most once for each."""
+
+    snapshot: Snapshot
+    # None if no timeout applies.
+    report_in_s: float | None
+
+
+@dataclass(frozen=True)
 class Hang:
     """The job is proven deadlocked, or has used up a timeout. It comes once for each hang."""
 
@@ -48,7 +57,7 @@ class RanksLost:
 
 @dataclass(frozen=True)
 class AdviceDue:
-    """The job has used a DataLoader for long enough that its timing is worth a diagnosis."""
+    """The job has been timed for long enough that this is worth a diagnosis."""
 
 
 @dataclass(frozen=True)
@@ -65,4 +74,4 @@ class Unreported:
         )
 
 
-Event = Sampled | Stalled | Hang | Recovered | RanksLost | AdviceDue | Unreported
+Event = Sampled | Stalled | NoticeDue | Hang | Recovered | RanksLost | AdviceDue | Unreported

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,11 @@ class GroupTimer:
 
     def clear(self) -> None:
         self._began_at, self._due = {}, None
+
+    def remaining_s(self, now: float) -> float:
+        """Return the time until a report is due, which is infinite if no timeout is followed."""
+        due = self._due
+        return due[0] - now if due else math.inf
 
     def running_out(self, now: float) -> float | None:
         """Return the length of a timeout that is about to run out."""

@@ -9,9 +9,10 @@ from typing import NoReturn
 from hangdoctor.model.snapshot import Snapshot, Watch
 from hangdoctor.monitor.events import AdviceDue, Event, Hang, RanksLost
 from hangdoctor.monitor.measurements import Measurements
+from hangdoctor.monitor.pace import Pace
 from hangdoctor.monitor.rank_watch import RankWatch
 from hangdoctor.monitor.schedule import Deadline
-from hangdoctor.monitor.watchdog import Watchdog
+from hangdoctor.monitor.watchdog import Outlook, Watchdog
 
 # Gets a failure inside hangdoctor, and a sentence on what it costs the user.
 OnError = Callable[[Exception, str], None]
@@ -70,6 +71,19 @@ class Monitor:
         """Return the job's progress so far, with no verdict. This never blocks."""
         return self._watchdog.watch()
 
+    def outlook(self) -> Outlook:
+        """Return the job's state, and when a hang would be called. This never blocks."""
+        return self._watchdog.outlook()
+
+    @property
+    def pace(self) -> Pace:
+        return self._measurements.pace if self._measurements else Pace()
+
+    def glance(self) -> Snapshot:
+        """Return a fresh sample, which changes nothing for the watchdog."""
+        with self._lock:
+            return self._watchdog.glance()
+
     def at_time_limit(self) -> Snapshot:
         """Return a fresh sample of a job whose time has run out."""
         with self._lock:
@@ -127,8 +141,8 @@ class Monitor:
         try:
             with self._lock:
                 self._measurements.tick()
-                is_due = self._measurements.advice_is_due()
+                is_due = not self.stall_snapshot and self._measurements.advice_is_due()
         except Exception as error:
             self._on_error(error, "memory and timing are not measured")
             return []
-        return [AdviceDue()] if is_due and not self.stall_snapshot else []
+        return [AdviceDue()] if is_due else []

@@ -17,11 +17,13 @@ from hangdoctor.model.base import FORMAT
 from hangdoctor.model.report import Report
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console, describe, line
+from hangdoctor.monitor.events import NoticeDue
 from hangdoctor.monitor.github import report_to_github
 from hangdoctor.settings import Settings
 from hangdoctor.store import SNAPSHOT, RunFolder
 
 _DIAGNOSIS_S = 30.0
+_NOTICE_S = 5.0
 _SAVE_S = 10.0
 NOTIFY_S = 15.0
 # The time to end a notify command that has passed its deadline.
@@ -46,7 +48,7 @@ class Reporter:
         self, settings: Settings, console: Console, cwd: str = ".", spell: Callable[[str], str] | None = None
     ) -> None:
         self._settings, self._console, self._cwd, self._spell = settings, console, cwd, spell
-        self._has_advised = False
+        self._advised: set[str] = set()
         self.folder = RunFolder(settings.report_dir, cwd)
         self._saved: Path | None = None
         self._notifications: list[BackgroundCall[None]] = []
@@ -125,14 +127,28 @@ class Reporter:
             report_to_github(report, self._console)
         self._console.write(write)
 
-    def advise_once(self, take_snapshot: Callable[[], Snapshot]) -> None:
-        """Print the advice for a job that is still running, unless it has had some already."""
-        if self._has_advised:
-            return
-        report = self.diagnose(take_snapshot())
-        if report.findings:
-            self._has_advised = True
-            self.show(replace(report, headline="advice (the job is still running)"))
+    def notice(self, event: NoticeDue, pid: int, *, ends_job: bool) -> str:
+        """Return the early notice on a stall, ready to print, or nothing if it cannot be worked out."""
+
+        def work() -> list[str]:
+            from hangdoctor.render.notice import notice_lines
+            from hangdoctor.report.whereabouts import describe_stall
+
+            return notice_lines(describe_stall(event.snapshot), event.report_in_s, ends_job, pid)
+
+        try:
+            # A progress bar leaves its line unfinished.
+            return "\n" + "".join(map(line, BackgroundCall(work).result(_NOTICE_S)))
+        except Exception as error:
+            self._console.warn_of(error, "the job makes no progress, and the notice on that failed")
+            return ""
+
+    def advise(self, snapshot: Snapshot) -> None:
+        """Print the advice for a job that is still running, each rule's only once."""
+        report = self.diagnose(snapshot)
+        if news := tuple(finding for finding in report.findings if finding.rule not in self._advised):
+            self._advised.update(finding.rule for finding in news)
+            self.show(replace(report, headline="advice (the job is still running)", findings=news))
 
     def notify(self, report: Report) -> None:
         """Start the user's --notify command, if any. Call it after `save`, and `wait` before exiting."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.group_timeouts import TimedWait, timed_waits
 from hangdoctor.analyze.outside import peers_out_of_sight
-from hangdoctor.analyze.progress import judge, may_wait_for_machines
+from hangdoctor.analyze.progress import awaits_silent_peer, judge, may_wait_for_machines
 from hangdoctor.analyze.suspects import forked_suspects, looping_suspects
 from hangdoctor.analyze.unreported import may_progress_unseen, unreported_processes
 from hangdoctor.cluster.identity import is_launched_apart
@@ -24,7 +24,7 @@ from hangdoctor.entries.parse import decode
 from hangdoctor.libraries.paths import installed_at
 from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, Watch
 from hangdoctor.monitor.progress import JobCounters
-from hangdoctor.report.diagnosis import root_cause
+from hangdoctor.report.causes import root_cause
 
 
 class JudgedSample(NamedTuple):
@@ -38,6 +38,10 @@ class JudgedSample(NamedTuple):
     unreported: tuple[Process, ...] = ()
     may_progress_unseen: bool = False
     timed_waits: tuple[TimedWait, ...] = ()
+    # For `busy`: whether all that it does is wait for I/O.
+    awaits_peer: bool = False
+    # The user's lines on the training threads' stacks.
+    place: frozenset[tuple[str, int]] = frozenset()
 
 
 class Sampler:
@@ -86,9 +90,13 @@ class Sampler:
             self._pids = [member.pid for member in process_tree(self._roots())]
         return sum(map(cpu_seconds, self._pids))
 
+    def sample(self) -> Snapshot:
+        """Return a new sample, not judged."""
+        return self._with_entries(self._complete(self._in_scope(self._collector.sample())))
+
     def examine(self, watch: Watch, *, prompts_are_held: bool) -> JudgedSample:
         """Return a new sample. With `prompts_are_held`, a job that reads from a terminal is held."""
-        snapshot = self._with_entries(self._complete(self._in_scope(self._collector.sample())))
+        snapshot = self.sample()
         self._pids = [process.pid for process in snapshot.processes if process.threads]
         graph = WaitGraph(replace(snapshot, watch=replace(watch, verdict="hang")))
         state, sign = judge(graph, prompts_are_held=prompts_are_held)
@@ -102,7 +110,10 @@ class Sampler:
         unreported = tuple(unreported_processes(graph))
         unseen = any(may_progress_unseen(graph, process) for process in unreported)
         waits = tuple(timed_waits(graph))
-        return self._with_options(JudgedSample(snapshot, state, sign, outside, unreported, unseen, waits))
+        awaits_peer = state == "busy" and awaits_silent_peer(graph)
+        place = frozenset((frame.file, frame.line) for node in graph.starts for frame in node.user_frames)
+        sample = JudgedSample(snapshot, state, sign, outside, unreported, unseen, waits, awaits_peer, place)
+        return self._with_options(sample)
 
     def history(self) -> Snapshot:
         """Return what the probe recorded, for a job that has ended."""

@@ -7,16 +7,17 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from hangdoctor.cluster.peers import Peers, Standing
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.model.snapshot import ChainState, Snapshot, Verdict, Watch
-from hangdoctor.monitor.events import Event, Hang, Recovered, Sampled, Stalled, Unreported
+from hangdoctor.monitor.events import Event, Hang, NoticeDue, Recovered, Sampled, Stalled, Unreported
 from hangdoctor.monitor.group_timer import GroupTimer
 from hangdoctor.monitor.last_stand import is_failing, with_threads_of
+from hangdoctor.monitor.notices import Notices
 from hangdoctor.monitor.progress import Progress
 from hangdoctor.monitor.schedule import FIRST_SAMPLE_S, TICK_S, Schedule
 from hangdoctor.redact import mask
@@ -41,6 +42,8 @@ _SEARCH_BACK_OFF, _LARGEST_POWER = 1.5, 20
 _LONGEST_SEARCH_INTERVAL_S = 120.0
 # A process without the probe is worth a warning at this age, or at half the shorter timeout. Most are brief helpers.
 _UNREPORTED_AGE_S = 30.0
+# Any start-up shows these signs.
+_SIGNS_OF_STARTING = ("", "import", "new line", "request")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,18 @@ class Limits:
     busy_s: float | None = None
     # Whether a job that reads from a terminal is waiting for its user, and so is never hung.
     prompts_are_held: bool = True
+    notice_s: float | None = None
+
+
+class Outlook(NamedTuple):
+    """How a job stands with its watchdog."""
+
+    state: ChainState
+    stalled_s: float
+    # Until a hang is called, if there is no progress from now on. None if never, or if it has been.
+    alarm_in_s: float | None
+    # The hang that the job is in, as it was reported.
+    hang: Snapshot | None
 
 
 class Watchdog:
@@ -97,6 +112,7 @@ class Watchdog:
         self._partial_stall: Snapshot | None = None
         self._next_search_at, self._search_samples = 0.0, 0
         self._has_told_of_unreported = False
+        self._notices, self._has_got_going = Notices(limits.notice_s), False
 
     def tick(self, *, must_sample: bool = False) -> list[Event]:
         """Check on the job once. `must_sample` overrides the schedule, unless the counters have moved."""
@@ -113,8 +129,11 @@ class Watchdog:
         if not (must_sample or self._is_sample_due()):
             return []
         sample = self._sample()
+        # A first sample has no activity to show.
+        is_first = self._schedule.sampled_at is None
         outcome = self._on_sample(sample)
-        return [Sampled(replace(sample.snapshot, watch=self.watch())), self._unreported(sample), outcome]
+        notice = self._notice(outcome.snapshot) if isinstance(outcome, Stalled) and not is_first else None
+        return [Sampled(replace(sample.snapshot, watch=self.watch())), self._unreported(sample), outcome, notice]
 
     @property
     def rest_s(self) -> float:
@@ -133,6 +152,7 @@ class Watchdog:
         self._read_counters()
         self._sampler.ignore_before(since, self._progress.counters)
         self._longest_idle_s = self._longest_stall_s = 0.0
+        self._notices, self._has_got_going = Notices(limits.notice_s), False
         self._start_over("")
 
     def watch(self, verdict: Verdict = "unknown") -> Watch:
@@ -149,6 +169,18 @@ class Watchdog:
             label=mask(self._label or self._phase_name),
             group_timeout_s=None if self._has_timed_out() else self._group_timeout_s(),
         )
+
+    def outlook(self) -> Outlook:
+        """Return how the job stands. Any thread may ask."""
+        hang = self._hang
+        state: ChainState = "deadlocked" if hang and hang.watch.state == "deadlocked" else self._state
+        state = "held" if self._held_by_signal else state
+        alarm_in_s = None if hang or state == "held" else self._alarm_in_s()
+        return Outlook(state, round(self._now - self._progressed_at, 1), alarm_in_s, hang)
+
+    def glance(self) -> Snapshot:
+        """Return a sample that has no part in any verdict."""
+        return replace(self._make_sampler().sample(), watch=self.watch())
 
     def at_time_limit(self) -> Snapshot:
         """Return the job as it stands when its time has run out."""
@@ -227,6 +259,8 @@ class Watchdog:
 
     def _on_progress(self, sign: str) -> Recovered | None:
         self._longest_stall_s = max(self._longest_stall_s, self._now - self._progressed_at)
+        self._notices.note_progress(self._now, self._now - self._progressed_at if self._has_got_going else 0.0)
+        self._has_got_going |= sign not in _SIGNS_OF_STARTING
         self._on_work()
         self._progressed_at, self._sign, self._state = self._now, sign, "progressing"
         self.stall_snapshot = None
@@ -250,7 +284,7 @@ class Watchdog:
     def _is_sample_due(self) -> bool:
         timeout_s = min(self._stall_s, self._busy_s)
         due = self._schedule.is_due(self._now, self._progress.usual_gap_s or 0.0, timeout_s)
-        return due or (not self._hang and self._is_overdue())
+        return due or (not self._hang and (self._is_overdue() or self._is_notice_due()))
 
     def _sample(self) -> JudgedSample:
         phases = self._channel.phases() if self._channel else []
@@ -286,6 +320,12 @@ class Watchdog:
             self._on_work()
         elif is_first:
             self._worked_at = max(self._worked_at, self._schedule.used_cpu_at)
+        if state == "idle" or (state == "busy" and sample.awaits_peer):
+            self._notices.note_quiet(self._worked_at if state == "idle" else self._schedule.used_cpu_at, sample.place)
+        elif state == "held":
+            self._notices.note_held()
+        else:
+            self._notices.note_work(self._now)
         self._state = state
         self._schedule.note_sample(self._now, has_proof=state == "deadlocked")
         return self._on_stall(sample.snapshot, is_first) if is_stalled else recovered
@@ -298,6 +338,36 @@ class Watchdog:
         verdict: Verdict = "hang" if self._hang or self._looks_stuck() else "unknown"
         self.stall_snapshot = replace(snapshot, watch=self.watch(verdict))
         return None if self._hang else Stalled(self.stall_snapshot)
+
+    def _notice(self, stall: Snapshot) -> NoticeDue | None:
+        if not self._is_notice_due():
+            return None
+        self._notices.note_told()
+        return NoticeDue(stall, self._alarm_in_s())
+
+    def _is_notice_due(self) -> bool:
+        stalled_s = self._now - self._progressed_at
+        if self._state not in ("idle", "busy") or stalled_s < self._phase_s:
+            return False
+        if self._notices.is_due_for_waiting(self._now) and not self._others_may_work():
+            return True
+        return self._has_got_going and self._notices.is_due_for_working(stalled_s, self._stall_s)
+
+    def _others_may_work(self) -> bool:
+        """Return whether the job has other machines that are not known to stand still too."""
+        peers = self._peers
+        return self._waits_for_unheard() or bool(peers and not peers.agree(Standing.LOOKS_STUCK))
+
+    def _waits_for_unheard(self) -> bool:
+        return self._waits_outside and not (self._peers and self._peers.are_all_heard())
+
+    def _alarm_in_s(self) -> float | None:
+        stalled_s = self._now - self._progressed_at
+        group_s = max(self._group_timer.remaining_s(self._now), self._asked_s() - stalled_s)
+        remaining_s = min(self._busy_s - stalled_s, group_s)
+        if self._state == "progressing" or (self._state == "idle" and not self._others_may_work()):
+            remaining_s = min(remaining_s, self._stall_s - (self._now - self._worked_at))
+        return round(max(remaining_s, 0), 1) if math.isfinite(remaining_s) else None
 
     def _unreported(self, sample: JudgedSample) -> Unreported | None:
         age_s = min(_UNREPORTED_AGE_S, self._stall_s / 2, self._busy_s / 2)
@@ -322,8 +392,7 @@ class Watchdog:
     def _all_machines_are(self, standing: Standing) -> bool:
         peers = self._peers
         # Ranks on a machine that is not heard from may be working, so a wait for them gets the busy timeout.
-        waits_for_unheard = self._waits_outside and not (peers and peers.are_all_heard())
-        if waits_for_unheard and self._now - self._progressed_at < self._busy_s:
+        if self._waits_for_unheard() and self._now - self._progressed_at < self._busy_s:
             return False
         self._tell_peers()
         return not peers or peers.agree(standing)
@@ -341,10 +410,13 @@ class Watchdog:
 
     def _group_timeout_s(self) -> float | None:
         """Return the timeout of a process group that is about to end the job, unless the user has asked for longer."""
-        limits, stalled_s = self._limits, self._now - self._progressed_at
-        asked_s = max(limits.stall_s or 0, self._phase_s, (self._state == "busy" and limits.busy_s) or 0)
-        is_due = self._state in ("idle", "busy") and stalled_s >= asked_s
+        is_due = self._state in ("idle", "busy") and self._now - self._progressed_at >= self._asked_s()
         return self._group_timer.running_out(self._now) if is_due else None
+
+    def _asked_s(self) -> float:
+        """Return the patience that the user has asked for, if any."""
+        limits = self._limits
+        return max(limits.stall_s or 0, self._phase_s, (self._state == "busy" and limits.busy_s) or 0)
 
     def _has_timed_out(self) -> bool:
         if self._state == "idle" and self._now - self._worked_at >= self._stall_s:

@@ -146,9 +146,9 @@ def _located(lead: Text, location: Location, place_width: int, hanging: str, wid
     padding = max(0, place_width - cell_len(place(location))) + _GAP
     room = width - line.cell_len - padding
     if room >= min(cell_len(source), _SOURCE_ROOM):
-        return [line.append(" " * padding + _cut(source, room))]
-    return [line, Text(hanging + _cut(source, max(width - len(hanging), _SOURCE_ROOM)))]
+        return [line.append(" " * padding + cut(source, room))]
+    return [line, Text(hanging + cut(source, max(width - len(hanging), _SOURCE_ROOM)))]
 
 
-def _cut(text: str, room: int) -> str:
+def cut(text: str, room: int) -> str:
     return text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…"

@@ -1,21 +1,18 @@
 """The report as a person reads it in a terminal or a log: the cause first, in about 25 lines."""
 
-import io
 import os
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import TextIO, TypeVar
 
-from rich.console import Console, detect_legacy_windows
 from rich.text import Text
 
 from hangdoctor.model.report import Finding, Fix, Report, Step
 from hangdoctor.render import outline
 from hangdoctor.render.columns import CAUSE_STYLE, chain_lines, folded_stack, location_lines, paragraph, whole_stack
-from hangdoctor.render.plain import code_line, command_line, counted, inert, visible
+from hangdoctor.render.plain import code_line, command_line, counted, visible
+from hangdoctor.render.streams import LOG_WIDTH, encodable, joined, wants_colour, width_of
 
-LOG_WIDTH = 100
-_NARROWEST, _WIDEST = 40, 120
 # How much of each list the short report shows.
 _STEPS = 10
 _LOCATIONS = 3
@@ -29,7 +26,6 @@ _SURVIVORS = 5
 # Further stacks are left out once the stacks take this many lines.
 _STACK_LINES = 12
 _HEADLINE_STYLES = {"hang": CAUSE_STYLE, "failed": CAUSE_STYLE, "ok": "bold green"}
-_ASCII = str.maketrans({"└": "`", "├": "|", "│": "|", "─": "-", "…": "~"})
 
 _Block = list[Text]
 _T = TypeVar("_T")
@@ -37,11 +33,8 @@ _T = TypeVar("_T")
 
 def print_report(report: Report, file: TextIO, *, show_all: bool = False, footer: Sequence[str] = ()) -> None:
     """Write the report in one piece, fitted to the stream's width, colours and encoding."""
-    text = render(report, width=_width(file), colour=_wants_colour(file), show_all=show_all, footer=footer)
-    encoding = getattr(file, "encoding", None) or "utf-8"
-    if not all(chr(drawing).encode(encoding, "ignore") for drawing in _ASCII):
-        text = text.translate(_ASCII)
-    file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    text = render(report, width=width_of(file), colour=wants_colour(file), show_all=show_all, footer=footer)
+    file.write(encodable(text, file))
     file.flush()
 
 
@@ -52,21 +45,7 @@ def render(
     lines: list[Text] = []
     for block in filter(None, _Page(report, width, show_all).blocks(footer)):
         lines += [Text(), *block] if lines else block
-    lines = [line if (safe := inert(line.plain)) == line.plain else Text(safe) for line in lines]
-    if not colour:
-        return "".join(f"{line.plain}\n" for line in lines)
-    # Into a string, because rich ends the process when its own stream is a broken pipe.
-    page = io.StringIO()
-    console = Console(
-        file=page,
-        force_terminal=True,
-        force_jupyter=False,
-        color_system="standard",
-        no_color=False,
-        legacy_windows=False,
-    )
-    console.print(Text("\n").join(lines), soft_wrap=True)
-    return page.getvalue()
+    return joined(lines, colour)
 
 
 class _Page:
@@ -191,19 +170,3 @@ class _Page:
             hints.append("In full: add --all" if saved is None else f"In full: hangdoctor report --all{folder}")
         together = "    ".join(hints)
         return [Text(hint, "dim") for hint in ([together] if 0 < len(together) <= self.width else hints)]
-
-
-def _wants_colour(file: TextIO) -> bool:
-    if os.environ.get("NO_COLOR"):
-        return False
-    if os.environ.get("FORCE_COLOR"):
-        return True
-    return file.isatty() and os.environ.get("TERM") != "dumb" and not detect_legacy_windows()
-
-
-def _width(file: TextIO) -> int:
-    try:
-        columns = int(os.environ.get("COLUMNS") or os.get_terminal_size(file.fileno()).columns)
-    except (AttributeError, OSError, ValueError):
-        columns = 0
-    return min(max(columns, _NARROWEST), _WIDEST) if columns > 0 else LOG_WIDTH

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.findings.wording import duration
+from hangdoctor.libraries.commands import program_name
 from hangdoctor.model.report import Finding
 from hangdoctor.model.snapshot import Snapshot, Watch
+from hangdoctor.model.units import duration
 
 _ENDINGS = {
     "outside": "when it was killed from outside",
     "signal": "when it was interrupted",
     "max-time": "when its time ran out",
+}
+_STATES = {
+    "busy": "working with no sign of progress",
+    "idle": "waiting",
+    "held": "suspended or waiting for its user",
 }
 
 
@@ -20,7 +26,7 @@ def headline(graph: WaitGraph, cause: Finding | None) -> str:
     snapshot, watch = graph.snapshot, graph.snapshot.watch
     if snapshot.origin == "text":
         return _of_text(snapshot)
-    name, ending = watch.label or _program(snapshot), _ENDINGS.get(watch.ended_by, "")
+    name, ending = watch.label or program_name(snapshot.command), _ENDINGS.get(watch.ended_by, "")
     if watch.verdict == "hang":
         state = "deadlocked" if cause and cause.confidence == "proven" else "stuck"
         if watch.recovered:
@@ -30,12 +36,7 @@ def headline(graph: WaitGraph, cause: Finding | None) -> str:
         return f"{name} failed" + (f" with status {watch.exit_status}" if watch.exit_status else "")
     if watch.verdict == "ok":
         return f"{name} finished" if watch.exit_status is not None else f"{name} is making progress"
-    states = {
-        "busy": "working with no sign of progress",
-        "idle": "waiting",
-        "held": "suspended or waiting for its user",
-    }
-    state = states.get(watch.state or "", "still progressing")
+    state = _STATES.get(watch.state or "", "still progressing")
     if ending:
         return f"{name} was {state} {ending}{_pace(watch)}"
     return (
@@ -43,6 +44,13 @@ def headline(graph: WaitGraph, cause: Finding | None) -> str:
         + ("; too early to tell slow from stuck" if watch.state in ("busy", "idle") else "")
         + _pace(watch)
     )
+
+
+def stall_headline(snapshot: Snapshot) -> str:
+    """Return how a job stands, with no verdict."""
+    watch = snapshot.watch
+    state = _STATES.get(watch.state or "", watch.state)
+    return f"{watch.label or program_name(snapshot.command)} is {state}{_pace(watch)}"
 
 
 def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
@@ -54,7 +62,8 @@ def next_steps(graph: WaitGraph, cause: Finding | None) -> tuple[str, ...]:
     if snapshot.origin == "text":
         return ("Run it again as `hangdoctor run train.py`, or while it hangs: `hangdoctor attach PID`.",)
     if snapshot.origin == "attach":
-        longer = ("Look longer with `hangdoctor attach PID --for 5m`.",) if watch.verdict == "unknown" else ()
+        pid, length = next(iter(snapshot.roots), "PID"), "20m" if watch.state == "busy" else "5m"
+        longer = (f"Look longer with `hangdoctor attach {pid} --for {length}`.",) if watch.verdict == "unknown" else ()
         return (*longer, "Under `hangdoctor run`, batches, forks, deaths and threads' exceptions are recorded too.")
     if watch.verdict == "hang" and watch.group_timeout_s:
         soon = f"The process group gives up after {duration(watch.group_timeout_s)}, which is about to pass."
@@ -86,12 +95,6 @@ def _of_text(snapshot: Snapshot) -> str:
         "failed": "the job failed",
         "ok": "this text shows no hang and no crash",
     }.get(snapshot.watch.verdict, "this text cannot tell whether the job was stuck")
-
-
-def _program(snapshot: Snapshot) -> str:
-    words = [word.replace("\\", "/").rpartition("/")[2] for word in snapshot.command]
-    module = words[words.index("-m") + 1 :][:1] if "-m" in words[:3] else []
-    return next(iter([*(word for word in words if word.endswith(".py")), *module, *words]), "the job")
 
 
 def _pace(watch: Watch) -> str:

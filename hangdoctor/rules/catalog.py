@@ -28,6 +28,7 @@ from hangdoctor.rules.queues import (
     queue_undrained,
     signal_never_sent,
 )
+from hangdoctor.rules.speed import slowdown
 from hangdoctor.rules.workers import (
     busy_loop,
     exit_hang,
@@ -76,6 +77,7 @@ CATALOG: tuple[Rule, ...] = (
     # Advice: what is wrong before what is slow.
     dataset_holds_model.RULE,
     worker_state_lost.RULE,
+    slowdown.RULE,
     worker_respawn.RULE,
     slow_dataset.RULE,
     slow_rank.RULE,

@@ -31,6 +31,7 @@ class Attempt:
         self.peers = Peers(self.reporter.folder, run.channel, replaces=hung[-1].name if hung else "")
         self.peers.start()
         self.monitor = MonitorThread(run, console, self.peers, after)
+        self.monitor.publish(self.reporter.folder)
         self.black_box = BlackBox(self.reporter.folder, self.monitor)
         strategy = LeaveRunning(lambda: still_running_note(run))
         self.handler = HangHandler(self.reporter, strategy, self.peers, on_save=self.black_box.pause)
@@ -94,7 +95,7 @@ class Attempt:
         if self._closed:
             return
         self._closed = True
-        self.monitor.stop()
+        self.monitor.close()
         if self.handler.has_reported_hang:
             self._run.series.hung.append(self.reporter.folder.path)
         self.black_box.close()

@@ -9,7 +9,6 @@ import time
 import msgspec
 from msgspec.structs import replace
 
-from hangdoctor.model.dataloader import Loader
 from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.run.monitor_thread import MonitorThread
 from hangdoctor.store import BLACK_BOX, RunFolder
@@ -30,8 +29,8 @@ class BlackBox:
         self._folder, self._monitor = folder, monitor
         self._wanted = threading.Event()
         self._closed = False
-        self._loaders: tuple[Loader, ...] = ()
-        self._loaders_at = time.monotonic()
+        self._measured: Snapshot | None = None
+        self._measured_at = time.monotonic()
         self._paused = False
         self._thread = threading.Thread(target=self._record, name="black box", daemon=True)
         self._thread.start()
@@ -73,9 +72,10 @@ class BlackBox:
 
     def _outline(self) -> Snapshot:
         outline = self._monitor.outline("unknown")
-        if time.monotonic() - self._loaders_at >= _LOADERS_EVERY_S:
-            self._loaders, self._loaders_at = self._monitor.with_measurements(outline).loaders, time.monotonic()
-        return replace(outline, loaders=self._loaders)
+        if time.monotonic() - self._measured_at >= _LOADERS_EVERY_S:
+            self._measured, self._measured_at = self._monitor.with_measurements(outline), time.monotonic()
+        measured = self._measured or outline
+        return replace(outline, loaders=measured.loaders, slowdowns=measured.slowdowns)
 
 
 def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
@@ -84,14 +84,14 @@ def encode(outline: Snapshot, stall: Snapshot | None) -> bytes:
     if stall:
         # The stacks are from the stall's first seconds; how long it has lasted is known better now.
         lasted_s = max(stall.watch.stalled_s or 0, outline.watch.stalled_s or 0)
-        snapshot = replace(stall, taken_at=outline.taken_at, loaders=outline.loaders)
+        snapshot = replace(stall, taken_at=outline.taken_at, loaders=outline.loaders, slowdowns=outline.slowdowns)
         snapshot = amend(snapshot, stalled_s=lasted_s)
     snapshot = amend(replace(snapshot, machines=outline.machines), ended_by="outside")
     while len(data := msgspec.json.encode(snapshot)) > SIZE_LIMIT:
         if not snapshot.processes:
             return encode(outline, None)
-        # With processes missing, a live owner could pass for a dead one, so no hang is claimed from the rest.
+        # With processes missing, a live owner could pass for a dead one, so no hang or cause is claimed from the rest.
         kept = snapshot.processes[: len(snapshot.processes) // 2]
         gap = f"Only the first {len(kept)} processes fit in the black box."
-        snapshot = amend(replace(snapshot, processes=kept, gaps=(gap,)), verdict="unknown")
+        snapshot = amend(replace(snapshot, processes=kept, gaps=(gap,)), verdict="unknown", state=None)
     return data

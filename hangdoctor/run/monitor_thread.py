@@ -24,6 +24,8 @@ from hangdoctor.run.state import Observed, Run
 if TYPE_CHECKING:
     from hangdoctor.monitor.loop import Monitor
     from hangdoctor.monitor.sampler import Sampler
+    from hangdoctor.status.publisher import Publisher
+    from hangdoctor.store import RunFolder
 
 # Room for a tick that is sampling, and then for one more snapshot.
 _ANSWER_S = 20.0
@@ -40,6 +42,7 @@ class MonitorThread:
         self._replaced = {process.pid for process in earlier} - set(still_running(earlier)) - {run.job.pid}
         self._stopped = False
         self._monitor: Monitor | None = None
+        self._publisher: Publisher | None = None
         try:
             self._monitor = self._new_monitor()
         except Exception as error:
@@ -54,7 +57,7 @@ class MonitorThread:
         from hangdoctor.monitor.watchdog import Limits, Watchdog
 
         run, settings = self._run, self._run.settings
-        limits = Limits(settings.stall_timeout, settings.busy_timeout, prompts_are_held=not settings.ci)
+        limits = Limits(settings.stall_timeout, settings.busy_timeout, not settings.ci, settings.notice_after)
         watchdog = Watchdog(run.job.roots, run.channel, self._new_sampler, limits, peers=self._peers)
         if self._after:
             watchdog.restart(limits, "", since=self._after.taken_at or 0.0)
@@ -101,6 +104,18 @@ class MonitorThread:
             if not isinstance(event, Sampled):
                 self._run.events.put(Observed(event, self))
 
+    def publish(self, folder: RunFolder) -> None:
+        """Answer `hangdoctor status` until `close`."""
+        if monitor := self._monitor:
+            from hangdoctor.status.describe import Describer
+            from hangdoctor.status.publisher import Publisher
+
+            run = self._run
+            describer = Describer(
+                monitor, run.job.pid, run.command, run.cwd, run.settings.on_hang, lambda: self._peers.machine
+            )
+            self._publisher = Publisher(describer, folder)
+
     def with_measurements(self, snapshot: Snapshot) -> Snapshot:
         return self._monitor.with_measurements(snapshot) if self._monitor else snapshot
 
@@ -116,6 +131,11 @@ class MonitorThread:
         self._stopped = True
         if self._monitor:
             self._monitor.stop()
+
+    def close(self) -> None:
+        self.stop()
+        if self._publisher:
+            self._publisher.close()
 
     def at_time_limit(self) -> Snapshot:
         """Return the job as it stands at --max-time."""

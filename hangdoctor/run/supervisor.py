@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import AdviceDue, Event, Hang, RanksLost, Recovered, Unreported
+from hangdoctor.monitor.events import AdviceDue, Event, Hang, NoticeDue, RanksLost, Recovered, Unreported
 from hangdoctor.monitor.teardown import wait_while_working
 from hangdoctor.run.attempt import Attempt
 from hangdoctor.run.ending import EndedBy, EndJob
@@ -100,10 +100,13 @@ class Supervisor:
                 return self._on_loss(event)
             case Recovered() if self._state is State.HUNG:
                 self._on_recovery()
+            case NoticeDue() if self._state is State.RUNNING and not self._job.ended.is_set():
+                ends_job = self._settings.on_hang != "report"
+                self._console.print(attempt.reporter.notice(event, self._job.pid, ends_job=ends_job))
             case Unreported():
                 self._console.warn(event.warning)
             case AdviceDue() if self._state is State.RUNNING:
-                attempt.reporter.advise_once(lambda: attempt.monitor.with_measurements(attempt.monitor.outline("ok")))
+                attempt.reporter.advise(attempt.monitor.with_measurements(attempt.monitor.outline("ok")))
         attempt.black_box.refresh()
         return None
 

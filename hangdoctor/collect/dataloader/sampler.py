@@ -109,8 +109,7 @@ class LoaderSampler:
         return _with_sources(snapshot, loaders, sources)
 
     def _is_starved(self, tally: _Tally, meter: Meter, now: float, elapsed: float) -> bool:
-        open_wait_s = now - meter.waiting_since if meter.waiting_since else 0.0
-        total = meter.waited_s + open_wait_s
+        total = meter.waited_by(now)
         waited, batches = total - tally.waited_s, meter.batches - tally.batches
         tally.waited_s, tally.batches = total, meter.batches
         starved = waited >= max(STARVED_SHARE * elapsed, SLOW_BATCH_S * batches)

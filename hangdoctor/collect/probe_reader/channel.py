@@ -178,6 +178,12 @@ class Channel:
             members = self._processes.members.items() if self._processes else ()
             return {pid: member.counters.meters for pid, member in members if member.counters.meters}
 
+    def trainers(self) -> dict[int, CounterFile]:
+        """Return the counters of the live processes that train, as of the latest reading."""
+        with self._lock:
+            members = self._processes.members.items() if self._processes else ()
+            return {pid: member.counters for pid, member in members if member.counters.trains}
+
     def close(self) -> None:
         """Delete the folder and let go of the memory. Processes that live on notice nothing."""
         # A reading that is stuck must not hold up the exit, which closes the descriptors anyway.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hangdoctor.model.snapshot import Counters
 from hangdoctor.probe import protocol
@@ -12,6 +12,8 @@ from hangdoctor.probe import protocol
 _HEADER = struct.Struct(f"{protocol.HEADER_BYTES // protocol.WORD}q")
 _SLOT = struct.Struct(f"{protocol.SLOT_BYTES // protocol.WORD}q")
 _METER = struct.Struct(f"{protocol.METER_BYTES // protocol.WORD}d")
+
+Count = Literal["batches", "steps", "marks"]
 
 
 class Meter(NamedTuple):
@@ -28,6 +30,10 @@ class Meter(NamedTuple):
     # The parts of waited_s spent on each epoch's first batches, and on ending its workers.
     opening_s: float
     closing_s: float
+
+    def waited_by(self, now: float) -> float:
+        """Return `waited_s` with the wait that is still open."""
+        return self.waited_s + (now - self.waiting_since if self.waiting_since else 0.0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,13 @@ class CounterFile:
     exiting: bool = False
     failed: bool = False
     rendezvous: int = 0
+
+    def total(self, count: Count) -> int:
+        return sum(getattr(counted, count) for counted in self.threads.values())
+
+    def thread_with(self, count: Count) -> int | None:
+        """Return the first live thread that has counted any of a kind."""
+        return next((tid for tid, counted in self.threads.items() if tid and getattr(counted, count)), None)
 
 
 def parse_counters(data: bytes, previous: CounterFile) -> CounterFile:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from hangdoctor.collect.probe_reader.channel import Channel
-from hangdoctor.collect.ranks.profile import Profile
+from hangdoctor.collect.profile import Profile, fall_out_of_step
 from hangdoctor.collect.ranks.readings import readings_since, written
 from hangdoctor.collect.ranks.tally import Tally
 from hangdoctor.collect.sampling import Budget, job_sources, with_excerpts
@@ -27,8 +26,6 @@ _SEARCH_BACK_OFF, _LONGEST_SEARCH_GAP_S = 20, 7.0
 # Below what the advice needs, so that the stacks are there by then.
 _SUSPECT_S, _SUSPECT_SHARE = 1.0, 0.12
 _SUSPECTS_PER_ROUND = 2
-# A round is put off by up to so long. Ticks that kept in step with the job would find it at one line each time.
-_JITTER_S = 0.1
 
 
 class _Identity(Record, frozen=True):
@@ -119,7 +116,7 @@ class RankSampler:
             if counters:
                 live[number] = counters
         # What came before the first step was start-up.
-        if not self._has_stepped and live and all(_stepping_thread(counters) for counters in live.values()):
+        if not self._has_stepped and live and all(counters.thread_with("steps") for counters in live.values()):
             self._tally, self._budget, self._has_stepped = Tally(), Budget(), True
             for number, counters in live.items():
                 rank = self._ranks[number]
@@ -162,7 +159,7 @@ class RankSampler:
         # While the others wait, a slow rank is at the end of its step, wherever it lost the time. Only a comparison
         # with the whole step of a quick rank shows the line.
         chosen.add(min(times.ranks, key=lambda own: own.excess_s).rank)
-        time.sleep(random.uniform(0, _JITTER_S))
+        fall_out_of_step()
         for rank in map(self._ranks.__getitem__, chosen):
             if threads := self._budget.threads(self._channel, rank.pid):
                 rank.profile.add(threads)
@@ -176,9 +173,5 @@ def _suspects(times: RankTimes) -> list[RankTime]:
     return [own for own in times.ranks if own.late.recurring().seconds >= least_s[own.rank]]
 
 
-def _stepping_thread(counters: CounterFile) -> int | None:
-    return next((tid for tid, counted in counters.threads.items() if tid and counted.steps), None)
-
-
 def _profile(pid: int, counters: CounterFile, now: float) -> Profile:
-    return Profile(pid, _stepping_thread(counters) or pid, now)
+    return Profile(pid, counters.thread_with("steps") or pid, now)

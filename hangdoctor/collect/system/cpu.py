@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,16 @@ def _quotas(memberships: str, cgroups: Path) -> Iterator[float]:
                 continue
             if quota > 0 and period > 0:
                 yield quota / period
+
+
+def queued_seconds(pid: int) -> dict[int, float]:
+    """Return how long each thread of a process has been queued for a core, by its id. Only Linux tells."""
+    queued = {}
+    with suppress(OSError):
+        for tid in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError, IndexError), open(f"/proc/{pid}/task/{tid}/schedstat", "rb", buffering=0) as file:
+                queued[int(tid)] = int(file.read(128).split()[1]) / 1e9
+    return queued
 
 
 def scheduling(pid: int, tid: int) -> Scheduling | None:

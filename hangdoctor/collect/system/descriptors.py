@@ -67,6 +67,8 @@ class Descriptors:
                         peer_address=self.connection(target).peer_address,
                         listening=self.connection(target).listening,
                         on_network=self.connection(target).on_network,
+                        silent_s=self.connection(target).silent_s,
+                        unanswered=self.connection(target).unanswered,
                         has_timeout=sockets.has_timeout(view.pid, fd)
                         if fd in blocked_on and self.peer(target)
                         else None,

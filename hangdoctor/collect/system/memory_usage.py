@@ -50,6 +50,11 @@ class ResourceMeter:
             pid: Growth(first, live[pid], round(now - since, 1)) for pid, (since, first) in self._first.items()
         }
 
+    def resident(self, pid: int) -> int:
+        """Return a process's memory at the latest sample, or 0."""
+        growth = self._growth.get(pid)
+        return growth.last if growth else 0
+
     def resources(self) -> Resources:
         """Return what has been measured, with the OOM counter as it stands now."""
         self._note_kills()

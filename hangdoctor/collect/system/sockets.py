@@ -15,6 +15,8 @@ _ALL_STATES, _TIME_WAIT = 0xFFFFFFFF, 1 << 6
 _UNIX_SHOW_PEER, _UNIX_PEER, _INET_INFO = 4, 2, 2
 # tcpi_bytes_acked and tcpi_bytes_received in struct tcp_info.
 _TCP_BYTES = 120
+# tcpi_last_data_sent and, two words on, tcpi_last_data_recv: milliseconds ago.
+_TCP_LAST_DATA = 44
 _LISTEN = 10
 # The same numbers on every architecture, since Linux 5.6.
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
@@ -28,6 +30,8 @@ class Connection(NamedTuple):
     listening: bool = False
     on_network: bool = False
     accepted: bool = False
+    silent_s: float | None = None
+    unanswered: bool = False
 
 
 def connections() -> dict[int, Connection]:
@@ -39,7 +43,7 @@ def connections() -> dict[int, Connection]:
         elif message[2] == _LISTEN:
             found[struct.unpack_from("I", message, 4)[0]] = Connection(listening=True)
     listeners: dict[str, int] = {}
-    ends: dict[tuple[str, str], tuple[int, int]] = {}
+    ends: dict[tuple[str, str], tuple[int, Connection]] = {}
     for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
         request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 1 << _INET_INFO - 1, _ALL_STATES ^ _TIME_WAIT)
         for message in _ask(request):
@@ -48,19 +52,28 @@ def connections() -> dict[int, Connection]:
                 f"{socket.inet_ntop(family, message[start : start + size]).removeprefix('::ffff:')}:{port}"
                 for start, port in zip((8, 24), ports, strict=True)
             )
-            details = _attribute(message[72:], _INET_INFO)
-            moved = sum(struct.unpack_from("QQ", details, _TCP_BYTES)) if len(details) >= _TCP_BYTES + 16 else 0
             (inode,) = struct.unpack_from("I", message, 68)
             if ports[1]:
-                ends[here, there] = inode, moved
+                ends[here, there] = inode, _traffic(_attribute(message[72:], _INET_INFO))
             elif message[1] == _LISTEN:
                 found[inode] = Connection(listening=True, on_network=True)
                 listeners[str(ports[0])] = inode
-    for (here, there), (inode, moved) in ends.items():
+    for (here, there), (inode, traffic) in ends.items():
         # A connection that has not been accepted yet has no inode, and the listening socket stands for it.
         other_end = ends[there, here][0] or listeners.get(there.rpartition(":")[2], 0) if (there, here) in ends else 0
-        found[inode] = Connection(other_end, there, moved, accepted=here.rpartition(":")[2] in listeners)
+        accepted = here.rpartition(":")[2] in listeners
+        found[inode] = traffic._replace(peer=other_end, peer_address=there, accepted=accepted)
     return found
+
+
+def _traffic(tcp_info: bytes) -> Connection:
+    if len(tcp_info) < _TCP_BYTES + 16:
+        return Connection()
+    sent_ms, received_ms = struct.unpack_from("I4xI", tcp_info, _TCP_LAST_DATA)
+    acked, received = struct.unpack_from("QQ", tcp_info, _TCP_BYTES)
+    # A request that follows the handshake or an earlier answer at once falls into the same tick of the kernel's clock.
+    unanswered = sent_ms <= received_ms and acked > 1
+    return Connection(bytes_moved=acked + received, silent_s=min(sent_ms, received_ms) / 1000, unanswered=unanswered)
 
 
 def has_timeout(pid: int, fd: int) -> bool | None:

@@ -68,7 +68,7 @@ def blocked_unrecorded(sample: Sample) -> int:
 
 def extra_lines(slow: Sequence[Sample], quick: Sequence[Sample]) -> list[ExtraLine]:
     """Return the user's lines at which slow ranks spend more of their time, the largest difference first."""
-    of_slow, of_quick = _by_line(slow), _by_line(quick)
+    of_slow, of_quick = by_line(slow), by_line(quick)
     slow_count, quick_count = count(slow), max(count(quick), 1)
     lines = []
     for place, samples in of_slow.items():
@@ -89,7 +89,7 @@ def _line(sample: Sample) -> Frame:
     return next(iter(user_frames(sample.frames)), sample.frames[0])
 
 
-def _by_line(samples: Iterable[Sample]) -> dict[tuple[str, int], list[Sample]]:
+def by_line(samples: Iterable[Sample]) -> dict[tuple[str, int], list[Sample]]:
     lines = defaultdict(list)
     for sample in samples:
         frame = _line(sample)

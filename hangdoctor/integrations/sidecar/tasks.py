@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+
 from hangdoctor.integrations.sidecar import descendants, filters
 from hangdoctor.integrations.sidecar.actions import strategy_for
 from hangdoctor.integrations.sidecar.mailbox import Notice, Task
 from hangdoctor.integrations.sidecar.watched import WatchedProcess
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import Hang, RanksLost, Recovered, Unreported
+from hangdoctor.monitor.events import Hang, NoticeDue, RanksLost, Recovered, Unreported
 from hangdoctor.monitor.hang_handler import HangHandler
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.measurements import Measurements
@@ -18,6 +20,8 @@ from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.watchdog import Limits, Watchdog
 from hangdoctor.redact import mask
 from hangdoctor.render.plain import visible
+from hangdoctor.status.describe import Describer
+from hangdoctor.status.publisher import Publisher
 
 # A time in seconds since the epoch that is before all evidence. Zero would mean that no task has begun.
 _LONG_AGO = 1.0
@@ -36,13 +40,22 @@ class TaskWatcher:
         """Return when the task is over."""
         watched = self._watched
         watched.read_cells()
-        monitor, handler = self._new_monitor(task), self._new_handler(task)
+        monitor = self._new_monitor(task)
+        on_hang = "kill" if task.response in ("kill", "exit") else "report"
+        describer = Describer(monitor, watched.process.pid, watched.command, watched.cwd, on_hang, shown=self._named)
+        with closing(Publisher(describer)):
+            self._follow(task, monitor)
+
+    def _follow(self, task: Task, monitor: Monitor) -> None:
+        watched, handler = self._watched, self._new_handler(task)
         for event in monitor.events(lambda seconds: watched.still_runs(task, seconds)):
             try:
                 match event:
                     case Hang(snapshot):
                         if not self._on_hang(task, handler, snapshot):
                             return
+                    case NoticeDue():
+                        self._on_notice(task, handler, event)
                     case Recovered():
                         self._on_recovery(task, handler)
                     case RanksLost(went_on=True):
@@ -68,7 +81,7 @@ class TaskWatcher:
 
     def _new_monitor(self, task: Task) -> Monitor:
         watched = self._watched
-        limits = Limits(task.stall_s, task.busy_s, prompts_are_held=not watched.settings.ci)
+        limits = Limits(task.stall_s, task.busy_s, not watched.settings.ci, watched.settings.notice_after)
         # A test stands alone. A cell has no mark, because it builds on what earlier cells did.
         since = max(_LONG_AGO, descendants.time_of(task.since))
         self._watchdog.restart(limits, task.label, since)
@@ -85,7 +98,7 @@ class TaskWatcher:
 
     def _on_hang(self, task: Task, handler: HangHandler, snapshot: Snapshot) -> bool:
         """React to a hang. Return False if the task ended while it was diagnosed."""
-        snapshot = filters.with_cell_names(snapshot, self._watched.cell_names)
+        snapshot = self._named(snapshot)
         if task.response == "interrupt":
             snapshot = filters.without(snapshot, self._stranded)
         report = handler.reporter.diagnose(snapshot)
@@ -97,6 +110,15 @@ class TaskWatcher:
         handler.reporter.wait()
         return True
 
+    def _on_notice(self, task: Task, handler: HangHandler, event: NoticeDue) -> None:
+        watched = self._watched
+        event = NoticeDue(self._named(event.snapshot), event.report_in_s)
+        text = handler.reporter.notice(event, watched.process.pid, ends_job=task.response in ("kill", "exit"))
+        if task.response == "relay":
+            watched.relay(Notice(task.serial, "notice", text.lstrip("\n")))
+        else:
+            self._console.print(text)
+
     def _on_recovery(self, task: Task, handler: HangHandler) -> None:
         if not handler.recover():
             return
@@ -105,6 +127,9 @@ class TaskWatcher:
             self._watched.relay(Notice(task.serial, text, f"hangdoctor: {visible(text)}\n"))
         else:
             self._console.say(text)
+
+    def _named(self, snapshot: Snapshot) -> Snapshot:
+        return filters.with_cell_names(snapshot, self._watched.cell_names)
 
     def _warn_of(self, error: Exception, consequence: str) -> None:
         # Once the process has gone, so have the files that the monitor reads, and failures are expected.

@@ -21,6 +21,7 @@ LIBRARY = Library(
     classes={"torch.utils.file_baton.FileBaton": KnownClass(ResourceType.LOCK_FILE, {"path": "lock_file_path"})},
     places={
         Place.BACKWARD: "torch.autograd.graph:_engine_run_backward torch.autograd:backward",
+        Place.OPTIMIZER: "torch.optim.*:*",
         Place.CALLS_MODULE: "torch.nn.modules.module:_*call_impl",
         Place.WITHOUT_GRADIENTS: "?*:decorate_context",
         Place.DATA_PARALLEL: "torch.nn.parallel.data_parallel:*",

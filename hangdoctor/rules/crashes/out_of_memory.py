@@ -7,11 +7,12 @@ import re
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.findings.crashes import crash_finding, process_name, size
+from hangdoctor.findings.crashes import crash_finding, process_name
 from hangdoctor.findings.rule import Rule
 from hangdoctor.libraries.frames import user_frames
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.resources import Resources
+from hangdoctor.model.units import size
 
 _KILLED = re.compile(
     r"oom[-_]kill event|ut of memory: Kill|OOMKilled|Out Of Memory|Exceeded (?:job|step) memory limit|TERM_MEMLIMIT"

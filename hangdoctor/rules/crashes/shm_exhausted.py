@@ -7,10 +7,11 @@ import re
 from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.failures import Incident, incidents
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.findings.crashes import crash_finding, size
+from hangdoctor.findings.crashes import crash_finding
 from hangdoctor.findings.rule import Rule
 from hangdoctor.model.report import Finding, Fix
 from hangdoctor.model.resources import SharedMemory
+from hangdoctor.model.units import size
 
 _NO_ROOM = re.compile(
     # Older versions of torch give no reason. Opening and mapping also fail for reasons other than room.

@@ -11,11 +11,12 @@ from hangdoctor.findings.crashes import LOAD_IN_MAIN, crash_finding
 from hangdoctor.findings.hangs import chain, waits
 from hangdoctor.findings.loader_times import DATA_DOCS, is_large, loader_locations, timed_loaders
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import describe_sample, duration
+from hangdoctor.findings.wording import describe_sample
 from hangdoctor.libraries.frames import function_of
 from hangdoctor.model.dataloader import Loader, Sample, Starvation
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.report import Finding, Fix, Location, Step
+from hangdoctor.model.units import duration
 from hangdoctor.model.waits import Role
 
 _SHARE = 0.3

@@ -5,9 +5,10 @@ from __future__ import annotations
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.loader_times import DATA_DOCS, is_large, loader_locations, timed_loaders
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import duration, plural
+from hangdoctor.findings.wording import plural
 from hangdoctor.model.dataloader import Loader, WorkerStart
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.units import duration
 
 _SHARE = 0.15
 _MANY_TENSORS = 50

@@ -6,7 +6,6 @@ from hangdoctor.analyze.basis import Basis
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.waits.cuda import IMPLICIT_WAIT
-from hangdoctor.findings.crashes import size
 from hangdoctor.findings.entered_collectives import (
     FIND_KERNEL,
     in_transit_finding,
@@ -18,6 +17,7 @@ from hangdoctor.findings.rule import Rule
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Fix
+from hangdoctor.model.units import size
 from hangdoctor.model.waits import Op, ResourceType, Role
 
 PEER_TO_PEER = (

@@ -10,13 +10,13 @@ from hangdoctor.findings.loader_times import loader_locations, timed_loaders
 from hangdoctor.findings.ranks.lateness import slow_ranks
 from hangdoctor.findings.ranks.profiles import ExtraLine, count, extra_lines
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import duration
 from hangdoctor.libraries.frames import function_of, short_path, user_frames
 from hangdoctor.model.cluster import rank_list
 from hangdoctor.model.dataloader import Loader
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.rank_times import RankTime, RankTimes
 from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.units import duration
 
 # Further lines are shown if they take this much of what the first does.
 _ALSO_SHOWN = 1 / 3

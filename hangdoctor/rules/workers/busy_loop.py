@@ -10,11 +10,12 @@ from hangdoctor.analyze.retries import fails_again_and_again, swallowed_by
 from hangdoctor.findings.hangs import at, finding
 from hangdoctor.findings.libraries import advice, library_function, polling_in_library, users_call
 from hangdoctor.findings.rule import Rule
-from hangdoctor.findings.wording import duration, plural
+from hangdoctor.findings.wording import plural
 from hangdoctor.libraries.frames import is_third_party, matches_regex, package_of
 from hangdoctor.model.frames import Frame
 from hangdoctor.model.history import Swallowed
 from hangdoctor.model.report import Finding, Fix, Location
+from hangdoctor.model.units import duration
 from hangdoctor.model.waits import Op
 from hangdoctor.rules.locks.gil_held import REGEX_FIX
 

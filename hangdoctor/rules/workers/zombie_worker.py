@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+from msgspec.structs import replace
+
 from hangdoctor.analyze.basis import Basis, confidence
-from hangdoctor.analyze.deaths import missed_dead
+from hangdoctor.analyze.deaths import died_at_the_stall, missed_dead
 from hangdoctor.analyze.edges.pools import workers
 from hangdoctor.analyze.failures import Incident, incidents, is_echo
 from hangdoctor.analyze.graph import WaitGraph
@@ -101,6 +103,16 @@ def _finding(graph: WaitGraph, dead: Node, waiter: Node) -> Finding:
     )
 
 
+def match_death_at_stall(graph: WaitGraph) -> Finding | None:
+    """Match an exception that ended a thread just as the job stopped, where nothing shows who needed that thread."""
+    waiter = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)
+    dead = next(iter(died_at_the_stall(graph)), None)
+    if not (waiter and dead):
+        return None
+    summary = f"{who(graph, [dead])} {fate(graph, dead)}, about when the job stopped making progress."
+    return replace(_finding(graph, dead, waiter), summary=summary)
+
+
 def match_loader_error(graph: WaitGraph) -> Finding | None:
     """Match a DataLoader that gave up because a worker died."""
     for incident in incidents(graph):
@@ -184,7 +196,8 @@ RULE = Rule(
     "kill or an uncaught exception, whoever waits for the worker's result waits for ever.",
     recognised="A thread or process that a wait depends on ended by a signal, a failing status or an exception. The "
     "probe records how children and threads end and who used which queue; without it, a zombie still shows its "
-    "status.\n\n"
+    "status. A thread that raised just as the job stopped is named as possible, even if nothing is seen to wait for "
+    "it.\n\n"
     "A DataLoader notices by itself and raises an error. The report then says how its worker died or, after a "
     "`timeout=`, what the worker was doing.",
     references=(
@@ -192,5 +205,6 @@ RULE = Rule(
         ("Triage: a hang when the OS kills a worker", "https://github.com/dssg/triage/issues/501"),
     ),
     match=match,
+    after_hang=(match_death_at_stall,),
     after_failure=(match_loader_error, match_dead_rank),
 )

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hangdoctor.report.diagnosis import root_cause
+from hangdoctor.report.causes import root_cause
 from tests.support.probed import Probed
 from tests.support.sampling import settled
 

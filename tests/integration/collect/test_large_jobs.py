@@ -18,7 +18,8 @@ from hangdoctor.collect.cpython.siblings import Siblings
 from hangdoctor.collect.stacks import pyspy
 from hangdoctor.libraries.paths import is_probe_file
 from hangdoctor.model.waits import Op
-from hangdoctor.report.diagnosis import diagnose, root_cause
+from hangdoctor.report.causes import root_cause
+from hangdoctor.report.diagnosis import diagnose
 from tests.support.jobs import REPOSITORY, until
 from tests.support.probed import PYTHONS, Probed
 from tests.support.sampling import all_asleep, sampled_until, settled

@@ -14,7 +14,7 @@ from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.progress import judge, may_be_only_slow
 from hangdoctor.model.snapshot import Verdict
 from hangdoctor.render import github, html, json, junit, markdown, terminal
-from hangdoctor.report import diagnosis
+from hangdoctor.report import causes, diagnosis
 from hangdoctor.report.diagnosis import diagnose
 from hangdoctor.rules.catalog import CATALOG
 from hangdoctor.rules.locks import lock_cycle
@@ -76,7 +76,8 @@ def test_a_snapshot_without_sources_has_no_rule_fail():
 def test_a_rule_that_raises_costs_only_that_rule_and_the_report_says_so(monkeypatch, kind, confidence):
     snapshot = recorded(PROGRAMS / "backward-hook-relocks")
     broken = dataclasses.replace(lock_cycle.RULE, name="broken", kind=kind, match=lambda job: 1 / 0)
-    monkeypatch.setattr(diagnosis, "CATALOG", (broken, *CATALOG))
+    for module in (causes, diagnosis):
+        monkeypatch.setattr(module, "CATALOG", (broken, *CATALOG))
 
     report = diagnose(snapshot)
 

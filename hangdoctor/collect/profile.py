@@ -1,14 +1,17 @@
-"""What one rank's training thread does: its stacks, and its share of a core."""
+"""What one training thread does: its latest stacks, and its share of a core."""
 
 from __future__ import annotations
 
-from collections import Counter
+import random
+import time
+from collections import Counter, deque
 from typing import TYPE_CHECKING
 
 from hangdoctor.collect.sampling import Stack, stack_of
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.system import cpu
-from hangdoctor.libraries.frames import split_inherited
+from hangdoctor.libraries.frames import find, split_inherited
+from hangdoctor.libraries.spec import Place
 from hangdoctor.model.dataloader import Sample
 from hangdoctor.model.frames import Frame
 
@@ -16,15 +19,26 @@ if TYPE_CHECKING:
     from hangdoctor.source.cache import Sources
 
 _USER_FRAMES = 4
+# These say which part of a step a stack is in.
+_PARTS = (
+    Place.LOADER,
+    Place.CALLS_MODULE,
+    Place.BACKWARD,
+    Place.OPTIMIZER,
+    Place.EVALUATION_LOOP,
+    Place.WITHOUT_GRADIENTS,
+)
+_JITTER_S = 0.1
 
 
 class Profile:
-    """Measured from the time at which it is made."""
+    """Measured from the time at which it is made. With `most`, only so many of the latest stacks count."""
 
-    def __init__(self, pid: int, tid: int, now: float) -> None:
+    def __init__(self, pid: int, tid: int, now: float, most: int | None = None) -> None:
         self._pid, self._tid = pid, tid
         self._began_at, self._at_first = now, cpu.scheduling(pid, tid)
-        self._seen, self._running = Counter[Stack](), Counter[Stack]()
+        # Each with whether the thread was running. Equal stacks are one object, since they are large.
+        self._seen: deque[tuple[Stack, bool]] = deque(maxlen=most)
         self.cpu_share: float | None = None
         self.queued_share = 0.0
 
@@ -43,8 +57,7 @@ class Profile:
         if not own and self._tid == self._pid:
             own = threads if len(threads) == 1 else [thread for thread in threads if thread.name == "MainThread"]
         if state and own and (stack := stack_of(own[0])):
-            self._seen[stack] += 1
-            self._running[stack] += state.running
+            self._seen.append((next((known for known, _ in self._seen if known == stack), stack), state.running))
 
     @property
     def has_stacks(self) -> bool:
@@ -52,15 +65,25 @@ class Profile:
 
     def samples(self, sources: Sources) -> tuple[Sample, ...]:
         # A copy, since a tick may run meanwhile.
-        seen = self._seen.copy().most_common()
-        return tuple(Sample(_telling(stack, sources), count, self._running[stack]) for stack, count in seen)
+        seen = tuple(self._seen)
+        running = Counter(stack for stack, runs in seen if runs)
+        counts = Counter(stack for stack, _ in seen).most_common()
+        return tuple(Sample(_telling(stack, sources), count, running[stack]) for stack, count in counts)
+
+
+def fall_out_of_step() -> None:
+    """Wait for a moment. Samples that kept in step with the job would find it at one line each time."""
+    time.sleep(random.uniform(0, _JITTER_S))
 
 
 def _telling(stack: Stack, sources: Sources) -> tuple[Frame, ...]:
-    """Return a stack's innermost frame and the user's, since a framework's can be a hundred deep."""
+    """Return the innermost frame, the user's and one for each part of a step. A framework's stack is very deep."""
     frames, _ = split_inherited(tuple(sources.frame(function, file, line, False) for function, file, line in stack))
-    kept = [frames[0], *[frame for frame in frames[1:] if frame.user][:_USER_FRAMES]]
+    own = [frame for frame in frames[1:] if frame.user][:_USER_FRAMES]
+    kept = {id(frame): frame for frame in frames}
+    wanted = {id(frame) for frame in (frames[0], *own, *(find(frames, part) for part in _PARTS))}
     return tuple(
-        Frame(frame.function, frame.file, frame.line, frame.user, source=frame.source, calls=frame.calls)
-        for frame in kept
+        Frame(f.function, f.file, f.line, f.user, source=f.source, calls=f.calls, contexts=f.contexts)
+        for key, f in kept.items()
+        if key in wanted
     )

@@ -1,0 +1,1 @@
+"""Advice on how fast a job goes."""

@@ -1,0 +1,1 @@
+"""How a supervisor tells `hangdoctor status` what its job is doing."""

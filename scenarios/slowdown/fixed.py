@@ -1,0 +1,22 @@
+"""Each step sends only its own row."""
+
+import time
+
+import torch
+
+
+def send(rows):
+    time.sleep(0.0004 * len(rows))  # stands for a request to a tracker
+
+
+weight = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.01)
+history = []
+for _ in range(360):
+    loss = weight.square().sum()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    time.sleep(0.005)  # stands for a larger model
+    history.append(loss.item())
+    send(history[-1:])
