@@ -12,7 +12,7 @@ def send(rows):
 weight = torch.ones(1, requires_grad=True)
 optimizer = torch.optim.SGD([weight], lr=0.01)
 history = []
-for _ in range(360):
+for _ in range(290):
     loss = weight.square().sum()
     optimizer.zero_grad()
     loss.backward()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -11,10 +11,12 @@ from hangdoctor.model.slowdown import FACTOR, Speed
 # A span needs this many readings and seconds, so that its median leaves out a pause.
 _SPAN_GAPS, _SPAN_S = 3, 1.4
 _MOST_SPANS = 128
-# The earlier speed must have held for this share of the run, within these bounds. A shorter one was warm-up.
-_SETTLED_SHARE, _SETTLED_S = 0.05, (1.4, 30.0)
-# And for this many steps, or this long. The first batches may have been lying ready.
-_SETTLED_STEPS, _SETTLED_ANYWAY_S = 30, 120.0
+# A speed is known after this many steps, or this long. The first batches may have been lying ready.
+_KNOWN_STEPS, _KNOWN_ANYWAY_S = 30, 120.0
+# Before a sudden change it must have held for this share of the run, or this long. Otherwise it was warm-up.
+_SETTLED_SHARE, _SETTLED_S = 0.05, 30.0
+# A change is sudden if one jump makes this much of it.
+_JUMP_SHARE = 0.6
 # Up to this factor steps are as quick as they were, and from that one on they are slow.
 _QUICK, _SLOW = 1.5, 2.0
 # The present speed is the median of at least so many spans.
@@ -85,10 +87,16 @@ class Series:
 
     def change(self) -> Change | None:
         """Return how much slower the latest steps are, if that is several times."""
-        spans = self._spans
-        if not (settled := self._settled()):
+        known = [span for span in self._spans if span.steps >= _KNOWN_STEPS or span.seconds >= _KNOWN_ANYWAY_S]
+        if not known or not (change := self._change_from(min(span.usual_s for span in known))):
             return None
-        usual_s, last = min(span.usual_s for span in settled), spans[-1]
+        if change.gradual:
+            return change
+        settled_s = min(_SETTLED_SHARE * known[-1].seconds, _SETTLED_S)
+        return self._change_from(min(span.usual_s for span in known if span.seconds >= settled_s))
+
+    def _change_from(self, usual_s: float) -> Change | None:
+        spans = self._spans
         slow = list(takewhile(lambda span: span.step_s >= _SLOW * usual_s, reversed(spans)))
         present = slow[:_PRESENT_SPANS]
         step_s = median_low(span.step_s for span in present) if present[1:] else 0.0
@@ -99,24 +107,14 @@ class Series:
         batches_before = median(span.batches_per_step for span in quick)
         if median(span.batches_per_step for span in present) > _MORE_BATCHES * batches_before:
             return None
-        before = quick[-1]
-        between = [span for span in spans if span.seconds > before.seconds and span.step_s < 0.7 * step_s]
+        before, last = quick[-1], spans[-1]
         return Change(
             Speed(before.steps_of_process, before.ended_at, usual_s, before.memory),
             Speed(last.steps_of_process, last.ended_at, step_s, last.memory),
-            gradual=len(between) >= max(_PRESENT_SPANS, len(slow) / 4),
+            gradual=_largest_jump(spans[spans.index(before) :]) < _JUMP_SHARE * (step_s - usual_s),
             timed_singly=all(span.timed_singly for span in present),
             lasted_s=last.seconds - spans[-len(slow) - 1].seconds,
         )
-
-    def _settled(self) -> list[_Span]:
-        shortest_s, longest_s = _SETTLED_S
-        needed_s = min(max(_SETTLED_SHARE * self._spans[-1].seconds, shortest_s), longest_s) if self._spans else 0
-        return [
-            span
-            for span in self._spans
-            if span.seconds >= needed_s and (span.steps >= _SETTLED_STEPS or span.seconds >= _SETTLED_ANYWAY_S)
-        ]
 
     def _thin_out(self) -> None:
         """Drop the span whose neighbours are most alike and nearest, so that a sudden change keeps its time."""
@@ -128,3 +126,9 @@ class Series:
             return (later.seconds - earlier.seconds) * ratio**8
 
         del spans[min(range(1, len(spans) - _MOST_SPANS // 4), key=loss)]
+
+
+def _largest_jump(spans: list[_Span]) -> float:
+    """Return the largest rise that lasted, from one span to the next but one. A jump may fall within a span."""
+    floors = list(accumulate((span.step_s for span in reversed(spans)), min))
+    return max(later - earlier for later, earlier in zip(floors, floors[2:], strict=False))
