@@ -19,7 +19,7 @@ _LISTED = 20
 def command(
     pid: Annotated[Optional[int], typer.Argument(help="Any process of the job.", show_default=False)] = None,
     look: Annotated[
-        Optional[str], typer.Option("--for", metavar="D", help="How long to look: 90, 90s, 5m. [default: 6s]")
+        Optional[str], typer.Option("--for", metavar="D", help="How long to look at most: 90, 90s, 5m. [default: 6s]")
     ] = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
     user_packages: UserPackages = None,

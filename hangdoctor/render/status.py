@@ -49,7 +49,8 @@ def page(job: Job, width: int, *, ended: bool = False) -> list[Text]:
     """Return all that is known of one job."""
     facts = [f"pid {job.pid}" + (f" on {job.host}" if job.host else ""), rank_list(job.ranks) if job.ranks else ""]
     facts += [f"{'ran' if ended else 'running'} for {duration(job.running_s)}" if job.running_s else ""]
-    lines = paragraph(", ".join(filter(None, facts)), width, f"{cut(visible(job.name), width // 2)}: ", "bold", "  ")
+    name = f"{cut(visible(job.name), width // 2)}: "
+    lines = [Text.assemble((name, "bold"), cut(visible(", ".join(filter(None, facts))), width - cell_len(name)))]
     if ended:
         lines += paragraph("these are its last figures.", width, "ended: ", "bold", "  ")
     else:
@@ -96,11 +97,11 @@ def _row(cells: Sequence[str], widths: Sequence[int], gap: int, state_style: str
 
 
 def _count(count: int | None) -> str:
-    return "-" if count is None else f"{count:,}" if count < 1_000_000 else f"{count / 1e6:.1f}M"
+    return "-" if count is None else f"{count:,}" if count < 1_000_000 else f"{count / 1e6:.{int(count < 1e8)}f}M"
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+    return f"{value / 1000:.0f}k" if value >= 10_000 else f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def _short_rate(rate: Rate) -> str:

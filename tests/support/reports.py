@@ -1,5 +1,7 @@
 """Made-up reports for the renderers' tests."""
 
+import re
+
 import msgspec
 
 from hangdoctor.model.report import Excerpt, Finding, Fix, Location, Moment, Report, Stack, StackFrame, Step
@@ -10,6 +12,16 @@ LOOP = Location("train.py", 31, "main", "for images, labels in loader:")
 WAIT = Location("train.py", 17, "__getitem__", "with self.index_lock:")
 HOLD = Location("train.py", 9, "reindex", "with dataset.index_lock:")
 WORKERS = tuple(range(4101, 4117))
+# Awkward text that a job could have, and what must never come of it in a terminal or a log.
+FILE_NAME = "a\x1b[2J\n[red]b.py"
+SHOWN_NAME = r"a\x1b[2J\n[red]b.py"
+PIECES = [
+    *("<script>", "</details>", "</title>", "<!--", '"><img src=x>', "&lt;", "]]>", "{{7*7}}", FILE_NAME, "[/red]"),
+    *("::error::", "##[error]", "##vso[task]", "%0A", "%", ",line=1", " ", "x" * 70, "\n", "\r", "\t", "\x00", "\x7f"),
+    *("\x9b", "\x85", "\u2028", "\u202e", "\ufffe", "\udc80", "`", "```", "~~~", "*", "_", "#", "- ", "1. ", "---"),
+    *("![a](b)", "[a]: b", "\\", "|", "word"),
+]
+ACTIVE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u202e\ud800-\udfff]|^\s*::|##(vso)?\[", re.MULTILINE)
 
 
 def library(*functions):

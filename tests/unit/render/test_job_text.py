@@ -11,17 +11,7 @@ from markdown_it import MarkdownIt
 
 from hangdoctor.render import github, html, junit, markdown, terminal
 from hangdoctor.render import json as json_format
-from tests.support.reports import filled_with
-
-FILE_NAME = "a\x1b[2J\n[red]b.py"
-SHOWN_NAME = r"a\x1b[2J\n[red]b.py"
-PIECES = [
-    *("<script>", "</details>", "</title>", "<!--", '"><img src=x>', "&lt;", "]]>", "{{7*7}}", FILE_NAME, "[/red]"),
-    *("::error::", "##[error]", "##vso[task]", "%0A", "%", ",line=1", " ", "x" * 70, "\n", "\r", "\t", "\x00", "\x7f"),
-    *("\x9b", "\x85", "\u2028", "\u202e", "\ufffe", "\udc80", "`", "```", "~~~", "*", "_", "#", "- ", "1. ", "---"),
-    *("![a](b)", "[a]: b", "\\", "|", "word"),
-]
-ACTIVE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u202e\ud800-\udfff]|^\s*::|##(vso)?\[", re.MULTILINE)
+from tests.support.reports import ACTIVE, FILE_NAME, PIECES, SHOWN_NAME, filled_with
 
 
 def for_awkward_text(test):
