@@ -97,9 +97,9 @@ def may_be_only_slow(graph: WaitGraph) -> bool:
 
 
 def awaits_silent_peer(graph: WaitGraph) -> bool:
-    """Return whether a job is busy only by courtesy: its I/O has a timeout, or its peer sleeps, and nothing moves."""
-    chain = [node for node in working_chain(graph) if not node.gone and not node.idle]
-    calls = [node for node in chain if node.op is Op.IO and not node.process.outside]
+    """Return whether a job only waits for I/O that does not come. A timeout, or a peer at work, makes it `busy`."""
+    chain = [node for node in working_chain(graph) if not (node.gone or node.idle or node.process.outside)]
+    calls = [node for node in chain if node.op is Op.IO]
     has_replies = any(node.activity and (node.activity.moved or node.activity.written) for node in calls)
     return bool(calls) and not has_replies and not any(computes(graph, node) for node in chain)
 

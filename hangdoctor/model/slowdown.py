@@ -18,7 +18,7 @@ class Speed(Record, frozen=True):
     # How many it had made by then, and when that was, in seconds since the epoch.
     count: int
     at: float
-    # A median, so that pauses between steps do not count.
+    # Pauses between steps do not count.
     step_s: float
     # Resident, in bytes. 0: not known.
     memory: int = 0

@@ -28,7 +28,7 @@ class Position(Published, frozen=True):
 class Stall(Published, frozen=True):
     """What a job that makes no progress waits for."""
 
-    # `train.py is waiting (no batch for 30 s; usually every 0.2 s)`
+    # As of the latest sample: `train.py is waiting (no batch for 30 s; usually every 0.2 s)`
     headline: str
     chain: tuple[Step, ...] = ()
     # The live thread at the end of the chain, with the user's line that is nearest to it.

@@ -26,6 +26,9 @@ from hangdoctor.model.snapshot import ChainState, Counters, Process, Snapshot, W
 from hangdoctor.monitor.progress import JobCounters
 from hangdoctor.report.causes import root_cause
 
+# A process that is newly followed is missing from one sample, and has new activity and new lines in the next two.
+_SETTLING_SAMPLES = 3
+
 
 class JudgedSample(NamedTuple):
     snapshot: Snapshot
@@ -42,6 +45,8 @@ class JudgedSample(NamedTuple):
     awaits_peer: bool = False
     # The user's lines on the training threads' stacks.
     place: frozenset[tuple[str, int]] = frozenset()
+    # False while it is not known yet whether a process at the other end of a connection is at work.
+    is_settled: bool = True
 
 
 class Sampler:
@@ -72,6 +77,7 @@ class Sampler:
         described = [*(entry.package for entry in self._declared), *self._installed.entries]
         self._collector = Collector(roots, channel, command, cwd, user_packages, described)
         self._pids: list[int] | None = None
+        self._unsettled = 0
         self._since = 0.0
         self._earlier_counts: JobCounters = {}
 
@@ -103,16 +109,19 @@ class Sampler:
         # A proof cuts the wait short only when a rule can also say what it proves.
         if state == "deadlocked" and not ((cause := root_cause(graph)) and cause.confidence == "proven"):
             state, sign = judge(graph, prompts_are_held=prompts_are_held, with_proofs=False)
+        self._unsettled = max(self._unsettled - 1, 0)
         if state in ("idle", "busy") and self._collector.follow(*peers_out_of_sight(graph), snapshot):
             # Whoever is at the other end has not been looked at yet, and may be at work.
-            state = "busy"
+            state, self._unsettled = "busy", _SETTLING_SAMPLES
         outside = may_wait_for_machines(graph, launched_apart=is_launched_apart(os.environ))
         unreported = tuple(unreported_processes(graph))
         unseen = any(may_progress_unseen(graph, process) for process in unreported)
         waits = tuple(timed_waits(graph))
         awaits_peer = state == "busy" and awaits_silent_peer(graph)
         place = frozenset((frame.file, frame.line) for node in graph.starts for frame in node.user_frames)
-        sample = JudgedSample(snapshot, state, sign, outside, unreported, unseen, waits, awaits_peer, place)
+        sample = JudgedSample(
+            snapshot, state, sign, outside, unreported, unseen, waits, awaits_peer, place, not self._unsettled
+        )
         return self._with_options(sample)
 
     def history(self) -> Snapshot:

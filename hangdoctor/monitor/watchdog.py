@@ -130,9 +130,9 @@ class Watchdog:
             return []
         sample = self._sample()
         # A first sample has no activity to show.
-        is_first = self._schedule.sampled_at is None
+        is_telling = self._schedule.sampled_at is not None and sample.is_settled
         outcome = self._on_sample(sample)
-        notice = self._notice(outcome.snapshot) if isinstance(outcome, Stalled) and not is_first else None
+        notice = self._notice(outcome.snapshot) if isinstance(outcome, Stalled) and is_telling else None
         return [Sampled(replace(sample.snapshot, watch=self.watch())), self._unreported(sample), outcome, notice]
 
     @property

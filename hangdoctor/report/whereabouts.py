@@ -6,13 +6,14 @@ from collections.abc import Hashable
 
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node, with_wait
+from hangdoctor.analyze.progress import awaits_silent_peer
 from hangdoctor.analyze.waits.types import Wait
 from hangdoctor.findings import hangs
 from hangdoctor.findings.wording import doing, who
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
 from hangdoctor.model.report import Finding, Step
-from hangdoctor.model.snapshot import Snapshot
+from hangdoctor.model.snapshot import Snapshot, amend
 from hangdoctor.model.status import Position, Stall
 from hangdoctor.model.waits import Op, Role
 from hangdoctor.report import missing_ranks
@@ -41,7 +42,9 @@ def describe_stall(snapshot: Snapshot, is_reported: bool = False) -> Stall:
         alike, lines = hangs.alike(graph, root), (graph.user_location(n.frames) for n in reversed(graph.path_to(root)))
         location = next(filter(None, lines), None) or hangs.place(graph, root)
         end = Position(who(graph, alike), len(alike), hangs.waits(graph, root), location, _pids(alike))
-    return Stall(stall_headline(snapshot), (cause and cause.chain) or whereabouts(graph), end, cause)
+    only_waits = snapshot.watch.state == "busy" and awaits_silent_peer(graph)
+    headline = stall_headline(amend(snapshot, state="idle") if only_waits else snapshot)
+    return Stall(headline, (cause and cause.chain) or whereabouts(graph), end, cause)
 
 
 def positions(snapshot: Snapshot) -> tuple[Position, ...]:

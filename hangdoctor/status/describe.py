@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hangdoctor.libraries.commands import program_name
 from hangdoctor.model.cluster import Machine
-from hangdoctor.model.snapshot import Snapshot, amend
+from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.model.status import Job, Position, Stall
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.watchdog import Outlook
@@ -76,16 +76,13 @@ class Describer:
         return job if job.stall and job.state != "busy" else replace(job, positions=self._look())
 
     def _with_stall(self, job: Job) -> Job:
-        from hangdoctor.report.headline import stall_headline
-
         outlook = self.monitor.outlook()
         if job.state in ("progressing", "held") or not (sample := outlook.hang or self.monitor.stall_snapshot):
             return job
         stall, positions = self._analysed(sample, outlook)
         is_guess = not stall.finding or (job.state == "busy" and stall.finding.confidence == "possible")
         is_early = is_guess or outlook.stalled_s < _SUSPICIOUS_S
-        headline = stall_headline(amend(sample, state=job.state, stalled_s=outlook.stalled_s))
-        stall = replace(stall, headline=headline, finding=None if is_early and not job.reported else stall.finding)
+        stall = replace(stall, finding=None) if is_early and not job.reported else stall
         return replace(job, positions=positions, stall=stall)
 
     def _analysed(self, sample: Snapshot, outlook: Outlook) -> tuple[Stall, tuple[Position, ...]]:

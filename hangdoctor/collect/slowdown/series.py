@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from hangdoctor.model.slowdown import FACTOR, Speed
 
-# A span needs this many readings and seconds, so that its median leaves out a pause.
+# A span needs this many readings and seconds, so that a pause stands out.
 _SPAN_GAPS, _SPAN_S = 3, 1.4
+# A gap holds a pause if it is this many times as long as the median one.
+_PAUSE = 2.5
 _MOST_SPANS = 128
 # A speed is known after this many steps, or this long. The first batches may have been lying ready.
 _KNOWN_STEPS, _KNOWN_ANYWAY_S = 30, 120.0
@@ -41,7 +43,7 @@ class _Span(NamedTuple):
     steps: int
     seconds: float
     steps_of_process: int
-    # Medians over its gaps.
+    # Without its pauses.
     step_s: float
     batches_per_step: float
     timed_singly: bool
@@ -72,10 +74,12 @@ class Series:
         gaps.append(gap)
         if len(gaps) < _SPAN_GAPS or (seconds := sum(each.seconds for each in gaps)) < _SPAN_S:
             return False
-        step_s = median_low(each.seconds / each.steps for each in gaps)
-        singly = median(each.steps for each in gaps) <= _FEW_STEPS
-        # Where each step is seen, a validation phase is one long gap, and the median leaves it out.
-        batches = median((each.own_batches if singly else each.batches) / each.steps for each in gaps)
+        longest_s = _PAUSE * median_low(each.seconds for each in gaps)
+        usual = [each for each in gaps if each.seconds <= longest_s]
+        total = Gap._make(map(sum, zip(*usual, strict=True)))
+        step_s, singly = total.seconds / total.steps, total.steps <= _FEW_STEPS * len(usual)
+        # Where each step is seen, a validation phase is one long gap, and other batches are part of every step.
+        batches = median(each.own_batches / each.steps for each in usual) if singly else total.batches / total.steps
         usual_s = median_low([step_s, *(span.step_s for span in spans)])
         steps = sum(each.steps for each in gaps) + (spans[-1].steps if spans else 0)
         seconds += spans[-1].seconds if spans else 0.0

@@ -174,7 +174,7 @@ RULE = Rule(
         "grows makes a job crawl without ever stopping it. A progress bar's average hides that for a long time."
     ),
     recognised=(
-        "hangdoctor times optimizer steps all through a run, by medians that leave pauses out. Once they take three "
+        "hangdoctor times optimizer steps all through a run, and leaves pauses out. Once they take three "
         "times as long as they usually did, it samples the training thread without pausing it. The advice needs 6 s "
         "of that, with the time that any thread was queued for a core taken out, and a line to blame.\n\n"
         "Steps on another DataLoader, or with more batches each, are not compared. Nor is it a slowdown when the "

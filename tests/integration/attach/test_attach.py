@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import time
 
 import psutil
@@ -120,20 +119,20 @@ def test_a_job_that_may_go_on_is_never_called_hung(jobs, code):
 @pytest.mark.skipif(not os.path.exists("/proc/self/sched"), reason="this kernel does not say when a thread last ran")
 @pytest.mark.parametrize("wait", ["link.recv(1)", "while not select.select([link], [], [], 0.1)[0]: pass"])
 def test_a_stall_that_is_older_than_the_timeout_is_a_hang_at_once_and_a_younger_one_gets_its_finding(jobs, wait):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        job = jobs.python(f"""
-            import select, socket
-            link = socket.create_connection({server.getsockname()})
-            link.send(b"?"); ready()
-            {wait}
-        """)
-        jobs.ready()
-        stalled_at = time.monotonic()
+    job = jobs.python(f"""
+        import select, socket
+        server = socket.create_server(("127.0.0.1", 0))
+        link = socket.create_connection(server.getsockname())
+        link.send(b"?"); ready()
+        {wait}
+    """)
+    jobs.ready()
+    stalled_at = time.monotonic()
 
-        early_status, early = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "1h"})
-        until(lambda: time.monotonic() - stalled_at > 5)
-        # The look itself is shorter than the timeout.
-        status, late = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "5"})
+    early_status, early = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "1h"})
+    until(lambda: time.monotonic() - stalled_at > 5)
+    # The look itself is shorter than the timeout.
+    status, late = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "5"})
 
     assert (early_status, early["verdict"], early["findings"][0]["rule"]) == (0, "unknown", "blocked-io")
     assert (status, late["verdict"], late["findings"][0]["rule"]) == (1, "hang", "blocked-io")

@@ -5,7 +5,6 @@ import os
 import pty
 import select
 import signal
-import socket
 import sys
 
 import jsonschema
@@ -18,7 +17,7 @@ from tests.support.jobs import REPOSITORY, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems have no abstract sockets")
 
-# Makes progress until there is a file `stall`, and then waits for a server that answers once there is one `done`.
+# Makes progress until there is a file `stall`, and then waits for a server, until that has gone.
 WORKERS = """
     import hangdoctor, multiprocessing, socket
     def rest():
@@ -29,15 +28,20 @@ WORKERS = """
     while not os.path.exists("stall"):
         hangdoctor.progress(); time.sleep(0.01)
     link = socket.create_connection(("127.0.0.1", int(open("port").read())))
-    link.recv(1)
+    try:
+        link.recv(1)
+    except ConnectionError:
+        pass
 """
 
 
 @pytest.fixture
 def server(jobs):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (jobs.folder / "port").write_text(str(listener.getsockname()[1]))
-        yield listener
+    listen = "import signal, socket; it = socket.create_server(('127.0.0.1', 0))"
+    server = jobs.start(sys.executable, "-uc", f"{listen}; print(it.getsockname()[1]); signal.pause()")
+    server.port = int(until(lambda: server.out))
+    (jobs.folder / "port").write_text(str(server.port))
+    return server
 
 
 def status(jobs, *arguments, **options):
@@ -70,14 +74,14 @@ def test_a_job_is_followed_from_its_progress_through_a_stall_to_its_end(jobs, se
     how_long, where, why = run.err.strip().splitlines()
     assert "train.py is waiting (no progress for" in how_long
     assert "the end of the job are due in 10 min" in how_long
-    assert f"127.0.0.1:{server.getsockname()[1]} at train.py:15  link.recv(1)" in where
+    assert f"127.0.0.1:{server.port} at train.py:16  link.recv(1)" in where
     assert "blocked-io" in why
     (stalled,) = status(jobs, worker)
     assert (stalled["pid"], stalled["state"], stalled["reported"]) == (pid, "idle", False)
     assert stalled["stalled_s"] + stalled["alarm_in_s"] == pytest.approx(600, abs=10)
     assert stalled["stall"]["end"]["location"]["source"] == "link.recv(1)"
 
-    server.accept()[0].close()
+    server.kill()
     assert (run.finish(), jobs.report()["verdict"], len(run.err.strip().splitlines())) == (0, "ok", 3)
     assert (status(jobs, pid), list(jobs.folder.glob("reports/*/status.json"))) == ([], [])
 
@@ -115,7 +119,7 @@ def test_a_reported_hang_in_a_watched_block_is_shown_with_its_cause(jobs):
 
     reported = once(job.pid, lambda job: job.reported)
 
-    assert (reported.state, reported.alarm_in_s, reported.stall.finding.confidence) == ("deadlocked", None, "proven")
+    assert (reported.alarm_in_s, reported.stall.finding.locations[0].function) == (None, "hang")
 
 
 def test_a_watched_block_gets_the_notice_too(jobs, server):

@@ -52,6 +52,14 @@ def test_a_sudden_change_keeps_its_date_hours_later():
     assert (change.gradual, change.before.count) == (False, pytest.approx(18_000, abs=30))
 
 
+def test_work_at_every_tenth_step_counts_in_full():
+    job = Followed()
+    job.train(10, 0.02)
+    job.train(20, lambda steps: 0.02 if steps % 10 else 0.5)
+
+    assert job.stepper.change.now.step_s == pytest.approx(0.068, rel=0.1)
+
+
 def test_validation_hides_no_slowdown():
     job = Followed()
     for step_s in (0.02, 0.02, 0.14, 0.14):
