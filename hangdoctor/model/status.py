@@ -18,7 +18,7 @@ class Position(Published, frozen=True):
 
     who: str
     count: int
-    # `waits for a batch`, `run`.
+    # `waits for a batch`, `are idle`, `is at`.
     doing: str
     # The user's line, or failing that a library's.
     location: Location | None = None

@@ -20,6 +20,8 @@ _BARS = "▁▂▃▄▅▆▇█"
 _TITLES = ("PID", "JOB", "STATE", "BATCHES", "STEPS", "RATE", "DATA", "ALARM")
 _NAME, _STATE = _TITLES.index("JOB"), _TITLES.index("STATE")
 _NUMBERS = {"PID", "BATCHES", "STEPS", "DATA"}
+# The columns move closer before a name is cut shorter than this.
+_NAME_ROOM = 12
 _POSITIONS, _STEPS = 8, 8
 _ENDINGS = {"kill": ", which ends the job", "restart": ", which restarts the job"}
 
@@ -28,8 +30,9 @@ def table(jobs: Sequence[Job], width: int, ended: Collection[Job] = (), *, plots
     """Return a line for each job, under its machine's name if there are several."""
     rows = [_cells(job, job in ended) for job in jobs]
     widths = [max(map(cell_len, column)) for column in zip(_TITLES, *rows, strict=True)]
-    gap = 2 if sum(widths) + 2 * len(widths) <= width else 1
-    room = width - sum(widths) + widths[_NAME] - gap * (len(widths) - 1)
+    spare = width - sum(widths) + widths[_NAME]
+    gap = 2 if spare - 2 * len(widths) >= min(widths[_NAME], _NAME_ROOM) else 1
+    room = spare - gap * (len(widths) - 1)
     widths[_NAME] = max(min(widths[_NAME], room), len("JOB"))
     lines, host = [_row(_TITLES, widths, gap, "")], None
     lines[0].stylize("bold")

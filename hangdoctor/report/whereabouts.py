@@ -50,18 +50,21 @@ def describe_stall(snapshot: Snapshot, is_reported: bool = False) -> Stall:
 def positions(snapshot: Snapshot) -> tuple[Position, ...]:
     """Return the line of each process's main thread and of each training thread, with equal ones merged."""
     graph = WaitGraph(snapshot)
+    # A thread's wait and its stack are read one after the other, so they fit together only if it stands still.
+    with_waits = snapshot.watch.state != "progressing"
     groups: dict[Hashable, list[Node]] = {}
     for node in graph.index.live:
         if (node.thread.main or node.trains) and node.role not in _PLUMBING and not node.process.outside:
             location = graph.user_location(node.frames)
-            key = node.role, node.process.rank is None, node.op, location or (node.idle, node.process.command[:1])
+            line = location or (node.idle, node.process.command[:1])
+            key = node.role, node.process.rank is None, with_waits and node.op, line
             groups.setdefault(key, []).append(node)
     ordered = sorted(groups.values(), key=lambda nodes: (not nodes[0].trains, nodes[0].idle, -len(nodes)))
     return tuple(
         Position(
             who(graph, nodes),
             len(nodes),
-            _doing(graph, nodes),
+            _doing(graph, nodes, with_waits),
             None if nodes[0].idle else hangs.place(graph, nodes[0]),
             _pids(nodes),
         )
@@ -69,13 +72,15 @@ def positions(snapshot: Snapshot) -> tuple[Position, ...]:
     )
 
 
-def _doing(graph: WaitGraph, nodes: list[Node]) -> str:
+def _doing(graph: WaitGraph, nodes: list[Node], with_waits: bool) -> str:
     node = nodes[0]
     if node.idle:
         return "are idle" if nodes[1:] else "is idle"
     # Taking over a batch has several brief waits of its own, which say nothing.
     takes_batch = node.trains and find(node.frames, Place.LOADER) and not find(node.frames, Place.FETCHES_BATCH)
-    return doing(graph, with_wait(node, Wait(Op.BATCH)) if takes_batch else node, len(nodes))
+    if takes_batch or with_waits:
+        return doing(graph, with_wait(node, Wait(Op.BATCH)) if takes_batch else node, len(nodes))
+    return "are at" if nodes[1:] else "is at"
 
 
 def _telling_root(graph: WaitGraph, cause: Finding | None) -> Node | None:

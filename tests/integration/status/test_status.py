@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems h
 WORKERS = """
     import hangdoctor, multiprocessing, socket
     def rest():
-        time.sleep(500)
+        threading.Event().wait()
     for _ in range(3):
         multiprocessing.get_context("fork").Process(target=rest, daemon=True).start()
     ready()
