@@ -35,13 +35,19 @@ def missed_dead(graph: WaitGraph) -> list[tuple[Node, Node]]:
 
 
 def died_at_the_stall(graph: WaitGraph) -> list[Node]:
-    """Return the threads and workers that an exception ended about when the job stopped, the earliest first."""
+    """Return the threads and workers that an exception ended as the job stopped or later, the earliest first."""
     if graph.snapshot.watch.stalled_s is None:
         return []
     index, processes = graph.index, graph.snapshot.processes
     everyone = (node for process in processes for node in (*index.threads(process), *index.ended_threads(process)))
     dead = [node for node in everyone if node.failure and _ended_at(node) and _is_plausible(graph, node)]
     return sorted(dead, key=lambda node: _ended_at(node) or 0)
+
+
+def died_as_it_stopped(graph: WaitGraph, dead: Node) -> bool:
+    """Return whether a death came within moments of the job's last progress."""
+    stalled_at = (graph.snapshot.taken_at or 0) - (graph.snapshot.watch.stalled_s or 0)
+    return abs((_ended_at(dead) or 0) - stalled_at) <= _COINCIDENCE_S
 
 
 def crashed_workers(graph: WaitGraph, node: Node) -> list[Node]:

@@ -100,8 +100,16 @@ def awaits_silent_peer(graph: WaitGraph) -> bool:
     """Return whether a job only waits for I/O that does not come. A timeout, or a peer at work, makes it `busy`."""
     chain = [node for node in working_chain(graph) if not (node.gone or node.idle or node.process.outside)]
     calls = [node for node in chain if node.op is Op.IO]
-    has_replies = any(node.activity and (node.activity.moved or node.activity.written) for node in calls)
-    return bool(calls) and not has_replies and not any(computes(graph, node) for node in chain)
+    return bool(calls) and not any(map(_gets_replies, calls)) and not any(computes(graph, node) for node in chain)
+
+
+def _gets_replies(node: Node) -> bool:
+    if not (activity := node.activity):
+        return False
+    silences = [file.silent_s for file in node.wait.files if file.silent_s is not None]
+    # Only TCP tells when data last moved.
+    has_traffic = min(silences) < activity.seconds if silences else activity.wakeups > 0
+    return has_traffic or activity.moved or activity.written > 0
 
 
 def is_polling(graph: WaitGraph, node: Node) -> bool:

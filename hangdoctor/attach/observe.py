@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from hangdoctor.analyze.deaths import crashed_workers
 from hangdoctor.analyze.graph import WaitGraph
-from hangdoctor.analyze.progress import is_deadlocked, may_be_only_slow
+from hangdoctor.analyze.progress import is_deadlocked, may_be_only_slow, may_wait_for_machines
 from hangdoctor.analyze.standstill import still_seconds
 from hangdoctor.attach.log_evidence import LogEvidence
 from hangdoctor.collect.system.sleep_times import with_sleep_times
@@ -122,10 +122,18 @@ def _look(monitor: Monitor, deadline: Deadline, pid: int, settings: Settings) ->
         # Activity is measured between two samples, and no verdict is given without it.
         if not any(thread.activity for thread in threads):
             continue
-        still_s = 0.0 if state in ("progressing", "held") else still_seconds(WaitGraph(snapshot))
+        graph = WaitGraph(snapshot)
+        still_s = 0.0 if state in ("progressing", "held") else still_seconds(graph)
         stalled_s, idle_s = max(watched_s, still_s), watched_s - worked_at_s
-        has_timed_out = (state == "idle" and max(idle_s, still_s) >= stall_s) or stalled_s >= busy_s
-        if has_timed_out or state in ("deadlocked", "progressing") or watched_s >= deadline.seconds:
+        # Ranks on another machine may be at work.
+        known_idle_s = max(idle_s, 0.0 if may_wait_for_machines(graph) else still_s) if state == "idle" else 0.0
+        has_timed_out = known_idle_s >= stall_s or stalled_s >= busy_s
+        # Some signs of progress take three samples.
+        if (
+            (has_timed_out and earlier_samples > 1)
+            or state in ("deadlocked", "progressing")
+            or watched_s >= deadline.seconds
+        ):
             return _Look(snapshot, stalled_s, idle_s, has_timed_out)
     raise HangdoctorError(f"process {pid} ended while it was watched, so it was not stuck.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -15,11 +15,11 @@ class StatusFormat(str, Enum):
 
 
 def command(
-    pid: Annotated[int | None, typer.Argument(help="Any process of one job.", show_default=False)] = None,
+    pid: Annotated[Optional[int], typer.Argument(help="Any process of one job.", show_default=False)] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every second, until Ctrl-C.")] = False,
     format: Annotated[StatusFormat, typer.Option(help="What to print.")] = StatusFormat.text,
     report_dir: Annotated[
-        Path | None,
+        Optional[Path],
         typer.Option("--report-dir", metavar="DIR", help="Show the jobs of all machines that report to DIR."),
     ] = None,
 ) -> None:

@@ -69,6 +69,7 @@ class Job(Published, frozen=True):
     alarm_in_s: float | None = None
     # Whether the present stall has been reported as a hang.
     reported: bool = False
+    # `report`, `kill` or `restart`; under pytest, `fail`.
     on_hang: str = ""
     # A short name for the job: its script, or the running test or cell.
     name: str = ""

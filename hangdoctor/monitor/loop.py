@@ -72,7 +72,7 @@ class Monitor:
         return self._watchdog.watch()
 
     def outlook(self) -> Outlook:
-        """Return the job's state, and when a hang would be called. This never blocks."""
+        """Return the job's state, and when a hang would be called. This does not wait for a tick."""
         return self._watchdog.outlook()
 
     @property

@@ -112,29 +112,28 @@ class Reporter:
         footer = self.footer(notes)
 
         def write(file: TextIO) -> None:
-            # A progress bar leaves its line unfinished.
-            file.write("\n")
             try:
                 from hangdoctor.render.terminal import print_report
 
-                print_report(report, file, show_all=self._settings.all, footer=footer)
+                # A progress bar leaves its line unfinished, and may be drawn again between two writes.
+                print_report(report, file, show_all=self._settings.all, footer=footer, opening="\n")
             except Exception as error:
                 plain = [report.headline, *(f"{finding.rule}: {finding.summary}" for finding in report.findings)]
                 plain += [*footer, f"warning: the full report cannot be printed ({describe(error)})"]
-                file.writelines(map(line, plain))
+                file.writelines(["\n", *map(line, plain)])
 
         if self._settings.ci and os.environ.get("GITHUB_ACTIONS") == "true":
             report_to_github(report, self._console)
         self._console.write(write)
 
-    def notice(self, event: NoticeDue, pid: int, *, ends_job: bool) -> str:
+    def notice(self, event: NoticeDue, pid: int, on_hang: str) -> str:
         """Return the early notice on a stall, ready to print, or nothing if it cannot be worked out."""
 
         def work() -> list[str]:
             from hangdoctor.render.notice import notice_lines
             from hangdoctor.report.whereabouts import describe_stall
 
-            return notice_lines(describe_stall(event.snapshot), event.report_in_s, ends_job, pid)
+            return notice_lines(describe_stall(event.snapshot), event.report_in_s, on_hang, pid)
 
         try:
             # A progress bar leaves its line unfinished.
@@ -143,12 +142,12 @@ class Reporter:
             self._console.warn_of(error, "the job makes no progress, and the notice on that failed")
             return ""
 
-    def advise(self, snapshot: Snapshot) -> None:
-        """Print the advice for a job that is still running, each rule's only once."""
+    def new_advice(self, snapshot: Snapshot) -> Report | None:
+        """Return the advice for a job that is still running, each rule's only once."""
         report = self.diagnose(snapshot)
-        if news := tuple(finding for finding in report.findings if finding.rule not in self._advised):
-            self._advised.update(finding.rule for finding in news)
-            self.show(replace(report, headline="advice (the job is still running)", findings=news))
+        news = tuple(finding for finding in report.findings if finding.rule not in self._advised)
+        self._advised.update(finding.rule for finding in news)
+        return replace(report, headline="advice (the job is still running)", findings=news) if news else None
 
     def notify(self, report: Report) -> None:
         """Start the user's --notify command, if any. Call it after `save`, and `wait` before exiting."""

@@ -66,6 +66,8 @@ class Outlook(NamedTuple):
     alarm_in_s: float | None
     # The hang that the job is in, as it was reported.
     hang: Snapshot | None
+    # The running test or cell.
+    label: str
 
 
 class Watchdog:
@@ -173,14 +175,18 @@ class Watchdog:
     def outlook(self) -> Outlook:
         """Return how the job stands. Any thread may ask."""
         hang = self._hang
+        if self._state == "progressing":
+            # No sample has read them since the job went on.
+            self._read_phases()
         state: ChainState = "deadlocked" if hang and hang.watch.state == "deadlocked" else self._state
         state = "held" if self._held_by_signal else state
         alarm_in_s = None if hang or state == "held" else self._alarm_in_s()
-        return Outlook(state, round(self._now - self._progressed_at, 1), alarm_in_s, hang)
+        return Outlook(state, round(self._now - self._progressed_at, 1), alarm_in_s, hang, mask(self._label))
 
     def glance(self) -> Snapshot:
         """Return a sample that has no part in any verdict."""
-        return replace(self._make_sampler().sample(), watch=self.watch())
+        self._glancer.forget()
+        return replace(self._glancer.sample(), watch=self.watch())
 
     def at_time_limit(self) -> Snapshot:
         """Return the job as it stands when its time has run out."""
@@ -200,6 +206,10 @@ class Watchdog:
 
     @cached_property
     def _sampler(self) -> Sampler:
+        return self._make_sampler()
+
+    @cached_property
+    def _glancer(self) -> Sampler:
         return self._make_sampler()
 
     @property
@@ -286,10 +296,13 @@ class Watchdog:
         due = self._schedule.is_due(self._now, self._progress.usual_gap_s or 0.0, timeout_s)
         return due or (not self._hang and (self._is_overdue() or self._is_notice_due()))
 
-    def _sample(self) -> JudgedSample:
+    def _read_phases(self) -> None:
         phases = self._channel.phases() if self._channel else []
         longest = max(phases, key=lambda phase: phase.seconds, default=None)
         self._phase_name, self._phase_s = (longest.name, longest.seconds) if longest else ("", 0.0)
+
+    def _sample(self) -> JudgedSample:
+        self._read_phases()
         began_at = self._clock()
         sample = self._sampler.examine(self.watch(), prompts_are_held=self._limits.prompts_are_held)
         self._sample_s = self._clock() - began_at

@@ -23,7 +23,7 @@ _NUMBERS = {"PID", "BATCHES", "STEPS", "DATA"}
 # The columns move closer before a name is cut shorter than this.
 _NAME_ROOM = 12
 _POSITIONS, _STEPS = 8, 8
-_ENDINGS = {"kill": ", which ends the job", "restart": ", which restarts the job"}
+_ENDINGS = {"kill": ", which ends the job", "restart": ", which restarts the job", "fail": ", which fails the test"}
 
 
 def table(jobs: Sequence[Job], width: int, ended: Collection[Job] = (), *, plots: bool = False) -> list[Text]:

@@ -31,10 +31,12 @@ _Block = list[Text]
 _T = TypeVar("_T")
 
 
-def print_report(report: Report, file: TextIO, *, show_all: bool = False, footer: Sequence[str] = ()) -> None:
+def print_report(
+    report: Report, file: TextIO, *, show_all: bool = False, footer: Sequence[str] = (), opening: str = ""
+) -> None:
     """Write the report in one piece, fitted to the stream's width, colours and encoding."""
     text = render(report, width=width_of(file), colour=wants_colour(file), show_all=show_all, footer=footer)
-    file.write(encodable(text, file))
+    file.write(opening + encodable(text, file))
     file.flush()
 
 

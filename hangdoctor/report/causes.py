@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from hangdoctor.analyze.before_timeout import before_timeout
-from hangdoctor.analyze.deaths import died_at_the_stall
+from hangdoctor.analyze.bystanders import computes
+from hangdoctor.analyze.deaths import died_as_it_stopped, died_at_the_stall
 from hangdoctor.analyze.failures import incidents
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.findings.rule import Matcher
@@ -63,7 +64,11 @@ def probable_cause(stalled: WaitGraph, failures: list[str]) -> Finding | None:
     cause = root_cause(stalled, failures)
     # Any thread that is in no wait can be taken for a loop, and a recorded exception says more.
     is_weak = cause is None or cause.confidence == "possible" or cause.rule == busy_loop.RULE.name
-    if is_weak and not _follows_exception(stalled):
+    # But a job that had long been computing when a thread died does not do so because of that.
+    is_unrelated = any(computes(stalled, node) for node in stalled.starts) and not any(
+        died_as_it_stopped(stalled, dead) for dead in died_at_the_stall(stalled)
+    )
+    if is_weak and not (cause and is_unrelated) and not _follows_exception(stalled):
         cause = ask(stalled, zombie_worker.RULE.name, zombie_worker.match_death_at_stall, failures) or cause
     return replace(cause, confidence="likely") if cause and cause.confidence == "proven" else cause
 

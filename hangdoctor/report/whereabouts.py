@@ -19,6 +19,7 @@ from hangdoctor.model.waits import Op, Role
 from hangdoctor.report import missing_ranks
 from hangdoctor.report.causes import as_if_hung, probable_cause, root_cause
 from hangdoctor.report.headline import stall_headline
+from hangdoctor.rules.workers import busy_loop
 
 _PLUMBING = (Role.HELPER, Role.NATIVE)
 
@@ -33,16 +34,16 @@ def whereabouts(graph: WaitGraph) -> tuple[Step, ...]:
     return (*chain, Step(len(chain), hangs.waits(graph, root)))
 
 
-def describe_stall(snapshot: Snapshot, is_reported: bool = False) -> Stall:
+def describe_stall(snapshot: Snapshot, *, is_reported: bool = False, with_cause: bool = True) -> Stall:
     """Return what a job that makes no progress waits for, and the cause that would hold if it is stuck."""
     graph = as_if_hung(snapshot)
-    cause = root_cause(graph) if is_reported else probable_cause(graph, [])
-    end = None
-    if root := _telling_root(graph, cause):
-        alike, lines = hangs.alike(graph, root), (graph.user_location(n.frames) for n in reversed(graph.path_to(root)))
-        location = next(filter(None, lines), None) or hangs.place(graph, root)
-        end = Position(who(graph, alike), len(alike), hangs.waits(graph, root), location, _pids(alike))
+    cause = root_cause(graph) if is_reported else probable_cause(graph, []) if with_cause else None
     only_waits = snapshot.watch.state == "busy" and awaits_silent_peer(graph)
+    # Any computation is possibly a loop without end.
+    if cause and cause.confidence == "possible" and cause.rule == busy_loop.RULE.name and not is_reported:
+        cause = None
+    root = _telling_root(graph, cause)
+    end = _end(graph, [node for node in reversed(graph.path_to(root)) if not node.process.outside]) if root else None
     headline = stall_headline(amend(snapshot, state="idle") if only_waits else snapshot)
     return Stall(headline, (cause and cause.chain) or whereabouts(graph), end, cause)
 
@@ -70,6 +71,13 @@ def positions(snapshot: Snapshot) -> tuple[Position, ...]:
         )
         for nodes in ordered
     )
+
+
+def _end(graph: WaitGraph, path: list[Node]) -> Position:
+    """Return the first of some threads, each of which the next waits for, at the nearest line of the user's."""
+    alike, lines = hangs.alike(graph, path[0]), (graph.user_location(node.frames) for node in path)
+    location = next(filter(None, lines), None) or hangs.place(graph, path[0])
+    return Position(who(graph, alike), len(alike), hangs.waits(graph, path[0]), location, _pids(alike))
 
 
 def _doing(graph: WaitGraph, nodes: list[Node], with_waits: bool) -> str:

@@ -80,6 +80,10 @@ class Attempt:
         has_ended = self._run.job.ended.wait(_TRACEBACK_S)
         self.reporter.show(report, [still_running_note(self._run)] if is_hang and not has_ended else [])
 
+    def advise(self) -> None:
+        if report := self.reporter.new_advice(self.monitor.with_measurements(self.monitor.outline("ok"))):
+            self.reporter.show(report)
+
     def report_end(self, snapshot: Snapshot) -> None:
         """Diagnose a job that ended with no stall reported. It may have crashed, or deserve advice."""
         report = self.reporter.diagnose(self.peers.joined(snapshot, ended=True))

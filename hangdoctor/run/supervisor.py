@@ -101,12 +101,11 @@ class Supervisor:
             case Recovered() if self._state is State.HUNG:
                 self._on_recovery()
             case NoticeDue() if self._state is State.RUNNING and not self._job.ended.is_set():
-                ends_job = self._settings.on_hang != "report"
-                self._console.print(attempt.reporter.notice(event, self._job.pid, ends_job=ends_job))
+                self._console.print(attempt.reporter.notice(event, self._job.pid, self._settings.on_hang))
             case Unreported():
                 self._console.warn(event.warning)
             case AdviceDue() if self._state is State.RUNNING:
-                attempt.reporter.advise(attempt.monitor.with_measurements(attempt.monitor.outline("ok")))
+                attempt.advise()
         attempt.black_box.refresh()
         return None
 

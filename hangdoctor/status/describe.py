@@ -15,14 +15,13 @@ from hangdoctor.model.cluster import Machine
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.model.status import Job, Position, Stall
 from hangdoctor.monitor.loop import Monitor
-from hangdoctor.monitor.watchdog import Outlook
 from hangdoctor.redact import mask_arguments, printable
 from hangdoctor.status.places import host_name
 
 # A shorter pause is shown without a guess at its cause.
 _SUSPICIOUS_S = 10.0
 # A look is reused for this long, and for this many times as long as it took.
-_FRESH_S, _FRESH_PER_COST = 0.5, 5
+_FRESH_S, _FRESH_PER_COST = 0.5, 10
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Describer:
             alarm_in_s=outlook.alarm_in_s,
             reported=outlook.hang is not None,
             on_hang=self.on_hang,
-            name=watch.label or program_name(command),
+            name=outlook.label or program_name(command),
             command=command,
             cwd=printable(self.cwd),
             host=host_name(),
@@ -76,23 +75,18 @@ class Describer:
         return job if job.stall and job.state != "busy" else replace(job, positions=self._look())
 
     def _with_stall(self, job: Job) -> Job:
-        outlook = self.monitor.outlook()
-        if job.state in ("progressing", "held") or not (sample := outlook.hang or self.monitor.stall_snapshot):
+        sample = self.monitor.outlook().hang or self.monitor.stall_snapshot
+        if job.state in ("progressing", "held") or not sample:
             return job
-        stall, positions = self._analysed(sample, outlook)
-        is_guess = not stall.finding or (job.state == "busy" and stall.finding.confidence == "possible")
-        is_early = is_guess or outlook.stalled_s < _SUSPICIOUS_S
-        stall = replace(stall, finding=None) if is_early and not job.reported else stall
-        return replace(job, positions=positions, stall=stall)
-
-    def _analysed(self, sample: Snapshot, outlook: Outlook) -> tuple[Stall, tuple[Position, ...]]:
-        from hangdoctor.report.whereabouts import describe_stall, positions
-
-        key, known = (sample.taken_at, outlook.hang is not None), self._stalled
+        key, known = (sample.taken_at, job.reported), self._stalled
         if not known or known[0] != key:
+            from hangdoctor.report.whereabouts import describe_stall, positions
+
             sample = self.shown(sample)
-            known = self._stalled = key, describe_stall(sample, outlook.hang is not None), positions(sample)
-        return known[1:]
+            is_early = (sample.watch.stalled_s or 0) < _SUSPICIOUS_S and not job.reported
+            stall = describe_stall(sample, is_reported=job.reported, with_cause=not is_early)
+            known = self._stalled = key, stall, positions(sample)
+        return replace(job, stall=known[1], positions=known[2])
 
     def _look(self) -> tuple[Position, ...]:
         from hangdoctor.report.whereabouts import positions

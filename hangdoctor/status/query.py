@@ -22,7 +22,7 @@ from hangdoctor.status import places
 from hangdoctor.store import STATUS
 
 # A supervisor answers within milliseconds. These are for one that is frozen, and for a look at a very large job.
-_FIGURES_S, _EVERYTHING_S = 0.7, 5.0
+_FIGURES_S, _EVERYTHING_S = 3.0, 5.0
 _AT_ONCE = 32
 _ANSWER_BYTES = 1 << 22
 # A file is rewritten every 5 s. Its writer is called silent after the first time, and forgotten after the second.

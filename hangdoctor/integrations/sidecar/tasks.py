@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import closing
+
+from msgspec.structs import replace
 
 from hangdoctor.integrations.sidecar import descendants, filters
 from hangdoctor.integrations.sidecar.actions import strategy_for
 from hangdoctor.integrations.sidecar.mailbox import Notice, Task
 from hangdoctor.integrations.sidecar.watched import WatchedProcess
+from hangdoctor.model.base import FORMAT
 from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.monitor.console import Console
-from hangdoctor.monitor.events import Hang, NoticeDue, RanksLost, Recovered, Unreported
+from hangdoctor.monitor.events import AdviceDue, Hang, NoticeDue, RanksLost, Recovered, Unreported
 from hangdoctor.monitor.hang_handler import HangHandler
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.measurements import Measurements
@@ -19,12 +23,14 @@ from hangdoctor.monitor.reporter import Reporter
 from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.watchdog import Limits, Watchdog
 from hangdoctor.redact import mask
+from hangdoctor.render import terminal
 from hangdoctor.render.plain import visible
 from hangdoctor.status.describe import Describer
 from hangdoctor.status.publisher import Publisher
 
 # A time in seconds since the epoch that is before all evidence. Zero would mean that no task has begun.
 _LONG_AGO = 1.0
+_ON_HANG = {"report": "report", "relay": "report", "kill": "kill", "exit": "kill", "interrupt": "fail"}
 
 
 class TaskWatcher:
@@ -41,7 +47,7 @@ class TaskWatcher:
         watched = self._watched
         watched.read_cells()
         monitor = self._new_monitor(task)
-        on_hang = "kill" if task.response in ("kill", "exit") else "report"
+        on_hang = _ON_HANG[task.response]
         describer = Describer(monitor, watched.process.pid, watched.command, watched.cwd, on_hang, shown=self._named)
         with closing(Publisher(describer)):
             self._follow(task, monitor)
@@ -56,6 +62,8 @@ class TaskWatcher:
                             return
                     case NoticeDue():
                         self._on_notice(task, handler, event)
+                    case AdviceDue() if task.response not in ("interrupt", "exit"):
+                        self._on_advice(task, handler, monitor)
                     case Recovered():
                         self._on_recovery(task, handler)
                     case RanksLost(went_on=True):
@@ -113,11 +121,23 @@ class TaskWatcher:
     def _on_notice(self, task: Task, handler: HangHandler, event: NoticeDue) -> None:
         watched = self._watched
         event = NoticeDue(self._named(event.snapshot), event.report_in_s)
-        text = handler.reporter.notice(event, watched.process.pid, ends_job=task.response in ("kill", "exit"))
+        text = handler.reporter.notice(event, watched.process.pid, _ON_HANG[task.response])
         if task.response == "relay":
             watched.relay(Notice(task.serial, "notice", text.lstrip("\n")))
         else:
             self._console.print(text)
+
+    def _on_advice(self, task: Task, handler: HangHandler, monitor: Monitor) -> None:
+        watched = self._watched
+        outline = Snapshot(FORMAT, "run", time.time(), cwd=watched.cwd, watch=replace(monitor.watch(), verdict="ok"))
+        # Advice on loaders weighs their waits against the process's whole life, and a kernel's is mostly idle.
+        measured = replace(monitor.with_measurements(outline), loaders=(), rank_times=None)
+        if not (report := handler.reporter.new_advice(self._named(measured))):
+            return
+        if task.response == "relay":
+            watched.relay(Notice(task.serial, "advice", terminal.render(report)))
+        else:
+            handler.reporter.show(report)
 
     def _on_recovery(self, task: Task, handler: HangHandler) -> None:
         if not handler.recover():

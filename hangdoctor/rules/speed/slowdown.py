@@ -43,6 +43,8 @@ def match(graph: WaitGraph) -> Finding | None:
     if graph.snapshot.watch.verdict == "hang":
         return None
     slow = [slowdown for slowdown in graph.snapshot.slowdowns if slowdown.own_factor >= FACTOR]
+    # Nothing tells one loop's calls of progress() from the next one's, so a jump may be the job's next stage.
+    slow = [slowdown for slowdown in slow if slowdown.unit != "mark" or slowdown.gradual]
     blames = [_Blame(slowdown, lines) for slowdown in slow if (lines := _lines_to_blame(slowdown))]
     if blames:
         return _finding(graph, max(blames, key=lambda blame: blame.share(blame.lines[0])))
@@ -155,7 +157,7 @@ def _memory(slowdown: Slowdown) -> str:
 
 def _fixes(slowdown: Slowdown, frames: Sequence[Frame]) -> tuple[Fix, ...]:
     called = _called_by_user(frames)
-    rarely = Fix(f"run it less often than for every {slowdown.unit}, for example once an epoch.")
+    rarely = Fix("run it less often, for example once an epoch.")
     if find(called, Place.BACKWARD):
         return (Fix("if a tensor is carried from step to step, cut its history off:", "state = state.detach()"),)
     if find(frames, Place.LOADER):

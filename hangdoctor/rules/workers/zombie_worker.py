@@ -104,12 +104,12 @@ def _finding(graph: WaitGraph, dead: Node, waiter: Node) -> Finding:
 
 
 def match_death_at_stall(graph: WaitGraph) -> Finding | None:
-    """Match an exception that ended a thread just as the job stopped, where nothing shows who needed that thread."""
+    """Match an exception that ended a thread as the job stopped or later, where nothing shows who needed it."""
     waiter = next((node for node in reversed(graph.chain) if not node.gone and graph.is_root(node)), None)
     dead = next(iter(died_at_the_stall(graph)), None)
     if not (waiter and dead):
         return None
-    summary = f"{who(graph, [dead])} {fate(graph, dead)}, about when the job stopped making progress."
+    summary = f"{who(graph, [dead])} {fate(graph, dead)}, and the job has stood still since, so it may need that one."
     return replace(_finding(graph, dead, waiter), summary=summary)
 
 
@@ -196,8 +196,8 @@ RULE = Rule(
     "kill or an uncaught exception, whoever waits for the worker's result waits for ever.",
     recognised="A thread or process that a wait depends on ended by a signal, a failing status or an exception. The "
     "probe records how children and threads end and who used which queue; without it, a zombie still shows its "
-    "status. A thread that raised just as the job stopped is named as possible, even if nothing is seen to wait for "
-    "it.\n\n"
+    "status. A thread that raised as the job stopped, or later, is named as possible, even if nothing is seen to "
+    "wait for it.\n\n"
     "A DataLoader notices by itself and raises an error. The report then says how its worker died or, after a "
     "`timeout=`, what the worker was doing.",
     references=(

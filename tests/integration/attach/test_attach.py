@@ -27,6 +27,11 @@ FORKED_WITH_LOCK = """
     child.start()
     child.join()
 """
+WAITS = {
+    "reads": "ready(); link.recv(1)",
+    "in a loader's worker": "from torch.utils.data import DataLoader; "
+    "list(DataLoader([1], num_workers=1, multiprocessing_context='fork', collate_fn=lambda _: ready() or link.recv(1)))",
+}
 
 
 def attach(jobs, pid, *flags, **options):
@@ -117,22 +122,22 @@ def test_a_job_that_may_go_on_is_never_called_hung(jobs, code):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/sched"), reason="this kernel does not say when a thread last ran")
-@pytest.mark.parametrize("wait", ["link.recv(1)", "while not select.select([link], [], [], 0.1)[0]: pass"])
+@pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
 def test_a_stall_that_is_older_than_the_timeout_is_a_hang_at_once_and_a_younger_one_gets_its_finding(jobs, wait):
     job = jobs.python(f"""
-        import select, socket
+        import socket
         server = socket.create_server(("127.0.0.1", 0))
         link = socket.create_connection(server.getsockname())
-        link.send(b"?"); ready()
+        link.send(b"?")
         {wait}
     """)
     jobs.ready()
     stalled_at = time.monotonic()
 
     early_status, early = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "1h"})
-    until(lambda: time.monotonic() - stalled_at > 5)
-    # The look itself is shorter than the timeout.
-    status, late = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "5"})
+    until(lambda: time.monotonic() - stalled_at > 7)
+    # Both the look and the time between a loader's checks on its workers are shorter than the timeout.
+    status, late = attach(jobs, job.pid, "--for", "1", env={"HANGDOCTOR_STALL_TIMEOUT": "7"})
 
     assert (early_status, early["verdict"], early["findings"][0]["rule"]) == (0, "unknown", "blocked-io")
     assert (status, late["verdict"], late["findings"][0]["rule"]) == (1, "hang", "blocked-io")

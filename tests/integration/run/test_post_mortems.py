@@ -25,10 +25,9 @@ JOB = """
     [
         "rows.get(timeout=500)",
         "while 'next' not in state: print('waiting', flush=True); time.sleep(0.2)",
-        "while True: sum(range(10**7))",
         "time.sleep(500)",
     ],
-    ids=["timed wait", "prints", "computes", "sleeps"],
+    ids=["timed wait", "prints", "sleeps"],
 )
 def test_the_dead_thread_leads(jobs, wait):
     run = jobs.supervise(f"{JOB}    {wait}")

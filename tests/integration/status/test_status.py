@@ -74,7 +74,7 @@ def test_a_job_is_followed_from_its_progress_through_a_stall_to_its_end(jobs, se
     how_long, where, why = run.err.strip().splitlines()
     assert "train.py is waiting (no progress for" in how_long
     assert "the end of the job are due in 10 min" in how_long
-    assert f"127.0.0.1:{server.port} at train.py:16  link.recv(1)" in where
+    assert f"127.0.0.1:{server.port} at train.py:17  link.recv(1)" in where
     assert "blocked-io" in why
     (stalled,) = status(jobs, worker)
     assert (stalled["pid"], stalled["state"], stalled["reported"]) == (pid, "idle", False)

@@ -68,7 +68,7 @@ class Ranks:
         self.pages = {os.getpid() + 1_000_000 + rank: Page(None) for rank in range(count)}
         self.writers = [rank_readings.Readings(page) for page in self.pages.values()]
         self.sampler = RankSampler(self, lambda: self.now)
-        monkeypatch.setattr("hangdoctor.collect.ranks.sampler._JITTER_S", 0)
+        monkeypatch.setattr("hangdoctor.collect.profile._JITTER_S", 0)
         monkeypatch.setattr(rank_readings, "time", lambda: self.now)
         monkeypatch.setattr(rank_readings, "_groups", lambda: self.groups)
         monkeypatch.setattr(pyspy, "dump", lambda pid, _: self.dumped.append(list(self.pages).index(pid)) or [])

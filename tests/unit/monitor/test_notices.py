@@ -102,11 +102,20 @@ def test_a_stall_that_is_idle_and_busy_by_turns_gets_one():
 
 def test_the_outlook_counts_down_to_the_alarm():
     job = stalled("progressing", 0)
-    assert job.watchdog.outlook() == ("progressing", 0, 120, None)
+    assert job.watchdog.outlook() == ("progressing", 0, 120, None, "")
     job.spend(50, "idle")
-    assert job.watchdog.outlook() == ("idle", 50, 70, None)
+    assert job.watchdog.outlook() == ("idle", 50, 70, None, "")
     job.spend(100, "idle")
     assert (job.watchdog.outlook().alarm_in_s, job.watchdog.outlook().hang.watch.verdict) == (None, "hang")
     job.train(1)
     job.watchdog.hold()
-    assert job.watchdog.outlook() == ("held", 0, None, None)
+    assert job.watchdog.outlook() == ("held", 0, None, None, "")
+
+
+def test_the_outlook_forgets_a_phase_that_is_over():
+    job = stalled("idle", 10, open_phases=[Phase(PID, "checkpoint", 1800)])
+    assert job.watchdog.outlook().alarm_in_s == 1790
+    job.open_phases = []
+    job.train(1)
+
+    assert job.watchdog.outlook().alarm_in_s == 120

@@ -74,11 +74,15 @@ def test_the_largest_figures_fit_80_columns_also_in_ascii():
 
 
 @pytest.mark.parametrize(
-    ("due_s", "ends_job", "told"),
-    [(89, False, "a full report is due in 89 s"), (89, True, "the end of the job"), (None, True, "no timeout applies")],
+    ("due_s", "on_hang", "told"),
+    [
+        (89, "report", "a full report is due in 89 s"),
+        (89, "restart", "a restart"),
+        (None, "kill", "no timeout applies"),
+    ],
 )
-def test_the_notice_is_three_lines(due_s, ends_job, told):
-    first, second, third = notice_lines(STALL, due_s, ends_job, 4100)
+def test_the_notice_is_three_lines(due_s, on_hang, told):
+    first, second, third = notice_lines(STALL, due_s, on_hang, 4100)
 
     assert "no batch for 31 s" in first
     assert told in first
@@ -93,7 +97,7 @@ def test_a_jobs_text_stays_text(awkward):
     position = Position(awkward, 1, awkward, location)
     stall = Stall(awkward, (Step(0, awkward, location),), position, Finding("rule", "likely", awkward))
     job = replace(STALLED, name=awkward, host=awkward, command=(awkward,), positions=(position,), stall=stall)
-    notice = "".join(map(line, notice_lines(stall, 1, False, 1)))
+    notice = "".join(map(line, notice_lines(stall, 1, "report", 1)))
 
     assert notice.count("\n") == 3
     for shown in (text(table([job, RUNNING], 80)), text(page(job, 80)), notice, render(Status((job,)))):

@@ -96,8 +96,9 @@ def test_scoring_counts_only_where_every_step_is_known_to_pay_for_it():
         seen((CALLBACK, 40), queued_share=0.7),
         seen((CALLBACK, 3)),
         seen((BACKWARD, 5)),
+        seen((CALLBACK, 40), unit="mark"),
     ],
-    ids=["a larger model", "a busy machine", "too few samples", "too few to tell from an ordinary step"],
+    ids=["a larger model", "a busy machine", "too few samples", "too few to tell from an ordinary step", "next stage"],
 )
 def test_these_get_no_advice(slowdown):
     assert advice(slowdown) is None
