@@ -24,7 +24,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     folder.mkdir()
     samples: list[tuple[float, tuple[float, float, float]]] = []
     command = (*HANGDOCTOR, "run", PROGRAMS / "respawning.py")
-    with bench.started(*command, cwd=folder, env={**bench.bare, "TMPDIR": str(folder)}) as run:
+    log, environment = bench.folder / "soak.log", {**bench.bare, "TMPDIR": str(folder)}
+    with log.open("w") as stderr, bench.started(*command, cwd=folder, env=environment, stderr=stderr) as run:
         supervisor, began = psutil.Process(run.pid), time.monotonic()
         while (minute := (time.monotonic() - began) / 60) < MINUTES:
             read_until(run, "epoch")
@@ -36,6 +37,8 @@ def rows(bench: Bench) -> Iterator[Row]:
             if not samples or int(minute) > int(samples[-1][0]):
                 print(f"minute {minute:.0f}: {gauges[0]:.1f} MB, {gauges[1]} open, {gauges[2]:.0f} kB", file=sys.stderr)
             samples.append((minute, gauges))
+    alarms = sum(map(log.read_text().count, ("slowdown (advice)", "hangdoctor: notice")))
+    yield Row("Soak: notices and `slowdown` advice", "", str(alarms), "0", alarms == 0)
     for index, (name, unit, slack) in enumerate(GAUGES):
         early, late = (
             median(gauges[index] for minute, gauges in samples if start <= minute < start + WINDOW_MINUTES)

@@ -10,7 +10,7 @@ from benchmarks.table import Row, at_most
 
 TRIES = 5
 # Longer than a look is reused, so that each try takes a new one.
-PAUSE_S, WATCH_S = 3, 20
+PAUSE_S, WATCH_S = 4, 20
 
 
 def rows(bench: Bench) -> Iterator[Row]:

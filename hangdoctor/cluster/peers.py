@@ -32,6 +32,8 @@ NOTES = ".machines"
 # A note that has not changed for this long is from a machine that is down, or has lost the folder.
 SILENT_S = 30.0
 _ROUND_S, _BEAT_S = 0.5, 2.0
+# A job that is on one machine is looked at this often, in case its watchdog does not tell of a rendezvous.
+_ALONE_S = 10.0
 _READS_PER_S = 100
 _NOTE_BYTES = 1 << 16
 # How long to wait for the others' snapshots: of a hang, and when the job is ending anyway.
@@ -97,6 +99,7 @@ class Peers:
         # The time of this machine's latest snapshot, and the others' snapshots that go with it.
         self._gathered: tuple[float | None, list[Snapshot]] | None = None
         self._lock = threading.Lock()
+        self._has_news = threading.Event()
 
     def start(self) -> None:
         threading.Thread(target=self._keep_exchanging, name="peers", daemon=True).start()
@@ -113,6 +116,11 @@ class Peers:
             self._hangs += self._standing is not standing
             self._followed_calls |= self._calls()
         self._standing = standing
+
+    def notice_rendezvous(self) -> None:
+        """Look at the job again soon, if its counters show a new rendezvous. Call it after they were read."""
+        if self._channel and self._channel.rendezvous_count(fresh=False) != self._marks:
+            self._has_news.set()
 
     def call_hang(self) -> None:
         """Have the others report too, whatever this machine's watchdog still tells."""
@@ -225,7 +233,9 @@ class Peers:
 
     def _keep_exchanging(self) -> None:
         while self._standing is not Standing.ENDED:
-            time.sleep(_ROUND_S)
+            # Waking up twice a second would be a third of what watching a job costs.
+            self._has_news.wait(_ROUND_S if self.machine else _ALONE_S)
+            self._has_news.clear()
             # To the others, a failure here is silence, which makes them wait longer.
             with contextlib.suppress(Exception):
                 self.exchange()

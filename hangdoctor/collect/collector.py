@@ -124,6 +124,23 @@ class Collector:
         ended = [replace(history, state="gone") for history in histories.values() if history.ending]
         return self._snapshot(taken_at, roots, [*live, *followed, *ended], unseen)
 
+    def glance(self) -> Snapshot:
+        """Return where each Python process stands, and nothing that it would take to say why."""
+        roots, counters = self._roots(), self._channel.read_counters() if self._channel else {}
+        members = process_tree(roots)
+        histories = self._histories(members)
+        trainers = [pid for pid, counted in counters.items() if any(each.show_training for each in counted.values())]
+        processes = []
+        for pid, threads in self._reader.read_lines(members, trainers).items():
+            counted = counters.get(pid, {})
+            own = (
+                replace(t, main=t.tid == pid or t.name == "MainThread", counters=counted.get(t.tid or 0, Counters()))
+                for t in threads
+            )
+            if threads:
+                processes.append(replace(histories.get(pid) or Process(pid), threads=tuple(own), ending=None))
+        return replace(self._blank, taken_at=time.time(), roots=tuple(roots[:1]), processes=tuple(processes))
+
     def history(self) -> Snapshot:
         """Return only what the probe recorded, for a job that has ended."""
         processes = with_abort_reason([replace(history, state="gone") for history in self._histories([]).values()])

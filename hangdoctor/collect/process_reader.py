@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from dataclasses import replace as replace_view
 from itertools import zip_longest
@@ -26,9 +26,9 @@ from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.collect.probe_reader.counter_file import CounterFile
 from hangdoctor.collect.stacks.raw import RawThread
 from hangdoctor.collect.stacks.reader import SAMPLE_DEADLINE_S, StackReader, Stacks
-from hangdoctor.collect.stacks.resting import resting_stacks
+from hangdoctor.collect.stacks.resting import main_stack, resting_stacks
 from hangdoctor.collect.system.backend import file_offsets, read_process
-from hangdoctor.collect.system.kernel import KernelView
+from hangdoctor.collect.system.kernel import KernelView, Task
 from hangdoctor.collect.threads import (
     lock_handles,
     of_the_job,
@@ -44,12 +44,15 @@ from hangdoctor.libraries.known.torch_distributed import GROUP_THREAD
 from hangdoctor.model.frames import Value
 from hangdoctor.model.snapshot import Process, Thread
 from hangdoctor.probe.protocol import RESPONDER_NAME
+from hangdoctor.redact import printable
 from hangdoctor.source.cache import Sources
 
 # Bounds the memory that the stacks take.
 _BATCH = 16
 # A large job gets longer than SAMPLE_DEADLINE_S.
 _DEADLINE_PER_PROCESS_S = 0.1
+# Somebody is waiting for those.
+_LINES_S = 3.0
 
 
 @dataclass
@@ -97,6 +100,24 @@ class ProcessReader:
                     readings[member.pid] = self._read(member, own, histories)
         self._siblings.clear()
         return [reading for member in members if (reading := readings[member.pid])]
+
+    def read_lines(self, members: list[psutil.Process], trainers: Collection[int]) -> dict[int, list[Thread]]:
+        """Return only stacks, by pid. Of a large job's processes that do not train, only the main thread's."""
+        raws: dict[int, list[RawThread]] = {}
+        views = {member.pid: _bare_view(member) for member in members}
+        for pid in self._stack_reader.worth_sparing(members).keys() - set(trainers):
+            with closing(Memory(pid)) as memory:
+                objects = self._objects(views[pid], memory, CounterFile())
+                raws[pid] = main_stack(views[pid], objects) if objects else []
+        self._siblings.clear()
+        others = [member for member in members if not raws.get(member.pid)]
+        for member, stacks in zip(others, self._stack_reader.read(others, time.monotonic() + _LINES_S), strict=True):
+            with closing(Memory(member.pid)) as memory:
+                raws[member.pid] = with_tids(views[member.pid], stacks.threads, memory)
+        return {
+            pid: python_threads(of_the_job(raws[pid], view.cwd), self._sources, None, is_rank=False)
+            for pid, view in views.items()
+        }
 
     def _read(
         self, member: psutil.Process, stacks: Stacks, histories: dict[int, Process], from_memory: bool = False
@@ -188,6 +209,15 @@ class ProcessReader:
 
 def values_of(threads: list[Thread]) -> Iterator[Value]:
     return (value for thread in threads for frame in thread.frames for value in frame.values.values())
+
+
+def _bare_view(member: psutil.Process) -> KernelView:
+    """Return as much of a process as it takes to place its stacks."""
+    cwd, tids = "", [member.pid]
+    with suppress(psutil.Error, OSError):
+        cwd = printable(member.cwd())
+        tids = sorted((thread.id for thread in member.threads()), key=lambda tid: tid != member.pid)
+    return KernelView(member.pid, None, (), "unknown", 0.0, cwd, [Task(tid) for tid in tids])
 
 
 def _is_rank(view: KernelView, history: Process) -> bool:

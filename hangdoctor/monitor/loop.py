@@ -80,7 +80,7 @@ class Monitor:
         return self._measurements.pace if self._measurements else Pace()
 
     def glance(self) -> Snapshot:
-        """Return a fresh sample, which changes nothing for the watchdog."""
+        """Return the job's stacks, which changes nothing for the watchdog."""
         with self._lock:
             return self._watchdog.glance()
 

@@ -96,13 +96,13 @@ class Sampler:
             self._pids = [member.pid for member in process_tree(self._roots())]
         return sum(map(cpu_seconds, self._pids))
 
-    def sample(self) -> Snapshot:
-        """Return a new sample, not judged."""
-        return self._with_entries(self._complete(self._in_scope(self._collector.sample())))
+    def glance(self) -> Snapshot:
+        """Return only the stacks of the job's processes."""
+        return self._collector.glance()
 
     def examine(self, watch: Watch, *, prompts_are_held: bool) -> JudgedSample:
         """Return a new sample. With `prompts_are_held`, a job that reads from a terminal is held."""
-        snapshot = self.sample()
+        snapshot = self._with_entries(self._complete(self._in_scope(self._collector.sample())))
         self._pids = [process.pid for process in snapshot.processes if process.threads]
         graph = WaitGraph(replace(snapshot, watch=replace(watch, verdict="hang")))
         state, sign = judge(graph, prompts_are_held=prompts_are_held)

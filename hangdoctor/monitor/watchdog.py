@@ -42,8 +42,9 @@ _SEARCH_BACK_OFF, _LARGEST_POWER = 1.5, 20
 _LONGEST_SEARCH_INTERVAL_S = 120.0
 # A process without the probe is worth a warning at this age, or at half the shorter timeout. Most are brief helpers.
 _UNREPORTED_AGE_S = 30.0
-# Any start-up shows these signs.
-_SIGNS_OF_STARTING = ("", "import", "new line", "request")
+# A job is past its start-up once its signs of progress weigh this much. Any start-up prints a line, or reads a file.
+_GOING = 2
+_WEIGHT_OF_SIGN = {"batch": 2, "step": 2, "mark": 2, "item": 1, "output": 1, "data read or written": 1}
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,13 @@ class Watchdog:
         self._partial_stall: Snapshot | None = None
         self._next_search_at, self._search_samples = 0.0, 0
         self._has_told_of_unreported = False
-        self._notices, self._has_got_going = Notices(limits.notice_s), False
+        self._notices, self._signs = Notices(limits.notice_s), 0
 
     def tick(self, *, must_sample: bool = False) -> list[Event]:
         """Check on the job once. `must_sample` overrides the schedule, unless the counters have moved."""
         events = self._tick(must_sample)
+        if self._peers:
+            self._peers.notice_rendezvous()
         self._tell_peers()
         return [event for event in events if event]
 
@@ -154,7 +157,7 @@ class Watchdog:
         self._read_counters()
         self._sampler.ignore_before(since, self._progress.counters)
         self._longest_idle_s = self._longest_stall_s = 0.0
-        self._notices, self._has_got_going = Notices(limits.notice_s), False
+        self._notices, self._signs = Notices(limits.notice_s), 0
         self._start_over("")
 
     def watch(self, verdict: Verdict = "unknown") -> Watch:
@@ -184,9 +187,8 @@ class Watchdog:
         return Outlook(state, round(self._now - self._progressed_at, 1), alarm_in_s, hang, mask(self._label))
 
     def glance(self) -> Snapshot:
-        """Return a sample that has no part in any verdict."""
-        self._glancer.forget()
-        return replace(self._glancer.sample(), watch=self.watch())
+        """Return the job's stacks. They have no part in any verdict."""
+        return self._glancer.glance()
 
     def at_time_limit(self) -> Snapshot:
         """Return the job as it stands when its time has run out."""
@@ -269,8 +271,8 @@ class Watchdog:
 
     def _on_progress(self, sign: str) -> Recovered | None:
         self._longest_stall_s = max(self._longest_stall_s, self._now - self._progressed_at)
-        self._notices.note_progress(self._now, self._now - self._progressed_at if self._has_got_going else 0.0)
-        self._has_got_going |= sign not in _SIGNS_OF_STARTING
+        self._notices.note_progress(self._now, self._now - self._progressed_at if self._signs >= _GOING else 0.0)
+        self._signs += _WEIGHT_OF_SIGN.get(sign, 0)
         self._on_work()
         self._progressed_at, self._sign, self._state = self._now, sign, "progressing"
         self.stall_snapshot = None
@@ -364,7 +366,7 @@ class Watchdog:
             return False
         if self._notices.is_due_for_waiting(self._now) and not self._others_may_work():
             return True
-        return self._has_got_going and self._notices.is_due_for_working(stalled_s, self._stall_s)
+        return self._signs >= _GOING and self._notices.is_due_for_working(stalled_s, self._stall_s)
 
     def _others_may_work(self) -> bool:
         """Return whether the job has other machines that are not known to stand still too."""

@@ -51,8 +51,8 @@ def describe_stall(snapshot: Snapshot, *, is_reported: bool = False, with_cause:
 def positions(snapshot: Snapshot) -> tuple[Position, ...]:
     """Return the line of each process's main thread and of each training thread, with equal ones merged."""
     graph = WaitGraph(snapshot)
-    # A thread's wait and its stack are read one after the other, so they fit together only if it stands still.
-    with_waits = snapshot.watch.state != "progressing"
+    # A glance has no state, and only stacks.
+    with_waits = snapshot.watch.state is not None
     groups: dict[Hashable, list[Node]] = {}
     for node in graph.index.live:
         if (node.thread.main or node.trains) and node.role not in _PLUMBING and not node.process.outside:

@@ -21,7 +21,7 @@ from hangdoctor.status.places import host_name
 # A shorter pause is shown without a guess at its cause.
 _SUSPICIOUS_S = 10.0
 # A look is reused for this long, and for this many times as long as it took.
-_FRESH_S, _FRESH_PER_COST = 0.5, 10
+_FRESH_S, _FRESH_PER_COST = 0.5, 5
 
 
 @dataclass

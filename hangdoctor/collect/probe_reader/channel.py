@@ -151,11 +151,12 @@ class Channel:
             length = min(member.region.word(protocol.ANSWER_LENGTH), protocol.REGION_BYTES - protocol.ANSWER_AT)
             return member.region.read(protocol.ANSWER_AT, max(length, 0))
 
-    def rendezvous_count(self) -> int:
-        """Return how many times a process has gone to a rendezvous."""
+    def rendezvous_count(self, *, fresh: bool = True) -> int:
+        """Return how many times a process has gone to a rendezvous: now, or as of the latest reading."""
         with self._lock:
             processes = self._processes or self._refreshed()
-            processes.refresh_some()
+            if fresh:
+                processes.refresh_some()
             return processes.past_rendezvous + sum(m.counters.rendezvous for m in processes.members.values())
 
     def start_times(self) -> dict[int, float]:

@@ -87,7 +87,7 @@ class RankSampler:
         self._has_stepped = self._is_complete = False
 
     def _search(self, channel: Channel, now: float) -> None:
-        if (count := channel.rendezvous_count()) != self._rendezvous:
+        if (count := channel.rendezvous_count(fresh=False)) != self._rendezvous:
             # After a restart, or in a script's next job, only the new ranks count.
             self._rendezvous, self._rendezvous_at = count, now
             self._start_over()

@@ -30,7 +30,7 @@ FORKED_WITH_LOCK = """
 WAITS = {
     "reads": "ready(); link.recv(1)",
     "in a loader's worker": "from torch.utils.data import DataLoader; "
-    "list(DataLoader([1], num_workers=1, multiprocessing_context='fork', collate_fn=lambda _: ready() or link.recv(1)))",
+    "[*DataLoader([1], num_workers=1, multiprocessing_context='fork', collate_fn=lambda _: ready() or link.recv(1))]",
 }
 
 

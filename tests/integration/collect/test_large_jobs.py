@@ -272,3 +272,22 @@ def test_one_of_a_crowd_that_a_monitor_may_wake_blocks_a_proof_only_if_it_can_en
     assert (graph.mains[0] in graph.deadlocked, bool(cause and cause.confidence == "proven")) == (is_proven, is_proven)
     # The monitor, and the one that it may wake.
     assert sum(node.thread.reach is not None for node in graph.index.live) == 2
+
+
+def test_a_glance_at_many_sleeping_workers_needs_py_spy_for_none_of_them(jobs, monkeypatch):
+    job = jobs.python("""
+        import multiprocessing
+        def rest():
+            threading.Thread(target=time.sleep, args=(500,)).start()
+            hang()
+        for _ in range(12):
+            multiprocessing.get_context("fork").Process(target=rest).start()
+    """)
+    workers = jobs.ready(count=12)
+    monkeypatch.setenv("HANGDOCTOR_PY_SPY", "false")
+
+    def lines():
+        found = Collector(lambda: [job.pid], None, [], "").glance().processes
+        return {one.pid: [frame.function for frame in one.threads[0].frames[:2]] for one in found if one.pid != job.pid}
+
+    until(lambda: lines() == {pid: ["hang", "rest"] for pid in workers})

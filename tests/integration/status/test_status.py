@@ -22,7 +22,7 @@ WORKERS = """
     import hangdoctor, multiprocessing, socket
     def rest():
         threading.Event().wait()
-    for _ in range(3):
+    for _ in range(12):
         multiprocessing.get_context("fork").Process(target=rest, daemon=True).start()
     ready()
     while not os.path.exists("stall"):
@@ -59,14 +59,14 @@ def once(pid, condition):
 def test_a_job_is_followed_from_its_progress_through_a_stall_to_its_end(jobs, server):
     run = jobs.supervise(WORKERS, "--notice-after", "2", "--stall-timeout", "10m", "--on-hang", "kill")
     (pid,) = jobs.ready()
-    job = once(pid, lambda job: job.rate and job.positions)
+    job = once(pid, lambda job: job.rate and len(job.positions) == 2)
     worker = job.positions[1].pids[0]
 
     # Another terminal has another folder and other variables.
     listed = status(jobs, cwd="/", env={"TMPDIR": "/var/tmp", "XDG_RUNTIME_DIR": "/run"})
     (own,) = (one for one in listed if one["pid"] == pid)
     assert (own["state"], own["rate"]["unit"], own["positions"]) == ("progressing", "mark", [])
-    assert [(one.count, one.location.function) for one in job.positions] == [(1, "<module>"), (3, "rest")]
+    assert [(one.count, one.location.function) for one in job.positions] == [(1, "<module>"), (12, "rest")]
     assert psutil.Process(run.pid).net_connections("inet") == []
 
     jobs.touch("stall")

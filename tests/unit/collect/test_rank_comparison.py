@@ -93,7 +93,7 @@ class Ranks:
     def times(self):
         return self.sampler.fill(Snapshot(FORMAT, "run")).rank_times
 
-    def rendezvous_count(self):
+    def rendezvous_count(self, fresh):
         return self.rendezvous
 
     def pids(self):
