@@ -9,7 +9,7 @@ ACTIVE := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | head -n 1)
 
-.PHONY: demo test test-distributed test-libraries unit lint benchmark frameworks
+.PHONY: bytecode demo test test-distributed test-libraries unit lint benchmark frameworks
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.has-%
 
@@ -18,16 +18,20 @@ demo: $(VENV)/.has-scenarios
 	$(ACTIVE) hangdoctor run --on-hang kill --max-time 3m scenarios/fork-in-thread/hangs.py; test $$? -eq 124
 	@$(ACTIVE) hangdoctor report --format json | grep -q '"rule": "fork-in-thread"'
 
-test: $(VENV)/.has-test
+test: bytecode
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m "not libraries" --ignore tests/integration/distributed
 
 # Jobs of several ranks and machines, and on a simulated GPU. With a real one, those tests run on it too.
-test-distributed: $(VENV)/.has-test
+test-distributed: bytecode
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) tests/integration/distributed
 
 # Hangs inside real third-party packages, and the fix that is advised for each.
-test-libraries: $(VENV)/.has-test $(VENV)/.has-libraries
+test-libraries: bytecode $(VENV)/.has-libraries
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) -m libraries tests/integration/libraries
+
+# Under PYTHONDONTWRITEBYTECODE, each of the tests' many processes would otherwise compile the package again.
+bytecode: $(VENV)/.has-test
+	@$(ACTIVE) python -m compileall -q hangdoctor
 
 unit: $(VENV)/.has-test
 	$(ACTIVE) python -m pytest -ra $(PYTEST_FLAGS) tests/unit

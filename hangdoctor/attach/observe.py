@@ -25,7 +25,8 @@ from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.prompts import is_at_a_prompt
 from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.schedule import Deadline
-from hangdoctor.monitor.watchdog import BUSY_FACTOR, DEFAULT_STALL_S, Limits, Watchdog
+from hangdoctor.monitor.timeouts import BUSY_FACTOR, DEFAULT_STALL_S, Limits
+from hangdoctor.monitor.watchdog import Watchdog
 from hangdoctor.redact import mask_arguments
 from hangdoctor.report.causes import root_cause
 from hangdoctor.settings import Settings

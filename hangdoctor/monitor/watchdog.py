@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,15 +19,12 @@ from hangdoctor.monitor.last_stand import is_failing, with_threads_of
 from hangdoctor.monitor.notices import Notices
 from hangdoctor.monitor.progress import Progress
 from hangdoctor.monitor.schedule import FIRST_SAMPLE_S, TICK_S, Schedule
+from hangdoctor.monitor.timeouts import Limits, Timeouts
 from hangdoctor.redact import mask
 
 if TYPE_CHECKING:
     from hangdoctor.monitor.sampler import JudgedSample, Sampler
 
-DEFAULT_STALL_S = 120.0
-BUSY_FACTOR = 10
-# A default timeout stretches to this many times the longest such gap that the job has survived.
-_STRETCH = 3
 # A longer pause between ticks means that hangdoctor was suspended too, and does not count.
 _LONGEST_STEP_S = 2.0
 # After this long, a job that runs well is checked half as often.
@@ -45,17 +41,6 @@ _UNREPORTED_AGE_S = 30.0
 # A job is past its start-up once its signs of progress weigh this much. Any start-up prints a line, or reads a file.
 _GOING = 2
 _WEIGHT_OF_SIGN = {"batch": 2, "step": 2, "mark": 2, "item": 1, "output": 1, "data read or written": 1}
-
-
-@dataclass(frozen=True)
-class Limits:
-    """A timeout of None is the default, which stretches up to a process group's; one that is given is exact."""
-
-    stall_s: float | None = None
-    busy_s: float | None = None
-    # Whether a job that reads from a terminal is waiting for its user, and so is never hung.
-    prompts_are_held: bool = True
-    notice_s: float | None = None
 
 
 class Outlook(NamedTuple):
@@ -90,11 +75,9 @@ class Watchdog:
         joined_late: bool = False,
     ) -> None:
         self._roots, self._channel, self._make_sampler = roots, channel, make_sampler
-        self._limits, self._clock, self._peers = limits, clock, peers
+        self._timeouts, self._clock, self._peers = Timeouts(limits, channel), clock, peers
         self._joined_late = joined_late
         self._label = ""
-        # The longest `hangdoctor.expect` block that was open at the latest sample.
-        self._phase_name, self._phase_s = "", 0.0
         self._started_at = time.time()
         # The watchdog's own clock, which leaves out suspensions.
         self._now, self._clock_read_at = 0.0, clock()
@@ -107,7 +90,6 @@ class Watchdog:
         # What last counted as progress and when, and the last sign of work of any kind.
         self._sign = ""
         self._progressed_at = self._worked_at = 0.0
-        self._longest_idle_s = self._longest_stall_s = 0.0
         self._hang: Snapshot | None = None
         self.stall_snapshot: Snapshot | None = None
         self._before_failure: Snapshot | None = None
@@ -144,7 +126,7 @@ class Watchdog:
     def rest_s(self) -> float:
         """Return how long to wait before the next tick. Waking up is most of what a healthy job's watchdog costs."""
         runs_well = self._now > _SETTLED_S and self._state in ("progressing", "busy")
-        return 2 * TICK_S if runs_well and self._stall_s > _SETTLED_S else TICK_S
+        return 2 * TICK_S if runs_well and self._timeouts.stall_s > _SETTLED_S else TICK_S
 
     def hold(self) -> None:
         """Stop the clocks for good: whoever sent SIGTERM owns the deadline."""
@@ -153,10 +135,9 @@ class Watchdog:
     def restart(self, limits: Limits, label: str, since: float) -> None:
         """Begin a new test or cell. What failed or ended before `since` is no longer evidence."""
         self._advance()
-        self._limits, self._label, self._hang = limits, label, None
+        self._timeouts, self._label, self._hang = Timeouts(limits, self._channel), label, None
         self._read_counters()
         self._sampler.ignore_before(since, self._progress.counters)
-        self._longest_idle_s = self._longest_stall_s = 0.0
         self._notices, self._signs = Notices(limits.notice_s), 0
         self._start_over("")
 
@@ -170,8 +151,8 @@ class Watchdog:
             usual_gap_s=self._progress.usual_gap_s,
             last_progress=self._sign,
             progress=self._progress.points,
-            stall_timeout_s=self._stall_s if math.isfinite(self._stall_s) else None,
-            label=mask(self._label or self._phase_name),
+            stall_timeout_s=self._timeouts.stall_s if math.isfinite(self._timeouts.stall_s) else None,
+            label=mask(self._label or self._timeouts.phase_name),
             group_timeout_s=None if self._has_timed_out() else self._group_timeout_s(),
         )
 
@@ -180,7 +161,7 @@ class Watchdog:
         hang = self._hang
         if self._state == "progressing":
             # No sample has read them since the job went on.
-            self._read_phases()
+            self._timeouts.read_phases()
         state: ChainState = "deadlocked" if hang and hang.watch.state == "deadlocked" else self._state
         state = "held" if self._held_by_signal else state
         alarm_in_s = None if hang or state == "held" else self._alarm_in_s()
@@ -213,18 +194,6 @@ class Watchdog:
     @cached_property
     def _glancer(self) -> Sampler:
         return self._make_sampler()
-
-    @property
-    def _stall_s(self) -> float:
-        stall_s = self._limits.stall_s or max(DEFAULT_STALL_S, _STRETCH * self._longest_idle_s)
-        return max(stall_s, self._phase_s)
-
-    @property
-    def _busy_s(self) -> float:
-        busy_s = BUSY_FACTOR * (self._limits.stall_s or DEFAULT_STALL_S)
-        if self._limits.stall_s is None:
-            busy_s = max(busy_s, _STRETCH * self._longest_stall_s, self._stall_s)
-        return max(self._limits.busy_s or busy_s, self._phase_s)
 
     def _advance(self) -> None:
         read_at = self._clock()
@@ -270,7 +239,7 @@ class Watchdog:
         return None
 
     def _on_progress(self, sign: str) -> Recovered | None:
-        self._longest_stall_s = max(self._longest_stall_s, self._now - self._progressed_at)
+        self._timeouts.survived_stall(self._now - self._progressed_at)
         self._notices.note_progress(self._now, self._now - self._progressed_at if self._signs >= _GOING else 0.0)
         self._signs += _WEIGHT_OF_SIGN.get(sign, 0)
         self._on_work()
@@ -281,7 +250,7 @@ class Watchdog:
 
     def _on_work(self) -> None:
         if self._state == "idle" and self._schedule.sampled_at is not None:
-            self._longest_idle_s = max(self._longest_idle_s, self._schedule.sampled_at - self._worked_at)
+            self._timeouts.survived_idling(self._schedule.sampled_at - self._worked_at)
         self._worked_at = self._now
 
     def _start_over(self, sign: str) -> None:
@@ -294,19 +263,14 @@ class Watchdog:
         self.stall_snapshot = self._before_failure = None
 
     def _is_sample_due(self) -> bool:
-        timeout_s = min(self._stall_s, self._busy_s)
+        timeout_s = min(self._timeouts.stall_s, self._timeouts.busy_s)
         due = self._schedule.is_due(self._now, self._progress.usual_gap_s or 0.0, timeout_s)
         return due or (not self._hang and (self._is_overdue() or self._is_notice_due()))
 
-    def _read_phases(self) -> None:
-        phases = self._channel.phases() if self._channel else []
-        longest = max(phases, key=lambda phase: phase.seconds, default=None)
-        self._phase_name, self._phase_s = (longest.name, longest.seconds) if longest else ("", 0.0)
-
     def _sample(self) -> JudgedSample:
-        self._read_phases()
+        self._timeouts.read_phases()
         began_at = self._clock()
-        sample = self._sampler.examine(self.watch(), prompts_are_held=self._limits.prompts_are_held)
+        sample = self._sampler.examine(self.watch(), prompts_are_held=self._timeouts.limits.prompts_are_held)
         self._sample_s = self._clock() - began_at
         self._advance()
         return sample
@@ -362,11 +326,11 @@ class Watchdog:
 
     def _is_notice_due(self) -> bool:
         stalled_s = self._now - self._progressed_at
-        if self._state not in ("idle", "busy") or stalled_s < self._phase_s:
+        if self._state not in ("idle", "busy") or stalled_s < self._timeouts.phase_s:
             return False
         if self._notices.is_due_for_waiting(self._now) and not self._others_may_work():
             return True
-        return self._signs >= _GOING and self._notices.is_due_for_working(stalled_s, self._stall_s)
+        return self._signs >= _GOING and self._notices.is_due_for_working(stalled_s, self._timeouts.stall_s)
 
     def _others_may_work(self) -> bool:
         """Return whether the job has other machines that are not known to stand still too."""
@@ -378,14 +342,14 @@ class Watchdog:
 
     def _alarm_in_s(self) -> float | None:
         stalled_s = self._now - self._progressed_at
-        group_s = max(self._group_timer.remaining_s(self._now), self._asked_s() - stalled_s)
-        remaining_s = min(self._busy_s - stalled_s, group_s)
+        group_s = max(self._group_timer.remaining_s(self._now), self._timeouts.asked_s(self._state) - stalled_s)
+        remaining_s = min(self._timeouts.busy_s - stalled_s, group_s)
         if self._state == "progressing" or (self._state == "idle" and not self._others_may_work()):
-            remaining_s = min(remaining_s, self._stall_s - (self._now - self._worked_at))
+            remaining_s = min(remaining_s, self._timeouts.stall_s - (self._now - self._worked_at))
         return round(max(remaining_s, 0), 1) if math.isfinite(remaining_s) else None
 
     def _unreported(self, sample: JudgedSample) -> Unreported | None:
-        age_s = min(_UNREPORTED_AGE_S, self._stall_s / 2, self._busy_s / 2)
+        age_s = min(_UNREPORTED_AGE_S, self._timeouts.stall_s / 2, self._timeouts.busy_s / 2)
         now = sample.snapshot.taken_at or 0
         old = (process.pid for process in sample.unreported if now - (process.started_at or 0) >= age_s)
         if self._has_told_of_unreported or self._joined_late or (pid := next(old, None)) is None:
@@ -407,7 +371,7 @@ class Watchdog:
     def _all_machines_are(self, standing: Standing) -> bool:
         peers = self._peers
         # Ranks on a machine that is not heard from may be working, so a wait for them gets the busy timeout.
-        if self._waits_for_unheard() and self._now - self._progressed_at < self._busy_s:
+        if self._waits_for_unheard() and self._now - self._progressed_at < self._timeouts.busy_s:
             return False
         self._tell_peers()
         return not peers or peers.agree(standing)
@@ -425,18 +389,15 @@ class Watchdog:
 
     def _group_timeout_s(self) -> float | None:
         """Return the timeout of a process group that is about to end the job, unless the user has asked for longer."""
-        is_due = self._state in ("idle", "busy") and self._now - self._progressed_at >= self._asked_s()
+        is_due = self._state in ("idle", "busy") and self._now - self._progressed_at >= self._timeouts.asked_s(
+            self._state
+        )
         return self._group_timer.running_out(self._now) if is_due else None
 
-    def _asked_s(self) -> float:
-        """Return the patience that the user has asked for, if any."""
-        limits = self._limits
-        return max(limits.stall_s or 0, self._phase_s, (self._state == "busy" and limits.busy_s) or 0)
-
     def _has_timed_out(self) -> bool:
-        if self._state == "idle" and self._now - self._worked_at >= self._stall_s:
+        if self._state == "idle" and self._now - self._worked_at >= self._timeouts.stall_s:
             return True
-        return self._state in ("idle", "busy") and self._now - self._progressed_at >= self._busy_s
+        return self._state in ("idle", "busy") and self._now - self._progressed_at >= self._timeouts.busy_s
 
     def _looks_stuck(self) -> bool:
         """Return whether a job that is cut short now is better called stuck than slow."""
@@ -447,7 +408,7 @@ class Watchdog:
         unusual_s = max(
             _SHORTEST_STUCK_S,
             _MISSED_GAPS * (self._progress.usual_gap_s or 0),
-            _LONGER_THAN_BEFORE * self._longest_idle_s,
-            self._phase_s,
+            _LONGER_THAN_BEFORE * self._timeouts.longest_idle_s,
+            self._timeouts.phase_s,
         )
         return self._state == "deadlocked" or (self._state == "idle" and self._now - self._worked_at >= unusual_s)

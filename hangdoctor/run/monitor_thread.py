@@ -54,7 +54,8 @@ class MonitorThread:
         from hangdoctor.monitor.loop import Monitor
         from hangdoctor.monitor.measurements import Measurements
         from hangdoctor.monitor.rank_watch import RankWatch
-        from hangdoctor.monitor.watchdog import Limits, Watchdog
+        from hangdoctor.monitor.timeouts import Limits
+        from hangdoctor.monitor.watchdog import Watchdog
 
         run, settings = self._run, self._run.settings
         limits = Limits(settings.stall_timeout, settings.busy_timeout, not settings.ci, settings.notice_after)

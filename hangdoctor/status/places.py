@@ -46,8 +46,6 @@ def own_addresses() -> list[Address]:
 
 def is_own(link: socket.socket) -> bool:
     """Return whether the kernel says that the other end of a connection is this user's."""
-    if sys.platform != "linux":
-        return False
     _, user, _ = _CREDENTIALS.unpack(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
     return bool(user == _user())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import sys
 import threading
 from contextlib import suppress
 
@@ -29,7 +28,7 @@ class Publisher:
         self._writer: threading.Thread | None = None
         self._folders = [folder] if folder and folder.chosen else []
         with suppress(OSError, RuntimeError):
-            if sys.platform == "linux":
+            if places.HAS_SOCKETS:
                 self._listener = socket.socket(socket.AF_UNIX)
                 self._listener.bind(places.new_address(describer.pid))
                 self._listener.listen()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import sys
 import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -75,8 +74,6 @@ def _nearest(owners: list[int], known: Collection[Collection[int]]) -> int | Non
 def _ask(address: places.Address, wants_everything: bool) -> Job | None:
     """Return a supervisor's fullest answer that comes in time. None: it has gone, or is another user's."""
     job = None
-    if sys.platform != "linux":
-        return None
     try:
         with socket.socket(socket.AF_UNIX) as link, link.makefile("rb") as answers:
             link.settimeout(_FIGURES_S)

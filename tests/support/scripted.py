@@ -6,7 +6,8 @@ from hangdoctor.model.snapshot import Counters, Snapshot
 from hangdoctor.monitor.events import Hang, NoticeDue, Recovered
 from hangdoctor.monitor.sampler import JudgedSample
 from hangdoctor.monitor.schedule import TICK_S
-from hangdoctor.monitor.watchdog import Limits, Watchdog
+from hangdoctor.monitor.timeouts import Limits
+from hangdoctor.monitor.watchdog import Watchdog
 
 PID = 100
 

@@ -21,7 +21,8 @@ from hangdoctor.monitor.measurements import Measurements
 from hangdoctor.monitor.rank_watch import RankWatch
 from hangdoctor.monitor.reporter import Reporter
 from hangdoctor.monitor.sampler import Sampler
-from hangdoctor.monitor.watchdog import Limits, Watchdog
+from hangdoctor.monitor.timeouts import Limits
+from hangdoctor.monitor.watchdog import Watchdog
 from hangdoctor.redact import mask
 from hangdoctor.render import terminal
 from hangdoctor.render.plain import visible

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hangdoctor.status.query import find_jobs
 from tests.support.jobs import HANGDOCTOR, until
 
 PROGRAM = Path(__file__).with_name("ddp_job.py")
@@ -108,6 +109,11 @@ def test_slow_rank_is_left_alone_on_both_nodes(cluster, jobs):
         return any(note.get("standing") == 2 for note in notes)
 
     until(lambda: first_node_is_overdue() or ended(nodes))
+
+    def states():
+        return {(job.host, job.ranks): job.state for job in find_jobs(report_dir=jobs.folder / "reports")}
+
+    until(lambda: states().keys() == {("alpha", (0, 1)), ("beta", (2, 3))} and states()["alpha", (0, 1)] == "idle")
     # Alone, the first node would have given its verdict by now. Nothing marks the moment at which it does not.
     time.sleep(2 * STALL_S)
     jobs.touch("done")

@@ -152,6 +152,20 @@ def test_a_report_folder_shows_every_machine_that_writes_to_it(jobs):
     assert (found[own["host"]]["pid"], found[own["host"]]["age_s"], file.stat().st_mode & 0o77) == (pid, 0, 0)
 
 
+def test_without_sockets_a_file_in_the_users_home_stands_in(jobs):
+    main = "import hangdoctor.cli, hangdoctor.status.places as it; it.HAS_SOCKETS = False; hangdoctor.cli.main()"
+    command, home = (sys.executable, "-c", main), {"HOME": jobs.folder}
+    run = jobs.start(*command, "run", jobs.script("ready(); work_until()"), env=home)
+    (pid,) = jobs.ready()
+    until(lambda: list(jobs.folder.glob(".cache/hangdoctor/status/*/status.json")))
+
+    shown = jobs.start(*command, "status", pid, env=home)
+
+    assert (shown.finish(), shown.out.startswith(f"train.py: pid {pid}")) == (0, True)
+    jobs.touch()
+    assert (run.finish(), list(jobs.folder.glob(".cache/hangdoctor/status/*"))) == (0, [])
+
+
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can become another user")
 def test_another_user_is_told_nothing(jobs):
     run = jobs.supervise("ready(); work_until()")

@@ -11,7 +11,8 @@ from hangdoctor.monitor.events import AdviceDue, Hang, Recovered, Sampled, Stall
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.sampler import JudgedSample
 from hangdoctor.monitor.schedule import Deadline
-from hangdoctor.monitor.watchdog import Limits, Watchdog
+from hangdoctor.monitor.timeouts import Limits
+from hangdoctor.monitor.watchdog import Watchdog
 
 
 class ScriptedJob:

@@ -5,7 +5,7 @@ import pytest
 from hangdoctor.collect.probe_reader.channel import Phase
 from hangdoctor.monitor.events import Hang, Recovered
 from hangdoctor.monitor.schedule import TICK_S
-from hangdoctor.monitor.watchdog import Limits
+from hangdoctor.monitor.timeouts import Limits
 from tests.support.scripted import PID, ScriptedJob
 
 
