@@ -11,11 +11,11 @@ from hangdoctor.model.status import Job, Rate, Stall
 from hangdoctor.model.units import duration
 from hangdoctor.render import outline
 from hangdoctor.render.columns import chain_lines, cut, paragraph
-from hangdoctor.render.plain import counted, visible
+from hangdoctor.render.plain import visible
 
 _STYLES = {"progressing": "green", "busy": "cyan", "idle": "yellow", "deadlocked": "bold red", "held": "dim"}
 _ARROWS = {"rising": " ↑", "steady": " →", "falling": " ↓", None: ""}
-_PLURALS = {"step": "steps", "batch": "batches", "mark": "marks"}
+_NOUNS = {"step": ("step", "steps"), "batch": ("batch", "batches"), "mark": ("call", "calls")}
 _BARS = "▁▂▃▄▅▆▇█"
 _TITLES = ("PID", "JOB", "STATE", "BATCHES", "STEPS", "RATE", "DATA", "ALARM")
 _NAME, _STATE = _TITLES.index("JOB"), _TITLES.index("STATE")
@@ -113,9 +113,10 @@ def _short_rate(rate: Rate) -> str:
 
 
 def _speed(per_second: float, rate: Rate) -> str:
+    one, many = _NOUNS[rate.unit]
     if 0 < per_second < 0.1:
-        return f"a {rate.unit} every {duration(1 / per_second)}"
-    return f"{_number(per_second)} {_PLURALS[rate.unit]}/s"
+        return f"a {one} every {duration(1 / per_second)}"
+    return f"{_number(per_second)} {many}/s"
 
 
 def _alarm(job: Job) -> str:
@@ -140,9 +141,8 @@ def _outlook(job: Job) -> str:
 
 def _figures(job: Job) -> Iterator[str]:
     if job.batches or job.steps:
-        yield f"{job.batches or 0:,} {'batch' if job.batches == 1 else 'batches'}, " + (
-            f"{job.steps:,} steps" if job.steps and job.steps > 1 else counted(job.steps or 0, "step")
-        )
+        totals = (("batch", job.batches or 0), ("step", job.steps or 0))
+        yield ", ".join(f"{count:,} {_NOUNS[unit][count != 1]}" for unit, count in totals)
     elif job.answering and not job.rate:
         yield "no batch or step yet"
     if rate := job.rate:

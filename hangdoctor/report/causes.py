@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from hangdoctor.analyze.before_timeout import before_timeout
+from hangdoctor.analyze.before_timeout import before_timeout, last_seen
 from hangdoctor.analyze.bystanders import computes
 from hangdoctor.analyze.deaths import died_as_it_stopped, died_at_the_stall
 from hangdoctor.analyze.failures import incidents
@@ -19,6 +19,8 @@ from hangdoctor.rules.catalog import CATALOG
 from hangdoctor.rules.workers import busy_loop, zombie_worker
 
 _ASKED = {"hang": ("crash", "hang"), "failed": ("crash",)}
+# SIGKILL, as a shell shows it.
+_KILLED = 137
 
 
 def root_cause(graph: WaitGraph, failures: list[str] | None = None) -> Finding | None:
@@ -39,12 +41,19 @@ def _matchers(graph: WaitGraph, failures: list[str]) -> Iterator[tuple[str, Matc
     elif verdict == "failed":
         yield "a hang that a timeout cut short", lambda graph: _cause_before_timeout(graph, failures)
         yield from ((rule.name, match) for rule in CATALOG for match in rule.after_failure)
+        yield "a stall that SIGKILL cut short", lambda graph: _exception_before_kill(graph, failures)
 
 
 def _cause_before_timeout(graph: WaitGraph, failures: list[str]) -> Finding | None:
     """Ask the whole catalog again, about the job as it stood before."""
     stalled = before_timeout(graph)
     return root_cause(stalled, failures) if stalled else None
+
+
+def _exception_before_kill(graph: WaitGraph, failures: list[str]) -> Finding | None:
+    """Return the recorded exception that a job was left waiting by, until someone killed it and not its supervisor."""
+    stalled = last_seen(graph) if graph.snapshot.watch.exit_status == _KILLED else None
+    return probable_cause(stalled, failures) if stalled and _follows_exception(stalled) else None
 
 
 def ask(graph: WaitGraph, name: str, match: Matcher, failures: list[str]) -> Finding | None:

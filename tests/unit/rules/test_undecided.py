@@ -41,6 +41,13 @@ def test_a_recorded_exception_leads_however_the_job_ended(state, verdict, ended_
     assert (cause.summary, cause.confidence) == (causes(snapshot)[0].summary, "likely")
 
 
+@pytest.mark.parametrize(("status", "rules"), [(137, ["zombie-worker"]), (1, [])])
+def test_it_also_leads_if_only_the_job_was_killed(status, rules):
+    snapshot = recorded(PROGRAMS / "priority-tie-kills-scheduler")
+
+    assert [cause.rule for cause in causes(snapshot, verdict="failed", exit_status=status)] == rules
+
+
 def test_any_other_cause_is_conditional_and_is_not_offered_to_a_job_that_was_interrupted():
     snapshot = amend(recorded(PROGRAMS / "backward-hook-relocks"), verdict="unknown", state="idle")
 
