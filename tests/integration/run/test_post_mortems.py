@@ -14,7 +14,8 @@ JOB = """
     def produce():
         rows.put(1)
         state["next"] = {}["missing"]
-    hangdoctor.progress()
+    while not os.path.exists("done"):
+        hangdoctor.progress(); time.sleep(0.01)
     threading.Thread(target=produce, name="producer", daemon=True).start()
     rows.get()
 """
@@ -31,6 +32,8 @@ JOB = """
 )
 def test_the_dead_thread_leads(jobs, wait):
     run = jobs.supervise(f"{JOB}    {wait}")
+    until(lambda: any(b'"mark"' in box.read_bytes() for box in jobs.folder.glob("reports/*/blackbox.json")))
+    jobs.touch()
     until(lambda: any(b"KeyError" in box.read_bytes() for box in jobs.folder.glob("reports/*/blackbox.json")))
     os.killpg(run.pid, signal.SIGKILL)
     run.finish()
