@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import platform
 import re
 from collections.abc import Iterable, Mapping
@@ -50,7 +49,14 @@ def _saved_name(job: str) -> str:
     masked = mask_message(job, 300)
     if masked == job:
         return job
-    return f"{masked} {hashlib.sha256(job.encode(errors='replace')).hexdigest()[:8]}"
+    return f"{masked} {digest(job)[:8]}"
+
+
+def digest(job: str) -> str:
+    # It loads OpenSSL, which is a tenth of a supervisor's memory, and only a job of several machines needs it.
+    import hashlib
+
+    return hashlib.sha256(job.encode(errors="replace")).hexdigest()
 
 
 def is_launched_apart(environment: Mapping[str, str]) -> bool:

@@ -8,7 +8,6 @@ they are all made on threads that nobody waits for without a deadline.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import threading
 import time
@@ -21,7 +20,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hangdoctor.background import BackgroundCall
-from hangdoctor.cluster.identity import machine_of
+from hangdoctor.cluster.identity import digest, machine_of
 from hangdoctor.collect.probe_reader.channel import Channel
 from hangdoctor.model.base import HangdoctorError, Record
 from hangdoctor.model.cluster import Machine
@@ -229,7 +228,7 @@ class Peers:
                 self._read(self._notes_of(written.machine), written.machine.job, first=False)
 
     def _notes_of(self, machine: Machine) -> Path:
-        return self._folder.path.parent / NOTES / hashlib.sha256(machine.job.encode()).hexdigest()[:16]
+        return self._folder.path.parent / NOTES / digest(machine.job)[:16]
 
     def _keep_exchanging(self) -> None:
         while self._standing is not Standing.ENDED:
