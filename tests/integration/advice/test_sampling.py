@@ -24,8 +24,11 @@ class Ticking:
     def pids(self):
         return []
 
-    def rendezvous_count(self):
+    def rendezvous_count(self, fresh):
         return 0
+
+    def trainers(self):
+        return {}
 
     def meters(self):
         return {os.getpid(): (self.meter,)}
