@@ -195,8 +195,12 @@ def _still_running(path: Path) -> bool:
     return False
 
 
+def host_name() -> str:
+    return platform.node().partition(".")[0]
+
+
 def _host() -> str:
-    return re.sub(r"[^\w-]", "_", platform.node().partition(".")[0], flags=re.ASCII)[:63]
+    return re.sub(r"[^\w-]", "_", host_name(), flags=re.ASCII)[:63]
 
 
 def _replace(target: Path, data: bytes, scratch: Path, mode: int = 0o600) -> None:

@@ -46,8 +46,7 @@ def died_at_the_stall(graph: WaitGraph) -> list[Node]:
 
 def died_as_it_stopped(graph: WaitGraph, dead: Node) -> bool:
     """Return whether a death came within moments of the job's last progress."""
-    stalled_at = (graph.snapshot.taken_at or 0) - (graph.snapshot.watch.stalled_s or 0)
-    return abs((_ended_at(dead) or 0) - stalled_at) <= _COINCIDENCE_S
+    return abs((_ended_at(dead) or 0) - _stalled_at(graph)) <= _COINCIDENCE_S
 
 
 def crashed_workers(graph: WaitGraph, node: Node) -> list[Node]:
@@ -70,6 +69,10 @@ def crashed_workers(graph: WaitGraph, node: Node) -> list[Node]:
     return dead if were_replaced and go_on else []
 
 
+def _stalled_at(graph: WaitGraph) -> float:
+    return (graph.snapshot.taken_at or 0) - (graph.snapshot.watch.stalled_s or 0)
+
+
 def _ended_at(node: Node) -> float | None:
     return node.gone.at if node.gone else None
 
@@ -85,6 +88,5 @@ def _is_plausible(graph: WaitGraph, dead: Node) -> bool:
         return False
     # Only the job's own workers count, not a helper program that failed. Without the probe, a zombie has just a name.
     python_zombie = not process.probed and process.state == "zombie" and "python" in "".join(process.command[:1])
-    stalled_at = (graph.snapshot.taken_at or 0) - (watch.stalled_s or 0)
-    timely = gone.at is None or watch.stalled_s is None or gone.at >= stalled_at - _COINCIDENCE_S
+    timely = gone.at is None or watch.stalled_s is None or gone.at >= _stalled_at(graph) - _COINCIDENCE_S
     return timely and bool(gone.what == "thread" or process.target or process.name or python_zombie)

@@ -98,9 +98,14 @@ def may_be_only_slow(graph: WaitGraph) -> bool:
 
 def awaits_silent_peer(graph: WaitGraph) -> bool:
     """Return whether a job only waits for I/O that does not come. A timeout, or a peer at work, makes it `busy`."""
-    chain = [node for node in working_chain(graph) if not (node.gone or node.idle or node.process.outside)]
+    chain = [node for node in working_chain(graph) if is_the_jobs(node)]
     calls = [node for node in chain if node.op is Op.IO]
     return bool(calls) and not any(map(_gets_replies, calls)) and not any(computes(graph, node) for node in chain)
+
+
+def is_the_jobs(node: Node) -> bool:
+    """Return whether a thread is alive, part of the job, and no library's that waits for work."""
+    return not (node.gone or node.idle or node.process.outside)
 
 
 def _gets_replies(node: Node) -> bool:

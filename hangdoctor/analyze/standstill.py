@@ -6,7 +6,7 @@ from hangdoctor.analyze.bystanders import computes, is_bystander
 from hangdoctor.analyze.graph import WaitGraph
 from hangdoctor.analyze.nodes import Node
 from hangdoctor.analyze.outside import is_parked
-from hangdoctor.analyze.progress import working_chain
+from hangdoctor.analyze.progress import is_the_jobs, working_chain
 from hangdoctor.analyze.waits.types import Timeout
 from hangdoctor.libraries.frames import find
 from hangdoctor.libraries.spec import Place
@@ -18,7 +18,7 @@ _CHECK_S = 0.0005
 
 def still_seconds(graph: WaitGraph) -> float:
     """Return for how long nothing that could be the job's work has moved. What is not known has just moved."""
-    chain = {node: None for node in working_chain(graph) if _is_the_jobs(node)}
+    chain = {node: None for node in working_chain(graph) if is_the_jobs(node)}
     # Without the probe the chain starts at the main thread, which may only keep the one that trains alive.
     others = [node for node in graph.index.live if node not in chain and _may_train(graph, node)]
     if is_parked(graph) or any(node.op is Op.ACCEPT for node in graph.starts):
@@ -28,15 +28,11 @@ def still_seconds(graph: WaitGraph) -> float:
     # A thread that only checks on another, as a DataLoader does every 5 s, stands still for as long as that one does.
     checking = {node for node in chain if _only_checks(node) and not chain.keys().isdisjoint(graph.blockers(node))}
     telling = [node for node in chain if node not in checking or node.op is Op.IO]
-    return min(map(_still_seconds, (*telling, *others)), default=0.0) if telling else 0.0
-
-
-def _is_the_jobs(node: Node) -> bool:
-    return not (node.gone or node.idle or node.process.outside)
+    return min(map(_still_seconds, (*telling, *others))) if telling else 0.0
 
 
 def _may_train(graph: WaitGraph, node: Node) -> bool:
-    if not (_is_the_jobs(node) and node.user_frames):
+    if not (is_the_jobs(node) and node.user_frames):
         return False
     return not is_bystander(graph, node) or bool(find(node.frames, Place.LOADER))
 

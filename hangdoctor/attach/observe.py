@@ -25,7 +25,7 @@ from hangdoctor.monitor.loop import Monitor
 from hangdoctor.monitor.prompts import is_at_a_prompt
 from hangdoctor.monitor.sampler import Sampler
 from hangdoctor.monitor.schedule import Deadline
-from hangdoctor.monitor.timeouts import BUSY_FACTOR, DEFAULT_STALL_S, Limits
+from hangdoctor.monitor.timeouts import Limits, Timeouts
 from hangdoctor.monitor.watchdog import Watchdog
 from hangdoctor.redact import mask_arguments
 from hangdoctor.report.causes import root_cause
@@ -108,8 +108,7 @@ def _new_monitor(root: psutil.Process, sampler: Sampler, deadline: Deadline) -> 
 
 def _look(monitor: Monitor, deadline: Deadline, pid: int, settings: Settings) -> _Look:
     """Run the monitor until its deadline, a proof, progress, or a stall that is older than the timeouts."""
-    stall_s = settings.stall_timeout or DEFAULT_STALL_S
-    busy_s = settings.busy_timeout or BUSY_FACTOR * stall_s
+    timeouts = Timeouts(Limits(settings.stall_timeout, settings.busy_timeout), None)
     worked_at_s = 0.0
     samples = (event.snapshot for event in monitor.events(_sleep) if isinstance(event, Sampled))
     for earlier_samples, snapshot in enumerate(samples):
@@ -128,7 +127,7 @@ def _look(monitor: Monitor, deadline: Deadline, pid: int, settings: Settings) ->
         stalled_s, idle_s = max(watched_s, still_s), watched_s - worked_at_s
         # Ranks on another machine may be at work.
         known_idle_s = max(idle_s, 0.0 if may_wait_for_machines(graph) else still_s) if state == "idle" else 0.0
-        has_timed_out = known_idle_s >= stall_s or stalled_s >= busy_s
+        has_timed_out = known_idle_s >= timeouts.stall_s or stalled_s >= timeouts.busy_s
         # Some signs of progress take three samples.
         if (
             (has_timed_out and earlier_samples > 1)

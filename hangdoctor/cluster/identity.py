@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import platform
 import re
 from collections.abc import Iterable, Mapping
 
 from hangdoctor.model.cluster import Machine, is_local
 from hangdoctor.model.snapshot import Process
 from hangdoctor.redact import mask_message
+from hangdoctor.store import host_name
 
 JOB_VARIABLE = "HANGDOCTOR_JOB_ID"
 
@@ -28,7 +28,7 @@ def machine_of(processes: Iterable[Process], environment: Mapping[str, str]) -> 
     is_whole = agent.nodes == (1, 1) if agent else len(ranks) >= (world_size or 0)
     if rendezvous is None or is_whole:
         return None
-    host = platform.node().partition(".")[0]
+    host = host_name()
     address = rendezvous.address
     if is_local(address) and "://" not in address:
         # `localhost` is another place on each machine.

@@ -152,6 +152,6 @@ def _file_name(path: str) -> str:
 
 def program_name(command: Sequence[str]) -> str:
     """Return a short name for a command: its script, its module or its program."""
-    words = [word.replace("\\", "/").rpartition("/")[2] for word in command]
+    words = list(map(_file_name, command))
     module = words[words.index("-m") + 1 :][:1] if "-m" in words[:3] else []
     return next(iter([*(word for word in words if word.endswith(".py")), *module, *words]), "the job")

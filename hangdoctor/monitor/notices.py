@@ -20,7 +20,7 @@ class Notices:
         self._quiet_since: float | None = None
         self._place: Hashable = None
         self._survived: dict[Hashable, float] = {}
-        self._longest_quiet_s = self._longest_stall_s = 0.0
+        self._longest_stall_s = 0.0
 
     def note_quiet(self, since: float, place: Hashable) -> None:
         """Take in a sample in which the job only waits. `since` counts if it was not quiet already."""
@@ -32,7 +32,6 @@ class Notices:
         if self._quiet_since is None:
             return
         lasted_s, self._quiet_since = now - self._quiet_since, None
-        self._longest_quiet_s = max(self._longest_quiet_s, lasted_s)
         self._survived[self._place] = max(self._survived.get(self._place, 0.0), lasted_s)
         if len(self._survived) > _MOST_PLACES:
             del self._survived[min(self._survived, key=self._survived.__getitem__)]
@@ -50,7 +49,7 @@ class Notices:
     def is_due_for_waiting(self, now: float) -> bool:
         if self._is_told or self._quiet_since is None:
             return False
-        after_s = self._after_s or max(DEFAULT_NOTICE_S, _STRETCH * self._longest_quiet_s)
+        after_s = self._after_s or max(DEFAULT_NOTICE_S, _STRETCH * max(self._survived.values(), default=0.0))
         return now - self._quiet_since >= max(after_s, _STRETCH * self._survived.get(self._place, 0.0))
 
     def is_due_for_working(self, stalled_s: float, stall_timeout_s: float) -> bool:

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from statistics import median_high
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hangdoctor.collect.slowdown.sampler import UNITS
@@ -85,8 +86,8 @@ class Pace:
 
 def _usual_gap_s(counts: Sequence[tuple[float, float]]) -> float:
     moves = [later for earlier, later in pairwise(counts) if later[1] > earlier[1]]
-    gaps = sorted((later[0] - earlier[0]) / (later[1] - earlier[1]) for earlier, later in pairwise([counts[0], *moves]))
-    return gaps[len(gaps) // 2] if gaps else 0.0
+    gaps = [(later[0] - earlier[0]) / (later[1] - earlier[1]) for earlier, later in pairwise([counts[0], *moves])]
+    return median_high(gaps) if gaps else 0.0
 
 
 def _slope(points: Sequence[tuple[float, float]], start: float, end: float) -> float:

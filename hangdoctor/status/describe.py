@@ -16,7 +16,7 @@ from hangdoctor.model.snapshot import Snapshot
 from hangdoctor.model.status import Job, Position, Stall
 from hangdoctor.monitor.loop import Monitor
 from hangdoctor.redact import mask_arguments, printable
-from hangdoctor.status.places import host_name
+from hangdoctor.store import host_name
 
 # A shorter pause is shown without a guess at its cause.
 _SUSPICIOUS_S = 10.0
@@ -69,9 +69,9 @@ class Describer:
         job = self.figures()
         return self._with_stall(job) if job.reported or (job.stalled_s or 0) >= _SUSPICIOUS_S else job
 
-    def everything(self) -> Job:
-        """Return all that there is to show. A job that moves is sampled for it, without being paused."""
-        job = self._with_stall(self.figures())
+    def everything(self, figures: Job) -> Job:
+        """Return the figures with all that there is to show. A job that moves is sampled for it, and not paused."""
+        job = self._with_stall(figures)
         return job if job.stall and job.state != "busy" else replace(job, positions=self._look())
 
     def _with_stall(self, job: Job) -> Job:

@@ -7,7 +7,6 @@ TMPDIR, and goes away with its process. Other machines, and other systems, read 
 from __future__ import annotations
 
 import os
-import platform
 import re
 import socket
 import struct
@@ -53,10 +52,6 @@ def is_own(link: socket.socket) -> bool:
 def private_folder() -> Path:
     """Return the folder for status files where there are no such sockets."""
     return Path.home() / ".cache" / "hangdoctor" / "status"
-
-
-def host_name() -> str:
-    return platform.node().partition(".")[0]
 
 
 def _user() -> int:

@@ -67,9 +67,10 @@ class Publisher:
         with link, suppress(Exception):
             link.settimeout(_CLIENT_S)
             question = link.recv(1)
-            link.sendall(msgspec.json.encode(self._describer.figures()) + b"\n")
+            figures = self._describer.figures()
+            link.sendall(msgspec.json.encode(figures) + b"\n")
             if question == places.EVERYTHING:
-                link.sendall(msgspec.json.encode(self._describer.everything()) + b"\n")
+                link.sendall(msgspec.json.encode(self._describer.everything(figures)) + b"\n")
 
     def _keep_files(self) -> None:
         if self._closed.wait(_FIRST_S):

@@ -18,7 +18,7 @@ from hangdoctor.model.base import HangdoctorError
 from hangdoctor.model.status import Job
 from hangdoctor.redact import mask_arguments
 from hangdoctor.status import places
-from hangdoctor.store import STATUS
+from hangdoctor.store import STATUS, host_name
 
 # A supervisor answers within milliseconds. These are for one that is frozen, and for a look at a very large job.
 _FIGURES_S, _EVERYTHING_S = 3.0, 5.0
@@ -37,7 +37,7 @@ def find_jobs(pid: int | None = None, report_dir: Path | None = None) -> list[Jo
     addresses = places.own_addresses()
     filed = list(_filed(report_dir or places.private_folder())) if report_dir or not places.HAS_SOCKETS else []
     if report_dir:
-        local = {job.supervisor_pid for job in filed if job.host == places.host_name()}
+        local = {job.supervisor_pid for job in filed if _is_local(job)}
         addresses = [address for address in addresses if address.supervisor_pid in local]
     if pid is not None:
         nearest = _nearest(owners, [address[1:] for address in addresses])
@@ -110,7 +110,7 @@ def _unanswered(address: places.Address) -> Job | None:
                 "held",
                 name=program_name(command),
                 command=command,
-                host=places.host_name(),
+                host=host_name(),
                 supervisor_pid=supervisor.pid,
                 answering=False,
             )
@@ -135,7 +135,7 @@ def _filed(folder: Path) -> Iterator[Job]:
 
 
 def _is_local(job: Job) -> bool:
-    return job.host == places.host_name()
+    return job.host == host_name()
 
 
 def _aged(job: Job, age_s: float) -> Job:

@@ -130,7 +130,7 @@ class SlowdownSampler:
         process = self._processes[pid]
         stepper = process.stepper
         if not ((change := stepper.change) and self._load):
-            if process.slowdown and process.has_lasted(0):
+            if process.has_lasted(0):
                 process.longest_phase_s = process.lasted_s
             process.slowdown = process.profile = None
             return False
